@@ -1,0 +1,28 @@
+cmake_minimum_required(VERSION 3.25)
+project(Tilewright VERSION 0.1.0 LANGUAGES C CXX)
+
+option(TILEWRIGHT_TESTS "Build the C++ tests" ${PROJECT_IS_TOP_LEVEL})
+option(TILEWRIGHT_STATIC_LLVM "Link LLVM statically, with its symbols hidden" ON)
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_CXX_VISIBILITY_PRESET hidden)
+set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+
+include(cmake/toolchain.cmake)
+include(cmake/dependencies.cmake)
+
+file(GLOB_RECURSE core_sources CONFIGURE_DEPENDS src/*.cpp)
+list(FILTER core_sources EXCLUDE REGEX "/src/cli/[^/]*$")
+add_library(tilewright_core STATIC ${core_sources})
+target_include_directories(tilewright_core PUBLIC src)
+target_link_libraries(tilewright_core PUBLIC fmt::fmt Threads::Threads
+                      PRIVATE tilewright_llvm tilewright_isl nlohmann_json::nlohmann_json)
+
+if(TILEWRIGHT_TESTS)
+  enable_testing()
+  add_subdirectory(tests/unit)
+endif()

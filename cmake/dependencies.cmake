@@ -1,0 +1,22 @@
+find_package(Threads REQUIRED)
+find_package(fmt REQUIRED)
+find_package(nlohmann_json REQUIRED)
+
+find_path(ISL_INCLUDE_DIR isl/ctx.h REQUIRED)
+find_library(ISL_LIBRARY isl REQUIRED)
+add_library(tilewright_isl INTERFACE)
+target_include_directories(tilewright_isl SYSTEM INTERFACE ${ISL_INCLUDE_DIR})
+target_link_libraries(tilewright_isl INTERFACE ${ISL_LIBRARY})
+
+find_package(LLVM 19.1 REQUIRED CONFIG HINTS /usr/lib/llvm-19/lib/cmake/llvm)
+add_library(tilewright_llvm INTERFACE)
+target_include_directories(tilewright_llvm SYSTEM INTERFACE ${LLVM_INCLUDE_DIRS})
+if(TILEWRIGHT_STATIC_LLVM)
+  llvm_map_components_to_libnames(llvm_libraries executionengine runtimedyld passes x86codegen x86desc x86info
+                                  aarch64codegen aarch64desc aarch64info)
+  target_link_libraries(tilewright_llvm INTERFACE ${llvm_libraries})
+  # Exported LLVM symbols would clash with the other LLVMs of a Python process (numba's, PoCL's).
+  target_link_options(tilewright_llvm INTERFACE LINKER:--exclude-libs,ALL LINKER:--gc-sections LINKER:--as-needed)
+else()
+  target_link_libraries(tilewright_llvm INTERFACE LLVM)
+endif()

@@ -1,0 +1,46 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "program/program.h"
+#include "runtime/cpu_abi.h"
+#include "target/target.h"
+
+namespace tw {
+
+struct CompileOptions {
+  Target target;
+  int threads = 1;
+  std::optional<SourceFile> schedule;  // without one, the automatic recipes write it
+};
+
+/// All that a call needs beside the program, and so all that the cache keeps.
+struct CpuCode {
+  std::string object;  // for `LoadedCode`
+  ScratchSizes scratch;
+};
+
+enum class Stage : uint8_t { Schedule, Loops, Source, Asm };
+
+struct LaunchReport {
+  std::vector<std::string> tensors;  // what it computes, fused intermediates included
+  int threads = 1;
+  int64_t tasks = 1;
+  int64_t scratch_bytes = 0;  // for each thread
+};
+
+struct FitReport {
+  std::vector<LaunchReport> launches;
+  ScratchSizes scratch;
+  std::vector<std::string> advice;
+};
+
+/// These take a specialised program and a CPU target, and may recurse deeply: give them a large stack.
+CpuCode compile_for_cpu(const Program& program, const CompileOptions& options);
+std::string emit(const Program& program, const CompileOptions& options, Stage stage);
+FitReport report_fit(const Program& program, const CompileOptions& options);
+
+}  // namespace tw

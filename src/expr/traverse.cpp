@@ -1,0 +1,82 @@
+#include "expr/traverse.h"
+
+#include <algorithm>
+
+namespace tw {
+namespace {
+
+/// Walks the distinct subexpressions that `enter` accepts, operands first.
+template <typename Enter, typename Leave>
+void walk(const Expr& expr, ExprSet& seen, const Enter& enter, const Leave& leave) {
+  if (!enter(expr) || !seen.insert(expr).second) return;
+  for (const Expr& operand : expr->operands) walk(operand, seen, enter, leave);
+  leave(expr);
+}
+
+/// Remembers nodes by address, so that equal loads keep their own places in the source.
+template <typename Before, typename After>
+Expr rebuild(const Expr& expr, std::unordered_map<const ExprNode*, Expr>& done, const Before& before,
+             const After& after) {
+  if (Expr replacement = before(expr)) return replacement;
+  if (const auto found = done.find(expr.node()); found != done.end()) return found->second;
+  std::vector<Expr> operands;
+  operands.reserve(expr->operands.size());
+  for (const Expr& operand : expr->operands) operands.push_back(rebuild(operand, done, before, after));
+  return done[expr.node()] = after(with_operands(expr, std::move(operands)));
+}
+
+}  // namespace
+
+void visit(const Expr& root, const std::function<void(const Expr&)>& action) {
+  ExprSet seen;
+  walk(root, seen, [](const Expr&) { return true; }, action);
+}
+
+Expr rewrite(const Expr& root, const std::function<Expr(const Expr&)>& rule) {
+  std::unordered_map<const ExprNode*, Expr> done;
+  return rebuild(root, done, [](const Expr&) { return Expr(); }, rule);
+}
+
+Expr substitute(const Expr& root, const ExprMap<Expr>& replacements) {
+  std::unordered_map<const ExprNode*, Expr> done;
+  const auto replace = [&](const Expr& expr) {
+    if (const auto found = replacements.find(expr); found != replacements.end()) return found->second;
+    return expr->operands.empty() ? expr : Expr();
+  };
+  return rebuild(root, done, replace, [](const Expr& expr) { return expr; });
+}
+
+std::vector<Expr> collect(const Expr& root, Op op) {
+  std::vector<Expr> found;
+  ExprSet seen;
+  walk(
+      root, seen, [&](const Expr& expr) { return contains(expr, op); },
+      [&](const Expr& expr) {
+        if (expr.op() == op) found.push_back(expr);
+      });
+  return found;
+}
+
+std::vector<Var> free_vars(const Expr& root) {
+  std::vector<Var> vars = collect(root, Op::Var);
+  for (const Expr& reduction : collect(root, Op::Reduce)) std::erase(vars, reduction[0]);
+  std::ranges::sort(vars, {}, [](const Var& var) { return var->newest_var; });
+  return vars;
+}
+
+bool uses(const Expr& root, const Var& var) {
+  bool found = false;
+  ExprSet seen;
+  const auto enter = [&](const Expr& expr) {
+    found = found || expr->newest_var == var->newest_var;
+    return !found && expr->newest_var > var->newest_var;
+  };
+  walk(root, seen, enter, [](const Expr&) {});
+  return found;
+}
+
+bool reads(const Expr& root, const Buffer& buffer) {
+  return std::ranges::any_of(collect(root, Op::Load), [&](const Expr& access) { return access->buffer == buffer; });
+}
+
+}  // namespace tw
