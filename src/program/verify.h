@@ -1,0 +1,24 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+
+#include "program/program.h"
+
+namespace tw {
+
+struct Verification {
+  int64_t checked_elements = 0;
+  int64_t total_elements = 0;  // in the results and the `inout`s
+  double worst_share = 0;      // the largest error as a share of its tolerance, from 0 to 1
+};
+
+/// Checks one call of a specialised program against its maths, whatever schedule ran it, and fails with `mismatch`.
+/// `before` holds the address of element 0 of each parameter as it was before the call: a copy, with the same strides,
+/// for an `inout`. `after` holds each parameter and then each result after the call, as `interpret` takes them.
+/// Large tensors are sampled, corners and edges first; `seed` picks the rest.
+Verification verify(const Program& program, std::span<const std::byte* const> before,
+                    std::span<const std::byte* const> after, uint64_t seed = 0);
+
+}  // namespace tw
