@@ -22,6 +22,16 @@ target_include_directories(tilewright_core PUBLIC src)
 target_link_libraries(tilewright_core PUBLIC fmt::fmt Threads::Threads
                       PRIVATE tilewright_llvm tilewright_isl nlohmann_json::nlohmann_json)
 
+# The native executable and the Python package's console script both call this library.
+file(GLOB cli_sources CONFIGURE_DEPENDS src/cli/*.cpp)
+list(FILTER cli_sources EXCLUDE REGEX "/main\\.cpp$")
+add_library(tilewright_cli STATIC ${cli_sources})
+target_compile_definitions(tilewright_cli PRIVATE TILEWRIGHT_VERSION="${PROJECT_VERSION}")
+target_link_libraries(tilewright_cli PUBLIC tilewright_core PRIVATE CLI11::CLI11 nlohmann_json::nlohmann_json)
+
+add_executable(tilewright src/cli/main.cpp)
+target_link_libraries(tilewright PRIVATE tilewright_cli)
+
 if(TILEWRIGHT_TESTS)
   enable_testing()
   add_subdirectory(tests/unit)
