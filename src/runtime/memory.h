@@ -1,0 +1,47 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <string_view>
+#include <utility>
+
+namespace tw {
+
+/// Memory for a result or for scratch, aligned to 64 bytes and holding anything. Large blocks return to a bounded pool,
+/// so that a warm call pays no page faults.
+class Block {
+ public:
+  Block() = default;
+  /// Fails with `resources` when the machine has no room. `purpose` completes "needs 3 GiB for ...".
+  Block(int64_t bytes, std::string_view purpose);
+  ~Block() {
+    if (data_ != nullptr) deallocate(data_);
+  }
+  Block(Block&& other) noexcept : data_(other.release()) {}
+  Block& operator=(Block&& other) noexcept {
+    std::swap(data_, other.data_);
+    return *this;
+  }
+  Block(const Block&) = delete;
+  Block& operator=(const Block&) = delete;
+
+  [[nodiscard]] std::byte* data() const { return data_; }
+  /// Gives up the memory, which the caller later hands to `deallocate`.
+  [[nodiscard]] std::byte* release() { return std::exchange(data_, nullptr); }
+
+  static void deallocate(std::byte* data) noexcept;
+  /// At least the bytes that were asked for.
+  static int64_t capacity(const std::byte* data) noexcept;
+
+ private:
+  std::byte* data_ = nullptr;
+};
+
+/// Fails with `resources` unless the machine and the process's control group have room for `bytes` more. Fresh blocks
+/// take no room until they are written, so ask for the sum before allocating several.
+void require_memory(int64_t bytes, std::string_view purpose);
+
+/// The bytes that the pool holds for later calls.
+int64_t pooled_bytes();
+
+}  // namespace tw
