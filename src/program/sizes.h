@@ -1,0 +1,26 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "expr/traverse.h"
+#include "program/specialize.h"
+
+namespace tw {
+
+/// A constant for each of the program's size variables: the given value, else the first dimension where the size stands
+/// alone, else its default. Every argument's rank and extents are then known to agree with its declaration.
+ExprMap<Expr> bind_sizes(const Program& program, const std::vector<std::optional<ArgumentLayout>>& layouts,
+                         const SizeValues& given);
+
+/// The extents of `tensor` for these sizes. Fails with `shape` or `limit` unless they describe a possible tensor.
+std::vector<int64_t> evaluate_shape(const Buffer& tensor, const ExprMap<Expr>& sizes);
+
+/// Fails with `limit` if arithmetic on the sizes alone overflows in the bound of an index.
+void check_range_bound(const Var& index, const Expr& bound, const ExprMap<Expr>& sizes);
+
+/// `expr` as a constant if all of its operands are, or the branch that a Select takes if its condition is.
+Expr fold_node(const Expr& expr);
+
+}  // namespace tw
