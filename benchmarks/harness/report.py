@@ -1,0 +1,192 @@
+"""The results as text, Markdown and JSON."""
+
+import json
+import statistics
+from collections.abc import Iterable, Sequence
+from dataclasses import asdict
+
+from . import summary
+from .results import Failure, Overhead, Peaks, Row, Run, Setup
+
+# Each column's heading, and its alignment and width as text.
+Columns = dict[str, str]
+
+_ROW_COLUMNS = {
+    "Kernel and shape": "<46",
+    "Time": ">9",
+    "Rate": ">13",
+    "Of peak": ">11",
+    "Fastest peer": "<15",
+    "Its time": ">9",
+    "Ratio": ">6",
+    "Compile": ">7",
+}
+_SUMMARY_COLUMNS = {
+    "Group": "<35",
+    "Threads": ">7",
+    "Rows": ">4",
+    "Geometric mean": ">14",
+    "Mean target": "<12",
+    "Minimum": ">7",
+    "Its target": "<12",
+    "Slowest row": "<",
+}
+_CACHE_NOTE = "'cache' marks a rate above the memory peak: the data stays in cache between calls."
+
+
+def thread_label(threads: int) -> str:
+    return "1 thread" if threads == 1 else f"{threads} threads"
+
+
+def _duration(seconds: float) -> str:
+    return f"{seconds * 1e6:.1f} us" if seconds < 1e-3 else f"{seconds * 1e3:.2f} ms"
+
+
+def _verdict(met: bool) -> str:
+    return "met" if met else "MISSED"
+
+
+def _exceeds_memory_peak(row: Row, peaks: Peaks | None) -> bool:
+    return peaks is not None and not row.is_compute_bound and row.share_of_peak(peaks) > 1
+
+
+def _row_cells(row: Row, peaks: Peaks | None) -> list[str]:
+    share = "-" if peaks is None else f"{row.share_of_peak(peaks):.0%}"
+    return [
+        row.name,
+        _duration(row.seconds),
+        f"{row.rate / 1e9:.1f} {'GFLOP/s' if row.is_compute_bound else 'GB/s'}",
+        f"cache {share}" if _exceeds_memory_peak(row, peaks) else share,
+        row.fastest_peer,
+        _duration(row.peer_seconds[row.fastest_peer]),
+        f"{row.ratio:.2f}x",
+        f"{row.compile_seconds:.2f} s",
+    ]
+
+
+def _summary_cells(runs: list[Run]) -> list[list[str]]:
+    return [
+        [
+            group.group,
+            str(run.threads),
+            str(group.rows),
+            f"{group.geometric_mean:.2f}x",
+            f"{group.mean_target:.2f}x {_verdict(group.geometric_mean >= group.mean_target)}",
+            f"{group.minimum:.2f}x",
+            f"{summary.MINIMUM_TARGET:.2f}x {_verdict(group.minimum >= summary.MINIMUM_TARGET)}",
+            group.slowest_row,
+        ]
+        for run in runs
+        for group in summary.summarize(run.rows)
+    ]
+
+
+def _compile_line(rows: list[Row]) -> str:
+    median = statistics.median(row.compile_seconds for row in rows)
+    slowest = max(rows, key=lambda row: row.compile_seconds)
+    typical = summary.TYPICAL_COMPILE_TARGET_SECONDS
+    longest = summary.LONGEST_COMPILE_TARGET_SECONDS
+    return (
+        f"Cold compile: median {median:.2f} s (target {typical} s, {_verdict(median < typical)}); "
+        f"longest {slowest.compile_seconds:.2f} s, {slowest.name} "
+        f"(target {longest} s, {_verdict(slowest.compile_seconds <= longest)})."
+    )
+
+
+def _notes(runs: list[Run]) -> list[str]:
+    rows = [row for run in runs for row in run.rows]
+    notes = [_compile_line(rows)] if rows else []
+    if any(_exceeds_memory_peak(row, run.peaks) for run in runs for row in run.rows):
+        notes.append(_CACHE_NOTE)
+    for run in runs:
+        notes += [f"At {thread_label(run.threads)}: {failure_line(each)}" for each in run.failures]
+    return notes
+
+
+def title(run: Run) -> str:
+    if run.peaks is None:
+        return thread_label(run.threads)
+    return (
+        f"{thread_label(run.threads)}: FMA peak {run.peaks.flops_per_second / 1e9:.0f} GFLOP/s, "
+        f"memory peak {run.peaks.bytes_per_second / 1e9:.1f} GB/s"
+    )
+
+
+def setup_lines(setup: Setup) -> list[str]:
+    versions = ", ".join(f"{name} {version}" for name, version in setup.versions.items())
+    blas = "; ".join(f"{user}: {name}" for user, name in setup.blas.items())
+    return [f"{setup.processor}; {versions}", f"BLAS {blas}"]
+
+
+def overhead_line(overhead: Overhead) -> str:
+    target = summary.OVERHEAD_TARGET
+    return (
+        f"A warm call on tiny arrays: {overhead.seconds * 1e9:.0f} ns, {overhead.multiple:.2f} "
+        f"times numpy.add's {overhead.numpy_seconds * 1e9:.0f} ns "
+        f"(target at most {target}, {_verdict(overhead.multiple <= target)})."
+    )
+
+
+def failure_line(failure: Failure) -> str:
+    return f"FAILED {failure.name}: {failure.reason}"
+
+
+def _text_line(columns: Columns, cells: Iterable[str]) -> str:
+    return "  ".join(map(format, cells, columns.values()))
+
+
+def text_heading() -> str:
+    return _text_line(_ROW_COLUMNS, _ROW_COLUMNS)
+
+
+def text_row(row: Row, peaks: Peaks | None, with_every_peer: bool) -> str:
+    line = _text_line(_ROW_COLUMNS, _row_cells(row, peaks))
+    if not with_every_peer:
+        return line
+    peers = (f"{name} {_duration(seconds)}" for name, seconds in row.peer_seconds.items())
+    return f"{line}\n    {', '.join(peers)}"
+
+
+def text_summary(runs: list[Run]) -> list[str]:
+    table: list[Iterable[str]] = [_SUMMARY_COLUMNS, *_summary_cells(runs)]
+    lines = [_text_line(_SUMMARY_COLUMNS, cells) for cells in table] if len(table) > 1 else []
+    return lines + _notes(runs)
+
+
+def _markdown_table(columns: Columns, rows: Sequence[list[str]]) -> str:
+    rule = ["---:" if layout.startswith(">") else "---" for layout in columns.values()]
+    return "\n".join(f"| {' | '.join(cells)} |" for cells in [list(columns), rule, *rows])
+
+
+def as_markdown(runs: list[Run]) -> str:
+    blocks = ["# Benchmark results", "A ratio is the fastest peer's time over Tilewright's."]
+    if runs[0].setup:
+        blocks += setup_lines(runs[0].setup)
+    blocks += [_markdown_table(_SUMMARY_COLUMNS, _summary_cells(runs)), *_notes(runs)]
+    for run in runs:
+        cells = [_row_cells(row, run.peaks) for row in run.rows]
+        blocks += [f"## {title(run)}", _markdown_table(_ROW_COLUMNS, cells)]
+        if run.overhead:
+            blocks.append(overhead_line(run.overhead))
+    return "\n\n".join(blocks) + "\n"
+
+
+def _row_record(row: Row, peaks: Peaks | None) -> dict[str, object]:
+    return asdict(row) | {
+        "fastest_peer": row.fastest_peer,
+        "ratio": row.ratio,
+        "bound": "compute" if row.is_compute_bound else "memory",
+        "share_of_peak": row.share_of_peak(peaks) if peaks else None,
+    }
+
+
+def as_json(runs: list[Run]) -> str:
+    records = [
+        asdict(run)
+        | {
+            "rows": [_row_record(row, run.peaks) for row in run.rows],
+            "summary": [asdict(group) for group in summary.summarize(run.rows)],
+        }
+        for run in runs
+    ]
+    return json.dumps({"version": 1, "runs": records}, indent=2) + "\n"
