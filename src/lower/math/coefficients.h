@@ -1,0 +1,160 @@
+// Written by scripts/fit_polynomials.py: change that, not this.
+//
+// Each polynomial P is a Remez fit for the least relative error of the whole formula above it, over the stated range of
+// P's argument. Coefficients run from the lowest power up. The stated error leaves out the rounding of the evaluation.
+#pragma once
+
+#include <array>
+
+namespace tw::math {
+
+/// Where the fits of erf end, because it rounds to 1.
+inline constexpr double kErfLimitF32 = 3.875;
+inline constexpr double kErfLimitF64 = 5.875;
+
+/// 2 exp(r / 2) = 2 + r P(r), on [-0.6934, 0.6934], within 2^-28.3.
+inline constexpr std::array kExpRootF32 = {0x1p+0,        0x1.fffffcp-3,  0x1.555492p-5,
+                                           0x1.5558aep-8, 0x1.123988p-11, 0x1.6a4f9p-15};
+
+/// 2 exp(r / 2) = 2 + r P(r), on [-0.6934, 0.6934], within 2^-57.9.
+inline constexpr std::array kExpRootF64 = {0x1p+0,
+                                           0x1.000000000000ap-2,
+                                           0x1.555555555550bp-5,
+                                           0x1.555555555078dp-8,
+                                           0x1.1111111124ac8p-11,
+                                           0x1.6c16c1843f8ap-15,
+                                           0x1.a01a01370020fp-19,
+                                           0x1.a01999f60cap-23,
+                                           0x1.71df0ec115bb9p-27,
+                                           0x1.28ad77f88f637p-31,
+                                           0x1.ad9cf8ad5185ap-36};
+
+/// exp(r) = 1 + r P(r), on [-0.3467, 0.3467], within 2^-23.4.
+inline constexpr std::array kExpF32 = {0x1.fffff6p-1, 0x1.fffdc6p-2, 0x1.555a7ap-3, 0x1.573a36p-5, 0x1.0fa35ap-7};
+
+/// exp(r) = 1 + r P(r), on [-0.3467, 0.3467], within 2^-57.9.
+inline constexpr std::array kExpF64 = {0x1p+0,
+                                       0x1.000000000000ap-1,
+                                       0x1.555555555550bp-3,
+                                       0x1.555555555078dp-5,
+                                       0x1.1111111124ac8p-7,
+                                       0x1.6c16c1843f8ap-10,
+                                       0x1.a01a01370020fp-13,
+                                       0x1.a01999f60cap-16,
+                                       0x1.71df0ec115bb9p-19,
+                                       0x1.28ad77f88f637p-22,
+                                       0x1.ad9cf8ad5185ap-26};
+
+/// exp(r) = 1 + r P(r), on [-0.3467, 0.3467], within 2^-34.3.
+inline constexpr std::array kExpForPowF32 = {0x1.00000000e60bp+0,  0x1.0000004265e52p-1, 0x1.5555534ff18dfp-3,
+                                             0x1.555481753c8ebp-5, 0x1.11130b8327bap-7,  0x1.6d95993b3ffebp-10,
+                                             0x1.9e8ecb6eea9cdp-13};
+
+/// expm1(r) = r + r^2 P(r), on [-0.3467, 0.3467], within 2^-26.1.
+inline constexpr std::array kExpm1F32 = {0x1.fffffep-2, 0x1.5554b4p-3, 0x1.5556f2p-5, 0x1.122548p-7, 0x1.6b9cbcp-10};
+
+/// expm1(r) = r + r^2 P(r), on [-0.3467, 0.3467], within 2^-61.6.
+inline constexpr std::array kExpm1F64 = {0x1p-1,
+                                         0x1.5555555555559p-3,
+                                         0x1.5555555555558p-5,
+                                         0x1.111111110f6fbp-7,
+                                         0x1.6c16c16c16e48p-10,
+                                         0x1.a01a01afa53c2p-13,
+                                         0x1.a01a019c9ebd1p-16,
+                                         0x1.71ddf91e11c5ep-19,
+                                         0x1.27e4fbecc850cp-22,
+                                         0x1.af5d39f559995p-26,
+                                         0x1.1f3486aa47aa9p-29};
+
+/// tanh(r) = r + r^3 P(r^2), on [0, 0.03005], within 2^-24.1.
+inline constexpr std::array kTanhF32 = {-0x1.554fecp-2, 0x1.0c8094p-3};
+
+/// tanh(r) = r + r^3 P(r^2), on [0, 0.03005], within 2^-57.8.
+inline constexpr std::array kTanhF64 = {-0x1.55555555554bcp-2, 0x1.11111110e0962p-3,  -0x1.ba1ba116b2f8ap-5,
+                                        0x1.664ec9c8c1e65p-6,  -0x1.223c6f493aa5cp-7, 0x1.c382cb8de0d53p-9};
+
+/// erf(x) = w - 4 w^3 / 27 with w = x + x P(x^2), on [0, 15.02], within 2^-24.6.
+inline constexpr std::array kErfF32 = {0x1.06eba2p-3,   -0x1.4e668cp-3, 0x1.4ed494p-6,  -0x1.f90f24p-10, 0x1.221b1p-13,
+                                       -0x1.fb491ep-18, 0x1.44621ap-22, -0x1.0e431p-27, 0x1.b0c51ep-34};
+
+/// erf(x) = w - 4 w^3 / 27 with w = x + x P(x^2), on [0, 34.52], within 2^-54.3.
+inline constexpr std::array kErfF64 = {
+    0x1.06eba8214db6ap-3,   -0x1.4e66ffbc4e8ddp-3,  0x1.4edf4fc32e33p-6,     -0x1.f9cbed0911221p-10,
+    0x1.2545ad9331a6p-13,   -0x1.0cd148df2834bp-17, 0x1.9bb99a036ac8dp-22,   -0x1.241319a4fb285p-26,
+    0x1.98d7e4131f93dp-31,  -0x1.d65d303b3745fp-36, 0x1.8b7789243b134p-42,   0x1.022a205809902p-45,
+    -0x1.f2a2756906322p-49, 0x1.a700e6c26cd5cp-51,  -0x1.4947177d5c92bp-53,  0x1.59b2f6a04f755p-56,
+    -0x1.0456433a542e7p-59, 0x1.2a5a8637a5587p-63,  -0x1.0d4d60cb16358p-67,  0x1.85fb43eab9efp-72,
+    -0x1.c895124f67f01p-77, 0x1.b04510f017f5bp-82,  -0x1.48d1b2aef5b51p-87,  0x1.8c8dce52e281bp-93,
+    -0x1.72ab4b47ad8cbp-99, 0x1.02fec1d6a5f9p-105,  -0x1.fd415076c3049p-113, 0x1.3a235b0d4aa6ep-120,
+    -0x1.6dd06be4d6f2bp-129};
+
+/// log(1 + f) = f + f^2 P(f), on [-0.2929, 0.4143], within 2^-25.0.
+inline constexpr std::array kLogF32 = {-0x1.fffffap-2, 0x1.5556f2p-2, -0x1.0004aep-2, 0x1.98d334p-3,
+                                       -0x1.535af6p-3, 0x1.317f56p-3, -0x1.250d74p-3, 0x1.65f30ap-4};
+
+/// log((1 + s) / (1 - s)) = 2 s + s^3 P(s^2), on [0, 0.02945], within 2^-30.2.
+inline constexpr std::array kLogRatioF32 = {0x1.55557ap-1, 0x1.995ed6p-2, 0x1.31e096p-2};
+
+/// log((1 + s) / (1 - s)) = 2 s + s^3 P(s^2), on [0, 0.02945], within 2^-59.5.
+inline constexpr std::array kLogRatioF64 = {0x1.5555555555592p-1, 0x1.999999997ff1ep-2, 0x1.24924941e178cp-2,
+                                            0x1.c71c5213a5f21p-3, 0x1.74663d32ceaeap-3, 0x1.39a1de1e8b302p-3,
+                                            0x1.2f044b6071824p-3};
+
+/// log((1 + s) / (1 - s)) = 2 s + s^3 P(s^2), on [0, 0.02945], within 2^-37.6.
+inline constexpr std::array kLogRatioForPowF32 = {0x1.555554fdc7192p-1, 0x1.999a7a501952cp-2, 0x1.2438e2e8260eap-2,
+                                                  0x1.e2f51e859615ep-3};
+
+/// log((1 + s) / (1 - s)) = 2 s + 2 s^3 / 3 + s^5 P(s^2), on [0, 0.02945], within 2^-73.5.
+inline constexpr std::array kLogRatioForPowF64 = {0x1.9999999999996p-2, 0x1.2492492492f51p-2, 0x1.c71c71c59689p-3,
+                                                  0x1.745d18295dbfep-3, 0x1.3b1364c63b3fcp-3, 0x1.11206fcd7e6ap-3,
+                                                  0x1.de3d510edc3ep-4,  0x1.eac6f50220264p-4};
+
+/// sin(r) = r + r^3 P(r^2), on [0, 0.64], within 2^-27.7.
+inline constexpr std::array kSinF32 = {-0x1.555544p-3, 0x1.1106aep-7, -0x1.990f92p-13};
+
+/// sin(r) = r + r^3 P(r^2), on [0, 0.64], within 2^-57.5.
+inline constexpr std::array kSinF64 = {-0x1.5555555555545p-3, 0x1.111111110f26dp-7,  -0x1.a01a019b4e192p-13,
+                                       0x1.71de34ccf0ea9p-19, -0x1.ae5ddfc73071p-26, 0x1.5d6bddcee5d35p-33};
+
+/// cos(r) = 1 + r^2 P(r^2), on [0, 0.64], within 2^-32.6.
+inline constexpr std::array kCosF32 = {-0x1p-1, 0x1.555548p-5, -0x1.6c0af4p-10, 0x1.99911cp-16};
+
+/// cos(r) = 1 + r^2 P(r^2), on [0, 0.64], within 2^-63.5.
+inline constexpr std::array kCosF64 = {-0x1p-1,
+                                       0x1.5555555555548p-5,
+                                       -0x1.6c16c16c149a5p-10,
+                                       0x1.a01a019bef041p-16,
+                                       -0x1.27e4f77e2c3b6p-22,
+                                       0x1.1ee98d7c28afep-29,
+                                       -0x1.8f7e01afd926fp-37};
+
+/// atan(r) = r + r^3 P(r^2), on [0, 1], within 2^-25.8.
+inline constexpr std::array kAtanF32 = {-0x1.5554dcp-2, 0x1.9978ecp-3, -0x1.230a96p-3, 0x1.b4dee4p-4,
+                                        -0x1.3551bep-4, 0x1.61f228p-5, -0x1.0c1e04p-6, 0x1.7eb716p-9};
+
+/// atan(r) = r + r^3 P(r^2), on [0, 1], within 2^-57.6.
+inline constexpr std::array kAtanF64 = {
+    -0x1.5555555555526p-2, 0x1.99999999955b4p-3,  -0x1.249249237f591p-3, 0x1.c71c717fcff6fp-4,   -0x1.745d11ae7fb75p-4,
+    0x1.3b13669ab2cc1p-4,  -0x1.110e512b4f1b8p-4, 0x1.e1bba69c5eaabp-5,  -0x1.ae5e73829ff57p-5,  0x1.82dad9d92e0d4p-5,
+    -0x1.59a40414ef95ep-5, 0x1.2c2e64df76169p-5,  -0x1.e9fa21266edd4p-6, 0x1.683cda5beaa79p-6,   -0x1.c78fe07570333p-7,
+    0x1.d7b93244c9fbap-8,  -0x1.7a3996009ecedp-9, 0x1.b3fab0c57e1d9p-11, -0x1.3f3625f9ecfbep-13, 0x1.bbed49748a19cp-17};
+
+/// log(2) as a sum of positive pieces of 16 + 24 bits.
+inline constexpr std::array kLn2F32 = {0x1.62e4p-1, 0x1.7f7d1cp-20};
+
+/// log(2) as a sum of positive pieces of 42 + 53 bits.
+inline constexpr std::array kLn2F64 = {0x1.62e42fefa38p-1, 0x1.ef35793c7673p-45};
+
+/// pi / 2 as a sum of positive pieces of 24 + 24 + 24 bits.
+inline constexpr std::array kHalfPiF32 = {0x1.921fb4p+0, 0x1.4442dp-24, 0x1.846988p-48};
+
+/// pi / 2 as a sum of positive pieces of 53 + 53 + 53 bits.
+inline constexpr std::array kHalfPiF64 = {0x1.921fb54442d18p+0, 0x1.1a62633145c06p-54, 0x1.c1cd129024e08p-107};
+
+/// pi / 2 as a sum of positive pieces of 38 + 38 + 53 bits.
+inline constexpr std::array kHalfPiShortF64 = {0x1.921fb5444p+0, 0x1.68c234c4cp-39, 0x1.98a2e03707344p-77};
+
+/// 2 / 3 as a sum of positive pieces of 53 + 53 bits.
+inline constexpr std::array kTwoThirdsF64 = {0x1.5555555555555p-1, 0x1.5555555555555p-55};
+
+}  // namespace tw::math

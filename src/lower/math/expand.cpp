@@ -1,0 +1,47 @@
+#include "lower/math/expand.h"
+
+#include "expr/traverse.h"
+#include "lower/math/functions.h"
+#include "lower/math/half_casts.h"
+
+namespace tw {
+namespace {
+
+Expr expand_real(const Expr& node, bool fused) {
+  const auto operand = [&](size_t place) { return math::Real(node[place], fused); };
+  switch (node.op()) {
+    case Op::Rsqrt: return (1 / math::sqrt(operand(0))).expr();
+    case Op::Exp: return math::exp(operand(0)).expr();
+    case Op::Expm1: return math::expm1(operand(0)).expr();
+    case Op::Log: return math::log(operand(0)).expr();
+    case Op::Log1p: return math::log1p(operand(0)).expr();
+    case Op::Sin: return math::sin(operand(0)).expr();
+    case Op::Cos: return math::cos(operand(0)).expr();
+    case Op::Tan: return math::tan(operand(0)).expr();
+    case Op::Tanh: return math::tanh(operand(0)).expr();
+    case Op::Erf: return math::erf(operand(0)).expr();
+    case Op::Sigmoid: return math::sigmoid(operand(0)).expr();
+    case Op::FloorDiv: return math::floor_quotient(operand(0), operand(1)).expr();
+    case Op::Mod: return math::floor_remainder(operand(0), operand(1)).expr();
+    case Op::Pow: return math::pow(operand(0), operand(1)).expr();
+    case Op::Atan2: return math::atan2(operand(0), operand(1)).expr();
+    default: return node;
+  }
+}
+
+}  // namespace
+
+Expr expand_math(const Expr& expr, const CpuDescription& cpu) {
+  const bool is_arm = cpu.architecture == Architecture::AArch64;
+  const bool fused = is_arm || cpu.has("fma");
+  const bool native_f16 = is_arm || cpu.has("f16c");
+  return rewrite(expr, [&](const Expr& node) {
+    if (node.op() == Op::Cast && (is_half(node.type()) || is_half(node[0].type()))) {
+      return math::expand_half_cast(node.type(), node[0], native_f16);
+    }
+    if (is_float(node.type())) return expand_real(node, fused);
+    return node.op() == Op::Pow ? math::expand_integer_power(node) : node;
+  });
+}
+
+}  // namespace tw
