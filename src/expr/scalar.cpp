@@ -181,6 +181,9 @@ Scalar cast_scalar(ScalarType to, ScalarType from, Scalar value) {
   }
   if (!is_float(to)) return wrap_integer(to, value.integer);
   const auto convert = [&](auto whole) {
+    // Rounding to odd first keeps the detour through `double` from rounding a second time.
+    if (is_half(to) && std::fabs(static_cast<double>(whole)) > 0x1p53)
+      whole = (whole | ((whole & 2047) + 2047)) & ~2047;
     return to == ScalarType::F32 ? Scalar::of_real(static_cast<float>(whole))
                                  : round_real(to, static_cast<double>(whole));
   };
