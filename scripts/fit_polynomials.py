@@ -173,29 +173,32 @@ def cos(name: str, precision: int, degree: int) -> Table:
     )
 
 
-def erf(name: str, precision: int, degree: int, limit: float) -> Table:
+def erf(name: str, precision: int, degree: int, limit: float, centre: int) -> Table:
+    def of_argument(function: Function) -> Function:
+        return lambda u: function(mp.sqrt(u + centre))
+
     return Table(
         name,
-        "erf(x) = w - 4 w^3 / 27 with w = x + x P(x^2)",
+        f"erf(x) = w - 4 w^3 / 27 with w = x + x P(x^2{f' - {centre}' if centre else ''})",
         precision,
         degree,
-        0,
-        limit**2,
-        of_square(lambda x: erf_root(x) / x - 1),
-        of_square(lambda x: (1 - 4 * erf_root(x) ** 2 / 9) * x / mp.erf(x)),
+        -centre,
+        limit**2 - centre,
+        of_argument(lambda x: erf_root(x) / x - 1),
+        of_argument(lambda x: (1 - 4 * erf_root(x) ** 2 / 9) * x / mp.erf(x)),
     )
 
 
 def log1p(name: str, precision: int, degree: int) -> Table:
     return Table(
         name,
-        "log(1 + f) = f + f^2 P(f)",
+        "log(1 + f) = f + f^2 P(f), its error relative to the next power of 2",
         precision,
         degree,
         -0.2929,
         0.4143,
         lambda f: (mp.log1p(f) - f) / f**2,
-        lambda f: abs(f**2 / mp.log1p(f)),
+        lambda f: mp.ldexp(f**2, -mp.frexp(mp.log1p(f))[1]),
     )
 
 
@@ -226,7 +229,8 @@ def log_ratio_tail(name: str, precision: int, degree: int) -> Table:
 
 
 ERF_LIMIT_F32 = 3.875
-ERF_LIMIT_F64 = 5.875
+ERF_LIMIT_F64 = 5.9375
+ERF_CENTRE_F64 = 3
 
 TABLES = [
     exp_root("kExpRootF32", F32, 5),
@@ -238,13 +242,13 @@ TABLES = [
     expm1("kExpm1F64", F64, 10),
     odd_series("kTanhF32", F32, 1, "tanh", HALF_LN2 / 2),
     odd_series("kTanhF64", F64, 5, "tanh", HALF_LN2 / 2),
-    erf("kErfF32", F32, 8, ERF_LIMIT_F32),
-    erf("kErfF64", F64, 28, ERF_LIMIT_F64),
-    log1p("kLogF32", F32, 7),
+    erf("kErfF32", F32, 8, ERF_LIMIT_F32, 0),
+    erf("kErfF64", F64, 29, ERF_LIMIT_F64, ERF_CENTRE_F64),
+    log1p("kLogF32", F32, 6),
     log_ratio("kLogRatioF32", F32, 2),
     log_ratio("kLogRatioF64", F64, 6),
     log_ratio("kLogRatioForPowF32", F64, 3),
-    log_ratio_tail("kLogRatioForPowF64", F64, 7),
+    log_ratio_tail("kLogRatioForPowF64", F64, 6),
     odd_series("kSinF32", F32, 2, "sin", QUARTER_PI),
     odd_series("kSinF64", F64, 5, "sin", QUARTER_PI),
     cos("kCosF32", F32, 3),
@@ -286,6 +290,8 @@ namespace tw::math {{
 /// Where the fits of erf end, because it rounds to 1.
 inline constexpr double kErfLimitF32 = {ERF_LIMIT_F32};
 inline constexpr double kErfLimitF64 = {ERF_LIMIT_F64};
+/// The longer polynomial is expanded about this square, or its terms would cancel too much at the limit.
+inline constexpr double kErfCentreF64 = {ERF_CENTRE_F64};
 """
 
 

@@ -10,7 +10,9 @@ namespace tw::math {
 
 /// Where the fits of erf end, because it rounds to 1.
 inline constexpr double kErfLimitF32 = 3.875;
-inline constexpr double kErfLimitF64 = 5.875;
+inline constexpr double kErfLimitF64 = 5.9375;
+/// The longer polynomial is expanded about this square, or its terms would cancel too much at the limit.
+inline constexpr double kErfCentreF64 = 3;
 
 /// 2 exp(r / 2) = 2 + r P(r), on [-0.6934, 0.6934], within 2^-28.3.
 inline constexpr std::array kExpRootF32 = {0x1p+0,        0x1.fffffcp-3,  0x1.555492p-5,
@@ -77,20 +79,20 @@ inline constexpr std::array kTanhF64 = {-0x1.55555555554bcp-2, 0x1.11111110e0962
 inline constexpr std::array kErfF32 = {0x1.06eba2p-3,   -0x1.4e668cp-3, 0x1.4ed494p-6,  -0x1.f90f24p-10, 0x1.221b1p-13,
                                        -0x1.fb491ep-18, 0x1.44621ap-22, -0x1.0e431p-27, 0x1.b0c51ep-34};
 
-/// erf(x) = w - 4 w^3 / 27 with w = x + x P(x^2), on [0, 34.52], within 2^-54.3.
+/// erf(x) = w - 4 w^3 / 27 with w = x + x P(x^2 - 3), on [-3, 32.25], within 2^-55.0.
 inline constexpr std::array kErfF64 = {
-    0x1.06eba8214db6ap-3,   -0x1.4e66ffbc4e8ddp-3,  0x1.4edf4fc32e33p-6,     -0x1.f9cbed0911221p-10,
-    0x1.2545ad9331a6p-13,   -0x1.0cd148df2834bp-17, 0x1.9bb99a036ac8dp-22,   -0x1.241319a4fb285p-26,
-    0x1.98d7e4131f93dp-31,  -0x1.d65d303b3745fp-36, 0x1.8b7789243b134p-42,   0x1.022a205809902p-45,
-    -0x1.f2a2756906322p-49, 0x1.a700e6c26cd5cp-51,  -0x1.4947177d5c92bp-53,  0x1.59b2f6a04f755p-56,
-    -0x1.0456433a542e7p-59, 0x1.2a5a8637a5587p-63,  -0x1.0d4d60cb16358p-67,  0x1.85fb43eab9efp-72,
-    -0x1.c895124f67f01p-77, 0x1.b04510f017f5bp-82,  -0x1.48d1b2aef5b51p-87,  0x1.8c8dce52e281bp-93,
-    -0x1.72ab4b47ad8cbp-99, 0x1.02fec1d6a5f9p-105,  -0x1.fd415076c3049p-113, 0x1.3a235b0d4aa6ep-120,
-    -0x1.6dd06be4d6f2bp-129};
+    -0x1.c287ad5a70339p-3,   -0x1.4953414dcb1d2p-4,  0x1.2225f7df41f4bp-7,    -0x1.a600c07a6b521p-11,
+    0x1.ed9249cda4a2dp-15,   -0x1.ce18fc3f8cb9ap-19, 0x1.5a3c9dfaa8796p-23,   -0x1.abc39088e200ep-28,
+    0x1.fa7857eb5233bp-33,   -0x1.71b9ec566ec11p-37, 0x1.1fe1f0ea0f00cp-41,   -0x1.e618908d510a3p-47,
+    -0x1.4996d0fbdb22cp-51,  0x1.27ecb4ef5450fp-54,  0x1.dc3cf1fc8929p-65,    -0x1.9a6f5c804788fp-62,
+    0x1.7d8cb354a1005p-66,   0x1.218cc61687a6cp-70,  -0x1.3492faa808312p-72,  0x1.ceb9eb3e9268dp-76,
+    -0x1.ca9f3623da8edp-80,  0x1.50f590ee3ad3p-84,   -0x1.7d304d8eede0bp-89,  0x1.4f8219de56d99p-94,
+    -0x1.c9619d4885561p-100, 0x1.da7fe2cea3f57p-106, -0x1.6a606b392dc2ap-112, 0x1.802f175b8d515p-119,
+    -0x1.f8d52b11f3fbbp-127, 0x1.35693665853dp-135};
 
-/// log(1 + f) = f + f^2 P(f), on [-0.2929, 0.4143], within 2^-25.0.
-inline constexpr std::array kLogF32 = {-0x1.fffffap-2, 0x1.5556f2p-2, -0x1.0004aep-2, 0x1.98d334p-3,
-                                       -0x1.535af6p-3, 0x1.317f56p-3, -0x1.250d74p-3, 0x1.65f30ap-4};
+/// log(1 + f) = f + f^2 P(f), its error relative to the next power of 2, on [-0.2929, 0.4143], within 2^-22.8.
+inline constexpr std::array kLogF32 = {-0x1.000056p-1, 0x1.5558ccp-2, -0x1.ff775ep-3, 0x1.97caa8p-3,
+                                       -0x1.60abp-3,   0x1.4a5e4ap-3, -0x1.9cfe3ap-4};
 
 /// log((1 + s) / (1 - s)) = 2 s + s^3 P(s^2), on [0, 0.02945], within 2^-30.2.
 inline constexpr std::array kLogRatioF32 = {0x1.55557ap-1, 0x1.995ed6p-2, 0x1.31e096p-2};
@@ -104,10 +106,10 @@ inline constexpr std::array kLogRatioF64 = {0x1.5555555555592p-1, 0x1.999999997f
 inline constexpr std::array kLogRatioForPowF32 = {0x1.555554fdc7192p-1, 0x1.999a7a501952cp-2, 0x1.2438e2e8260eap-2,
                                                   0x1.e2f51e859615ep-3};
 
-/// log((1 + s) / (1 - s)) = 2 s + 2 s^3 / 3 + s^5 P(s^2), on [0, 0.02945], within 2^-73.5.
-inline constexpr std::array kLogRatioForPowF64 = {0x1.9999999999996p-2, 0x1.2492492492f51p-2, 0x1.c71c71c59689p-3,
-                                                  0x1.745d18295dbfep-3, 0x1.3b1364c63b3fcp-3, 0x1.11206fcd7e6ap-3,
-                                                  0x1.de3d510edc3ep-4,  0x1.eac6f50220264p-4};
+/// log((1 + s) / (1 - s)) = 2 s + 2 s^3 / 3 + s^5 P(s^2), on [0, 0.02945], within 2^-66.3.
+inline constexpr std::array kLogRatioForPowF64 = {0x1.9999999999b3p-2, 0x1.2492492457d37p-2, 0x1.c71c722d6dbaep-3,
+                                                  0x1.745ce9df82fp-3,  0x1.3b1eecf60361p-3,  0x1.0f7fcf4c7b7cdp-3,
+                                                  0x1.0e43cb2e001f5p-3};
 
 /// sin(r) = r + r^3 P(r^2), on [0, 0.64], within 2^-27.7.
 inline constexpr std::array kSinF32 = {-0x1.555544p-3, 0x1.1106aep-7, -0x1.990f92p-13};

@@ -70,7 +70,8 @@ Real tanh(const Real& x) {
 Real erf(const Real& x) {
   const double limit = x.is_single() ? kErfLimitF32 : kErfLimitF64;
   const Real bounded = clamp(x, -limit, limit);
-  const Real w = mul_add(bounded, polynomial(bounded * bounded, table_for(x, kErfF32, kErfF64)), bounded);
+  const Real argument = x.is_single() ? bounded * bounded : mul_add(bounded, bounded, -kErfCentreF64);
+  const Real w = mul_add(bounded, polynomial(argument, table_for(x, kErfF32, kErfF64)), bounded);
   // Adding 0 turns a product of +0 or -0 into +0, so that the subtraction keeps the sign of a zero.
   return mul_add(-mul_add(w, 4.0 / 27, 0), w * w, w);
 }
