@@ -62,7 +62,8 @@ class Module {
   std::shared_ptr<const ModuleContents> contents_;
 };
 
-/// Parses a whole file and checks its `fn`s and signatures. Errors here and below quote the source.
+/// Parses a whole file and checks its `fn`s and the types that its signatures name. Errors here and below quote the
+/// source.
 Module parse_module(SourceFile source);
 
 /// The kernel's maths, with symbolic sizes. `type_arguments` gives every type parameter and nothing else.
