@@ -1,0 +1,88 @@
+#include "target/target.h"
+
+#include <fmt/format.h>
+
+#include <cerrno>
+#include <optional>
+#include <system_error>
+
+#include "support/diagnostic.h"
+#include "support/read_file.h"
+#include "target/devices.h"
+#include "target/features.h"
+#include "target/host.h"
+#include "target/process_limits.h"
+
+namespace tw {
+namespace {
+
+constexpr size_t kMaxFileBytes = 64 << 10;
+constexpr const char* kTargetsHint =
+    "the targets are cpu, interp, cpu:x86-64, cpu:x86-64-v2, cpu:x86-64-v3, cpu:x86-64-v4, cpu:aarch64 and FILE.json";
+
+std::optional<CpuDescription> describe_level(std::string_view level) {
+  if (level == "aarch64") return describe_cpu(Architecture::AArch64, {});
+  std::vector<std::string> features;
+  if (level == "x86-64") return describe_cpu(Architecture::X86, features);
+  features.insert(features.end(), {"sse4.2", "popcnt"});
+  if (level == "x86-64-v2") return describe_cpu(Architecture::X86, features);
+  features.insert(features.end(), {"avx2", "fma", "f16c", "bmi", "bmi2", "lzcnt", "movbe"});
+  if (level == "x86-64-v3") return describe_cpu(Architecture::X86, features);
+  features.insert(features.end(), {"avx512bw", "avx512cd", "avx512dq", "avx512vl"});
+  if (level == "x86-64-v4") return describe_cpu(Architecture::X86, features);
+  return std::nullopt;
+}
+
+Target read_target(const std::string& path) {
+  const std::optional<std::string> text = try_read_file(path, kMaxFileBytes + 1);
+  if (!text) {
+    const std::string reason = std::generic_category().message(errno);
+    fail(Code::Io, fmt::format("cannot read the target '{}': {}", path, reason));
+  }
+  if (text->size() > kMaxFileBytes) {
+    fail(Code::Limit, fmt::format("the target '{}' is longer than {} KiB", path, kMaxFileBytes >> 10U));
+  }
+  return target_from_json(*text, path);
+}
+
+}  // namespace
+
+Target find_target(std::string_view spelling) {
+  const std::string text(spelling);
+  if (spelling == "cpu") return {TargetKind::Cpu, text, host_cpu_name(), host_cpu()};
+  if (spelling == "interp") return {TargetKind::Interpreter, text, "reference interpreter", {}};
+  if (spelling.ends_with(".json")) return read_target(text);
+  if (spelling.starts_with("cpu:")) {
+    if (std::optional<CpuDescription> cpu = describe_level(spelling.substr(4))) {
+      cpu->cores = usable_cores();
+      return {TargetKind::Cpu, text, fmt::format("any {} processor", spelling.substr(4)), std::move(*cpu)};
+    }
+  }
+  const std::string_view family = spelling.substr(0, spelling.find_first_of(":+"));
+  if (family == "cuda" || family == "opencl" || family == "ascend") {
+    fail(Code::Device, fmt::format("cannot use '{}': this version of Tilewright has no {} back end", spelling, family),
+         {}, kTargetsHint);
+  }
+  fail(Code::Device, fmt::format("there is no target '{}'", spelling), {}, kTargetsHint);
+}
+
+std::vector<Target> list_devices() { return {find_target("cpu"), find_target("interp")}; }
+
+void require_runnable(const Target& target) {
+  if (target.kind == TargetKind::Interpreter || target.spelling == "cpu") return;
+  const CpuDescription host = host_cpu();
+  const std::string hint = "run on 'cpu'; `tilewright check` and `tilewright emit` take any target";
+  if (target.cpu.architecture != host.architecture) {
+    fail(Code::Device,
+         fmt::format("'{}' is an {} target, and this machine is {}", target.spelling, name_of(target.cpu.architecture),
+                     name_of(host.architecture)),
+         {}, hint);
+  }
+  std::vector<std::string> missing = target.cpu.features;
+  std::erase_if(missing, [&](const std::string& feature) { return host.has(feature); });
+  if (missing.empty()) return;
+  fail(Code::Device,
+       fmt::format("this machine cannot run '{}': it lacks {}", target.spelling, fmt::join(missing, ", ")), {}, hint);
+}
+
+}  // namespace tw
