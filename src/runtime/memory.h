@@ -7,6 +7,9 @@
 
 namespace tw {
 
+/// A block of at least this size starts on a multiple of it, and asks for huge pages.
+constexpr int64_t kHugePageBytes = 2 << 20;
+
 /// Memory for a result or for scratch, aligned to 64 bytes and holding anything. Large blocks return to a bounded pool,
 /// so that a warm call pays no page faults.
 class Block {
@@ -30,8 +33,6 @@ class Block {
   [[nodiscard]] std::byte* release() { return std::exchange(data_, nullptr); }
 
   static void deallocate(std::byte* data) noexcept;
-  /// At least the bytes that were asked for.
-  static int64_t capacity(const std::byte* data) noexcept;
 
  private:
   std::byte* data_ = nullptr;

@@ -1,0 +1,72 @@
+#include "runtime/cpu_call.h"
+
+#include <algorithm>
+
+#include "runtime/float_mode.h"
+#include "runtime/memory.h"
+#include "support/integer.h"
+
+namespace tw {
+namespace {
+
+// Packed panels fill the second-level cache evenly only when they are contiguous in physical memory.
+constexpr int64_t kSmallestHugeScratch = 128 << 10;
+// Neighbouring lines are fetched in pairs, so each thread's scratch starts on a pair of its own.
+constexpr int64_t kThreadAlignment = 2 * kScratchAlignment;
+
+struct Call : CpuCall {
+  Parallelism parallelism;
+  std::byte* thread_scratch;
+  int64_t thread_stride;
+  IndexFailure failure;
+};
+
+struct Tasks {
+  Call* call;
+  CpuTask task;
+  const void* closure;
+};
+
+int64_t padded(int64_t bytes) { return saturating_mul(ceil_div(bytes, kThreadAlignment), kThreadAlignment); }
+
+void run_tasks(void* context, int64_t begin, int64_t end, int slot) noexcept {
+  const auto [call, task, closure] = *static_cast<const Tasks*>(context);
+  std::byte* scratch = call->thread_scratch + slot * call->thread_stride;
+  for (int64_t turn = begin; turn < end && call->failed.load(std::memory_order_relaxed) == 0; ++turn) {
+    task(call, closure, turn, scratch);
+  }
+}
+
+void parallel_for(CpuCall* call, CpuTask task, const void* closure, int64_t turns) {
+  Tasks tasks{static_cast<Call*>(call), task, closure};
+  run_in_parallel(turns, tasks.call->parallelism, run_tasks, &tasks);
+}
+
+void report_index(CpuCall* call, int64_t site, int64_t value) {
+  if (call->failed.exchange(1) == 0) static_cast<Call*>(call)->failure = {site, value};
+}
+
+}  // namespace
+
+int64_t total_scratch_bytes(ScratchSizes scratch, int threads) {
+  return checked_add(padded(scratch.shared_bytes), saturating_mul(padded(scratch.thread_bytes), threads))
+      .value_or(INT64_MAX);
+}
+
+std::optional<IndexFailure> call_cpu(CpuEntry entry, std::span<std::byte* const> data, ScratchSizes scratch,
+                                     Parallelism parallelism) {
+  Block block;
+  if (const int64_t bytes = total_scratch_bytes(scratch, parallelism.threads); bytes > 0) {
+    block = Block(bytes < kSmallestHugeScratch ? bytes : std::max(bytes, kHugePageBytes), "intermediate tensors");
+  }
+  Call call{{parallel_for, report_index, data.data(), block.data(), 0},
+            parallelism,
+            block.data() + padded(scratch.shared_bytes),
+            padded(scratch.thread_bytes),
+            {}};
+  const DefaultFloatMode float_mode;
+  entry(&call);
+  return call.failed.load(std::memory_order_relaxed) != 0 ? std::optional(call.failure) : std::nullopt;
+}
+
+}  // namespace tw

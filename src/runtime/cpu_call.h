@@ -1,0 +1,26 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <span>
+
+#include "runtime/cpu_abi.h"
+#include "runtime/thread_pool.h"
+
+namespace tw {
+
+/// A subscript that generated code found out of range.
+struct IndexFailure {
+  int64_t site = 0;
+  int64_t value = 0;
+};
+
+/// All the scratch memory of one call, saturating.
+int64_t total_scratch_bytes(ScratchSizes scratch, int threads);
+
+/// Runs generated code with its scratch memory and the thread pool. Fails with `resources`.
+std::optional<IndexFailure> call_cpu(CpuEntry entry, std::span<std::byte* const> data, ScratchSizes scratch,
+                                     Parallelism parallelism);
+
+}  // namespace tw

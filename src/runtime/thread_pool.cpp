@@ -1,0 +1,247 @@
+#include "runtime/thread_pool.h"
+
+#include <pthread.h>
+#include <sched.h>
+
+#include <algorithm>
+#include <array>
+#include <atomic>
+#include <chrono>
+#include <csignal>
+#include <new>
+#include <optional>
+
+#include "runtime/float_mode.h"
+#include "runtime/sleeper.h"
+#include "support/fork.h"
+#include "support/integer.h"
+#include "target/process_limits.h"
+
+namespace tw {
+namespace {
+
+using std::chrono::microseconds;
+
+// Long enough to bridge the Python between two calls, short enough not to starve another library's pool.
+constexpr microseconds kWorkerSpin{150};
+// The caller waits only for workers in their last turn, and a wake-up would add to the call's time.
+constexpr microseconds kCallerSpin{1000};
+constexpr size_t kWorkerStackBytes = size_t{1} << 20U;
+// Turns go in batches when there are more than this for each thread, so that tiny ones do not each pay for an atomic.
+constexpr int64_t kBatchesPerThread = 128;
+// A wake-up takes microseconds, so each thread wakes only this many others.
+constexpr int kWakeFanOut = 4;
+constexpr size_t kCacheLineBytes = 64;
+
+/// The batches that remain of one thread's share. Its owner takes from the front, and the others from the back.
+class Share {
+ public:
+  void assign(uint64_t begin, uint64_t end) { range_.store(begin | (end << 32U), std::memory_order_relaxed); }
+
+  std::optional<int64_t> take(bool from_front) {
+    uint64_t range = range_.load(std::memory_order_relaxed);
+    while (true) {
+      const uint64_t begin = range & UINT32_MAX;
+      const uint64_t end = range >> 32U;
+      if (begin == end) return std::nullopt;
+      const uint64_t rest = from_front ? range + 1 : range - (uint64_t{1} << 32U);
+      if (range_.compare_exchange_weak(range, rest, std::memory_order_relaxed)) return from_front ? begin : end - 1;
+    }
+  }
+
+ private:
+  std::atomic<uint64_t> range_ = 0;
+};
+
+struct Loop;
+
+/// A caller hires a worker, offers it a loop, and withdraws the offer if it has not been taken when the turns run out.
+enum class Offer : uint8_t { None, Open, Taken };
+
+struct Worker {
+  alignas(kCacheLineBytes) std::atomic<bool> hired = true;
+  alignas(kCacheLineBytes) std::atomic<Offer> offer = Offer::None;
+  Loop* loop = nullptr;
+  int slot = 0;
+  Share share;
+  alignas(kCacheLineBytes) Sleeper rest;
+  // The caller sleeps here, not in its Loop, which is gone once the offer is back to None.
+  alignas(kCacheLineBytes) Sleeper caller_rest;
+};
+
+struct Loop {
+  alignas(kCacheLineBytes) Share caller_share;
+  alignas(kCacheLineBytes) TurnRange body;
+  void* context;
+  int64_t turns;
+  int64_t batch_turns;
+  int slots;
+  int caller_core;
+  bool crowded;                              // it has more threads than there are cores
+  std::array<Worker*, kMaxThreads> workers;  // by slot; the caller's, 0, is unused
+};
+
+void relax() {
+#if defined(__x86_64__)
+  __builtin_ia32_pause();
+#else
+  asm volatile("yield");
+#endif
+}
+
+/// Whether `ready()` came true within `patience`. A polite spinner gives its core to any thread that waits for it.
+template <typename Ready>
+bool spin_until(const Ready& ready, microseconds patience, bool polite) {
+  std::optional<std::chrono::steady_clock::time_point> deadline;
+  while (true) {
+    for (int round = 0; round < 128; ++round) {
+      if (ready()) return true;
+      relax();
+    }
+    const auto now = std::chrono::steady_clock::now();
+    if (!deadline) deadline = now + patience;
+    if (now > *deadline) return false;
+    if (polite) sched_yield();
+  }
+}
+
+void work_on(Loop& loop, int slot) {
+  const int first_child = slot * kWakeFanOut + 1;
+  for (int child = first_child; child < std::min(first_child + kWakeFanOut, loop.slots); ++child) {
+    loop.workers[child]->rest.wake(!loop.crowded);
+  }
+  for (int step = 0; step < loop.slots; ++step) {
+    const int owner = (slot + step) % loop.slots;
+    Share& share = owner == 0 ? loop.caller_share : loop.workers[owner]->share;
+    while (const std::optional<int64_t> batch = share.take(step == 0)) {
+      const int64_t begin = *batch * loop.batch_turns;
+      loop.body(loop.context, begin, begin + std::min(loop.batch_turns, loop.turns - begin), slot);
+    }
+  }
+}
+
+void* serve(void* argument) {
+  auto& worker = *static_cast<Worker*>(argument);
+  const DefaultFloatMode float_mode;
+  const auto offered = [&] { return worker.offer.load() == Offer::Open; };
+  bool crowded = false;
+  while (true) {
+    if (!spin_until(offered, kWorkerSpin, crowded)) worker.rest.sleep_unless(offered);
+    Offer expected = Offer::Open;
+    if (!worker.offer.compare_exchange_strong(expected, Offer::Taken)) continue;
+    Loop& loop = *worker.loop;
+    crowded = loop.crowded;
+    if (!crowded && sched_getcpu() == loop.caller_core) leave_core(loop.caller_core);
+    work_on(loop, worker.slot);
+    worker.offer.store(Offer::None);
+    worker.caller_rest.wake(false);
+  }
+}
+
+bool start_thread(Worker& worker) {
+  pthread_attr_t attributes;
+  pthread_attr_init(&attributes);
+  pthread_attr_setstacksize(&attributes, kWorkerStackBytes);
+  // The application's threads receive its signals, but for those that a fault raises.
+  sigset_t blocked;
+  sigset_t callers;
+  sigfillset(&blocked);
+  for (const int fault : {SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGTRAP, SIGPROF}) sigdelset(&blocked, fault);
+  pthread_sigmask(SIG_BLOCK, &blocked, &callers);
+  pthread_t thread{};
+  const bool started = pthread_create(&thread, &attributes, serve, &worker) == 0;
+  pthread_sigmask(SIG_SETMASK, &callers, nullptr);
+  pthread_attr_destroy(&attributes);
+  if (!started) return false;
+  pthread_setname_np(thread, "tilewright");
+  pthread_detach(thread);
+  return true;
+}
+
+// Workers last as long as the process, and nothing here has a destructor, so its exit need not stop them.
+constinit std::array<Worker*, kMaxThreads> all_workers{};
+constinit std::atomic<int> worker_count = 0;
+
+// A child of `fork` has none of the threads, and starts its own.
+[[maybe_unused]] const int kForkHandler = pthread_atfork(nullptr, nullptr, [] { worker_count = 0; });
+
+/// A new worker, already hired. Null when the pool has `limit` of them or the system gives no more threads.
+Worker* add_worker(int limit) {
+  if (worker_count.load() >= limit) return nullptr;
+  const auto lock = lock_process_state();
+  const int count = worker_count.load();
+  if (count >= limit) return nullptr;
+  auto* worker = new (std::nothrow) Worker;
+  if (worker == nullptr || !start_thread(*worker)) {
+    delete worker;
+    return nullptr;
+  }
+  all_workers[count] = worker;
+  worker_count.store(count + 1);
+  return worker;
+}
+
+/// Workers that other callers hold are passed over, not awaited: their cores are busy anyway.
+void hire_workers(Loop& loop, int slots, Parallelism parallelism) {
+  loop.slots = 1;
+  const int count = worker_count.load();
+  for (int index = 0; index < count && loop.slots < slots; ++index) {
+    Worker* worker = all_workers[index];
+    if (!worker->hired.exchange(true, std::memory_order_acquire)) loop.workers[loop.slots++] = worker;
+  }
+  while (loop.slots < slots) {
+    Worker* worker = add_worker(std::min(std::max(parallelism.threads, parallelism.cores), kMaxThreads) - 1);
+    if (worker == nullptr) break;
+    loop.workers[loop.slots++] = worker;
+  }
+}
+
+void offer_shares(Loop& loop) {
+  const int64_t batches = ceil_div(loop.turns, loop.batch_turns);
+  const auto start_of = [&](int slot) { return ceil_div(batches * slot, loop.slots); };
+  loop.caller_share.assign(0, start_of(1));
+  for (int slot = 1; slot < loop.slots; ++slot) {
+    Worker& worker = *loop.workers[slot];
+    worker.loop = &loop;
+    worker.slot = slot;
+    worker.share.assign(start_of(slot), start_of(slot + 1));
+  }
+  // Last to first, so that a worker finds those that it must wake already offered.
+  for (int slot = loop.slots - 1; slot > 0; --slot) loop.workers[slot]->offer.store(Offer::Open);
+}
+
+void dismiss_workers(Loop& loop) {
+  for (int slot = 1; slot < loop.slots; ++slot) {
+    Worker& worker = *loop.workers[slot];
+    Offer expected = Offer::Open;
+    if (worker.offer.compare_exchange_strong(expected, Offer::None)) continue;
+    const auto finished = [&] { return worker.offer.load() == Offer::None; };
+    if (spin_until(finished, kCallerSpin, loop.crowded)) continue;
+    while (!finished()) worker.caller_rest.sleep_unless(finished);
+  }
+  // Only now, because until the last worker has finished it may look into any of the shares.
+  for (int slot = 1; slot < loop.slots; ++slot) loop.workers[slot]->hired.store(false, std::memory_order_release);
+}
+
+}  // namespace
+
+void run_in_parallel(int64_t turns, Parallelism parallelism, TurnRange body, void* context) noexcept {
+  if (turns <= 0) return;
+  if (turns == 1 || parallelism.threads == 1) {
+    body(context, 0, turns, 0);
+    return;
+  }
+  Loop loop;
+  hire_workers(loop, static_cast<int>(std::min<int64_t>(parallelism.threads, turns)), parallelism);
+  loop.body = body;
+  loop.context = context;
+  loop.turns = turns;
+  loop.batch_turns = ceil_div(turns, kBatchesPerThread * loop.slots);
+  loop.caller_core = sched_getcpu();
+  loop.crowded = loop.slots > parallelism.cores;
+  offer_shares(loop);
+  work_on(loop, 0);
+  dismiss_workers(loop);
+}
+
+}  // namespace tw
