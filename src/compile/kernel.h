@@ -1,7 +1,6 @@
 #pragma once
 
 #include <cstddef>
-#include <map>
 #include <memory>
 #include <optional>
 #include <span>
@@ -9,6 +8,7 @@
 #include <vector>
 
 #include "compile/passes.h"
+#include "lang/module.h"
 #include "program/program.h"
 #include "program/specialize.h"
 
@@ -21,15 +21,10 @@ struct KernelOptions {
   std::optional<SourceFile> schedule;
 };
 
-/// A tensor or scalar parameter as it is written.
-struct KernelParameter {
-  std::string name;
-  std::optional<ScalarType> type;  // absent when it is `type_parameter`
-  std::string type_parameter;
-  int rank = 0;
-  bool inout = false;
-  SourceLoc loc;
-};
+/// How many specialisations a Kernel keeps loaded. Older ones come back from the disk cache.
+constexpr size_t kKeptSpecializations = 256;
+
+using KernelParameter = ParameterSignature;
 
 /// What is known of one argument. Without a type it takes its parameter's, and without a layout it is dense.
 struct Argument {
@@ -39,8 +34,8 @@ struct Argument {
 
 /// All that selects a specialisation.
 struct Signature {
-  std::vector<Argument> arguments;          // one for each of `Kernel::parameters`, or none at all
-  std::map<std::string, ScalarType> types;  // type parameters by name
+  std::vector<Argument> arguments;  // one for each of `Kernel::parameters`, or none at all
+  TypeArguments types;              // type parameters by name
   SizeValues sizes;
 };
 
@@ -57,6 +52,8 @@ class Specialization {
   [[nodiscard]] virtual const Program& program() const = 0;
   /// From the signature to loaded code; short when the disk cache had the code.
   [[nodiscard]] virtual double compile_seconds() const = 0;
+  /// The memory that compiled code takes for each call, beside its arguments and results.
+  [[nodiscard]] virtual int64_t scratch_bytes() const = 0;
   /// `data` holds the address of element 0 of each parameter, then of each (dense) result. The caller sees to it that
   /// no written tensor overlaps another (runtime/view.h). Fails with `index` or `resources`.
   virtual void run(std::span<std::byte* const> data) const = 0;
@@ -75,10 +72,11 @@ class Kernel {
   Kernel& operator=(Kernel&&) = delete;
 
   [[nodiscard]] const SourceFile& source() const;
-  [[nodiscard]] const std::string& name() const;
-  [[nodiscard]] const std::vector<KernelParameter>& parameters() const;
-  [[nodiscard]] const std::vector<std::string>& type_parameters() const;
-  [[nodiscard]] const std::vector<std::string>& result_names() const;
+  [[nodiscard]] const KernelSignature& declaration() const;
+  [[nodiscard]] const std::string& name() const { return declaration().name; }
+  [[nodiscard]] const std::vector<ParameterSignature>& parameters() const { return declaration().parameters; }
+  [[nodiscard]] const std::vector<std::string>& type_parameters() const { return declaration().type_parameters; }
+  [[nodiscard]] const std::vector<std::string>& result_names() const { return declaration().results; }
   [[nodiscard]] const CompileOptions& options() const;
 
   /// Compiles, or finds in the caches. Fails with `device` when this machine cannot run the target.

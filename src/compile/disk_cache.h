@@ -1,0 +1,33 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "compile/passes.h"
+
+namespace tw {
+
+/// Compiled code in a folder that processes share. It never fails: what cannot be read is a miss, and what cannot be
+/// written is dropped. An entry is found only by the very build of the compiler that stored it.
+class DiskCache {
+ public:
+  static constexpr int64_t kDefaultCapacityBytes = 256 << 20;
+
+  /// An empty `folder` turns the cache off.
+  explicit DiskCache(std::string folder, int64_t capacity_bytes = kDefaultCapacityBytes);
+
+  /// Under TILEWRIGHT_HOME, else in the XDG cache folder; empty for a user without a home.
+  static std::string default_folder();
+
+  [[nodiscard]] std::optional<CpuCode> load(std::string_view key) const;
+  void store(std::string_view key, const CpuCode& code) const;
+
+ private:
+  std::string folder_;
+  int64_t capacity_bytes_;
+  std::string build_;
+};
+
+}  // namespace tw
