@@ -26,7 +26,8 @@ constexpr std::optional<int64_t> checked_mul(int64_t a, int64_t b) {
   return __builtin_mul_overflow(a, b, &result) ? std::nullopt : std::optional(result);
 }
 
-/// For counts of work, where any figure past the limit means "very large". Neither factor is negative.
+/// For counts of work, where any figure past the limit means "very large". Neither operand is negative.
+constexpr int64_t saturating_add(int64_t a, int64_t b) { return checked_add(a, b).value_or(INT64_MAX); }
 constexpr int64_t saturating_mul(int64_t a, int64_t b) { return checked_mul(a, b).value_or(INT64_MAX); }
 
 constexpr int64_t wrapping_add(int64_t a, int64_t b) {
