@@ -60,9 +60,10 @@ std::string sample_access(std::string_view name, size_t rank) {
        "keep a value that is used many times in a tensor or a `var`");
 }
 
-/// A chain's operands up to `last`, as the source of a partial result.
-Span prefix_of(const Node& chain, const Node& last) {
-  return {{chain.whole.text.begin(), last.whole.text.end()}, chain.whole.loc};
+/// What a chain has to the left of one of its operators.
+Span left_of(const Span& symbol, const Node& chain) {
+  const std::string_view text(chain.whole.text.begin(), symbol.text.begin());
+  return {text.substr(0, text.find_last_not_of(" \t") + 1), chain.whole.loc};
 }
 
 }  // namespace
@@ -182,10 +183,10 @@ void ExpressionElaborator::note_whole_subscript(BareIndex& index, const ExtentAg
 Value ExpressionElaborator::elaborate_chain(const Node& node) {
   Value result = elaborate(*node.operands[0]);
   for (size_t position = 0; position < node.operators.size(); ++position) {
-    const Node& right = *node.operands[position + 1];
-    result = apply_binary(node.operators[position], result, elaborate(right));
-    result.source = prefix_of(node, right);
-    check_limits(result, node.operators[position]);
+    const Span& symbol = node.operators[position];
+    if (position > 0) result.source = left_of(symbol, node);
+    result = apply_binary(symbol, result, elaborate(*node.operands[position + 1]));
+    check_limits(result, symbol);
   }
   return result;
 }
@@ -212,7 +213,7 @@ Value ExpressionElaborator::elaborate_conditional(const Node& node) {
   for (size_t end = parts.size() - 1; end > 0; end -= 2) {
     const Span& first = parts[end - 2].source;
     result = apply_conditional(parts[end - 2], parts[end - 1], result);
-    result.source = {{first.text.begin(), node.whole.text.end()}, first.loc};
+    result.source = {"...", first.loc};
     check_limits(result, first);
   }
   return result;

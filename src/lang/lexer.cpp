@@ -61,12 +61,21 @@ class Lexer {
     } else if (is_space(code)) {
       take(bytes);
     } else if (starts_name(code)) {
-      tokens_.push_back({take(end_of_word(0)), TokenKind::Word});
+      scan_word();
     } else if (is_digit(code) || (code == '.' && is_digit(at(1).code))) {
       tokens_.push_back({take(end_of_number()), TokenKind::Number});
     } else {
       scan_symbol();
     }
+  }
+
+  void scan_word() {
+    const Span word = take(end_of_word(0));
+    if (word.text.size() > kMaxNameBytes) {
+      fail(Code::Limit, fmt::format("this name has {} bytes; the limit is {}", word.text.size(), kMaxNameBytes),
+           word.loc, "choose a shorter name");
+    }
+    tokens_.push_back({word, TokenKind::Word});
   }
 
   void scan_newline() {

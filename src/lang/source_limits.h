@@ -8,6 +8,7 @@
 namespace tw::lang {
 
 constexpr size_t kMaxSourceBytes = size_t{1} << 20U;
+constexpr size_t kMaxNameBytes = 1024;
 constexpr size_t kMaxBracketDepth = 256;
 /// Each loop index, `if` and `else if` is a level.
 constexpr int kMaxStatementDepth = 200;
@@ -15,7 +16,7 @@ constexpr int kMaxStatementDepth = 200;
 constexpr int kMaxOperandNesting = 1000;
 /// Of the finished `Expr`, in which a flat chain is as deep as it is long.
 constexpr int kMaxExpressionDepth = 4000;
-/// Operations in one kernel once its `fn`s are inlined.
+/// Once `fn`s are inlined: in one expression with every use of an argument counted, and in one kernel with each once.
 constexpr int64_t kMaxOperations = 1'000'000;
 /// Dimensions of a tensor, and indices of one reduction.
 constexpr size_t kMaxRank = 32;
