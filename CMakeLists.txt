@@ -2,6 +2,7 @@ cmake_minimum_required(VERSION 3.25)
 project(Tilewright VERSION 0.1.0 LANGUAGES C CXX)
 
 option(TILEWRIGHT_TESTS "Build the C++ tests" ${PROJECT_IS_TOP_LEVEL})
+option(TILEWRIGHT_PYTHON "Build the Python package, which needs nanobind and NumPy" OFF)
 option(TILEWRIGHT_STATIC_LLVM "Link LLVM statically, with its symbols hidden" ON)
 
 set(CMAKE_CXX_STANDARD 20)
@@ -31,6 +32,10 @@ target_link_libraries(tilewright_cli PUBLIC tilewright_core PRIVATE CLI11::CLI11
 
 add_executable(tilewright src/cli/main.cpp)
 target_link_libraries(tilewright PRIVATE tilewright_cli)
+
+if(TILEWRIGHT_PYTHON)
+  add_subdirectory(python)
+endif()
 
 if(TILEWRIGHT_TESTS)
   enable_testing()

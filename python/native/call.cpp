@@ -1,0 +1,288 @@
+#include "call.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <array>
+#include <cstring>
+
+#include "compile/signature.h"
+#include "dlpack_tensors.h"
+#include "numbers.h"
+#include "numpy_arrays.h"
+#include "support/integer.h"
+
+namespace tw::python {
+namespace {
+
+// Enough for about eight operands; more spill to the heap.
+constexpr size_t kArenaBytes = 3072;
+
+struct NamedSize {
+  std::string_view name;
+  int64_t value = 0;
+};
+
+std::string_view keyword_text(PyObject* keyword) {
+  Py_ssize_t length = 0;
+  const char* text = PyUnicode_AsUTF8AndSize(keyword, &length);
+  if (text == nullptr) {
+    PyErr_Clear();
+    fail(Code::Name, "the name of a size is not valid Unicode");
+  }
+  return {text, static_cast<size_t>(length)};
+}
+
+[[noreturn]] void fail_overlap(Overlap overlap, const Operand& written, const Operand& other) {
+  fail(Code::Shape,
+       fmt::format("'{}' is written, and {} {}", *written.name, overlap == Overlap::Yes ? "overlaps" : "may overlap",
+                   &other == &written ? "itself" : fmt::format("'{}'", *other.name)),
+       {}, "pass a copy; to update a tensor in place, pass it once, as an inout");
+}
+
+Argument describe(const Operand& operand) {
+  const View& view = operand.view;
+  ArgumentLayout layout{{view.shape.begin(), view.shape.end()}, {}};
+  if (is_addressable(view)) {
+    for (const int64_t stride : view.byte_strides) layout.strides.push_back(stride / view.element_bytes);
+  }
+  return {operand.type, std::move(layout)};
+}
+
+std::shared_ptr<const Plan> make_plan(const Kernel& kernel, const Signature& signature) {
+  auto plan = std::make_shared<Plan>();
+  plan->specialization = kernel.specialize(signature);
+  plan->scratch_bytes = plan->specialization->scratch_bytes();
+  for (const Buffer& result : plan->specialization->program().results) {
+    const std::vector<int64_t> shape = extents_of(result);
+    plan->results.push_back({result->type, shape, dense_bytes(shape, bytes_of(result->type))});
+  }
+  return plan;
+}
+
+/// One call, from Python's arguments to its results. A warm one allocates nothing but the results.
+class Call {
+ public:
+  Call(CallableKernel& callable, Arena& arena)
+      : callable_(callable),
+        kernel_(callable.kernel.declaration()),
+        arena_(arena),
+        operands_(kernel_.parameters.size() + kernel_.results.size(), &arena),
+        arguments_(operands_.data(), kernel_.parameters.size()),
+        results_(operands_.data() + arguments_.size(), kernel_.results.size()),
+        sizes_(&arena) {}
+
+  nb::object perform(PyObject* const* values, size_t count, PyObject* keywords) {
+    if (keywords != nullptr) read_keywords(keywords, values + count);
+    require_argument_count(kernel_, count);
+    read_arguments(values);
+    const std::shared_ptr<const Plan> plan = find_plan();
+    prepare_results(*plan);
+    check_written();
+    run(*plan);
+    return collect_results(*plan);
+  }
+
+ private:
+  void read_keywords(PyObject* keywords, PyObject* const* values) {
+    for (Py_ssize_t position = 0; position < PyTuple_GET_SIZE(keywords); ++position) {
+      const std::string_view name = keyword_text(PyTuple_GET_ITEM(keywords, position));
+      // A kernel may have a size named `out`, and no result is ever an integer.
+      if (name == "out" && !is_integer_object(values[position])) {
+        read_out(values[position]);
+      } else {
+        sizes_.push_back({name, read_size(name, values[position])});
+      }
+    }
+  }
+
+  void read_out(nb::handle out) {
+    if (out.is_none()) return;
+    const bool several = PyTuple_Check(out.ptr()) || PyList_Check(out.ptr());
+    if (several) outs_ = checked(PySequence_Tuple(out.ptr()));
+    const size_t count = several ? nb::len(outs_) : 1;
+    if (count != results_.size()) {
+      fail(Code::Type,
+           fmt::format("'{}' has {} result{}, but `out` holds {}", kernel_.name, results_.size(),
+                       results_.size() == 1 ? "" : "s", count),
+           kernel_.loc, "pass a tuple with an array, or None, for each result");
+    }
+    for (size_t position = 0; position < count; ++position) {
+      Operand& result = results_[position];
+      result.object = several ? PyTuple_GET_ITEM(outs_.ptr(), position) : out;
+      if (result.object.is_none()) continue;
+      result.name = &kernel_.results[position];
+      result.written = true;
+      if (read_numpy_array(result, arena_) || read_dlpack_tensor(result, arena_)) continue;
+      fail(Code::Type, fmt::format("the `out` for '{}' must be an array, not {}", *result.name,
+                                   Py_TYPE(result.object.ptr())->tp_name));
+    }
+  }
+
+  void read_arguments(PyObject* const* values) {
+    bool has_numbers = false;
+    for (size_t position = 0; position < arguments_.size(); ++position) {
+      const ParameterSignature& parameter = kernel_.parameters[position];
+      Operand& argument = arguments_[position];
+      argument.object = values[position];
+      argument.name = &parameter.name;
+      argument.written = parameter.inout;
+      if (read_numpy_array(argument, arena_)) continue;
+      if (read_number(argument)) {
+        has_numbers = true;
+      } else if (read_dlpack_tensor(argument, arena_)) {
+        if (!like_.is_valid()) like_ = argument.object;
+      } else {
+        fail(Code::Type,
+             fmt::format("'{}' takes {}, not {}", parameter.name, parameter.rank == 0 ? "a number" : "an array",
+                         Py_TYPE(values[position])->tp_name),
+             parameter.loc, "pass a NumPy array, a tensor with DLPack, or a real number for a scalar");
+      }
+    }
+    if (has_numbers) convert_numbers(kernel_, arguments_, arena_);
+  }
+
+  /// Everything that selects a plan, packed into bytes.
+  std::string_view make_key() {
+    size_t words = 0;
+    for (const Operand& argument : arguments_) words += 1 + 2 * argument.view.shape.size();
+    for (const NamedSize& size : sizes_) words += 3 + size.name.size() / sizeof(int64_t);
+    int64_t* const start = std::pmr::polymorphic_allocator<int64_t>(&arena_).allocate(words + 1);
+    int64_t* next = start;
+    for (const Operand& argument : arguments_) {
+      const View& view = argument.view;
+      *next++ = std::ssize(view.shape) * 256 + static_cast<int64_t>(argument.type) * 2 + (view.swapped ? 1 : 0);
+      for (size_t dimension = 0; dimension < view.shape.size(); ++dimension) {
+        *next++ = view.shape[dimension];
+        *next++ = view.byte_strides[dimension];
+      }
+    }
+    for (const NamedSize& size : sizes_) {
+      *next++ = size.value;
+      *next++ = std::ssize(size.name);
+      next[size.name.size() / sizeof(int64_t)] = 0;
+      std::memcpy(next, size.name.data(), size.name.size());
+      next += size.name.size() / sizeof(int64_t) + 1;
+    }
+    return {reinterpret_cast<const char*>(start), words * sizeof(int64_t)};
+  }
+
+  std::shared_ptr<const Plan> find_plan() {
+    const std::string_view key = make_key();
+    std::shared_ptr<const Plan> plan = callable_.plans.find(key);
+    if (plan) return plan;
+    Signature signature;
+    for (const Operand& argument : arguments_) signature.arguments.push_back(describe(argument));
+    for (const NamedSize& size : sizes_) signature.sizes.emplace(size.name, size.value);
+    {
+      const WithoutGil released;
+      plan = make_plan(callable_.kernel, signature);
+    }
+    callable_.plans.insert(key, plan);
+    return plan;
+  }
+
+  void prepare_results(const Plan& plan) {
+    for (size_t position = 0; position < results_.size(); ++position) {
+      const Operand& given = results_[position];
+      const Plan::Result& wanted = plan.results[position];
+      const std::string& name = kernel_.results[position];
+      if (given.kind == OperandKind::Absent) {
+        if (!like_.is_valid() && wanted.bytes != INT64_MAX) require_numpy_array(wanted.type, wanted.shape, name);
+      } else if (given.type != wanted.type) {
+        fail(Code::Type,
+             fmt::format("'{}' is {}, but its `out` is {}", name, name_of(wanted.type), name_of(given.type)));
+      } else if (!std::ranges::equal(given.view.shape, wanted.shape)) {
+        fail(Code::Shape, fmt::format("'{}' has the shape [{}], but its `out` has [{}]", name,
+                                      fmt::join(wanted.shape, ", "), fmt::join(given.view.shape, ", ")));
+      }
+    }
+  }
+
+  void check_written() const {
+    for (const Operand& written : operands_) {
+      if (!written.written) continue;
+      for (const Operand& other : operands_) {
+        if (other.kind == OperandKind::Absent || other.kind == OperandKind::Number) continue;
+        const Overlap found = &other == &written ? self_overlap(written.view) : overlap(written.view, other.view);
+        if (found != Overlap::No) fail_overlap(found, written, other);
+      }
+      if (written.read_only) {
+        fail(Code::Type, fmt::format("'{}' is written, but its array is read-only", *written.name), {}, "pass a copy");
+      }
+    }
+  }
+
+  /// The bytes of the block that stands in for an operand, or -1 if the kernel uses the caller's memory.
+  [[nodiscard]] int64_t stand_in_bytes(size_t position, const Plan& plan) const {
+    const Operand& operand = operands_[position];
+    if (position < arguments_.size()) {
+      return is_addressable(operand.view) ? -1 : dense_bytes(operand.view.shape, operand.view.element_bytes);
+    }
+    const bool direct = operand.kind != OperandKind::Absent && is_dense(operand.view);
+    return direct ? -1 : plan.results[position - arguments_.size()].bytes;
+  }
+
+  void run(const Plan& plan) {
+    std::pmr::vector<int64_t> stand_ins(operands_.size(), &arena_);
+    std::pmr::vector<std::byte*> data(operands_.size(), &arena_);
+    const WithoutGil released;
+    int64_t total_bytes = plan.scratch_bytes;
+    for (size_t position = 0; position < operands_.size(); ++position) {
+      stand_ins[position] = stand_in_bytes(position, plan);
+      total_bytes = checked_add(total_bytes, std::max<int64_t>(stand_ins[position], 0)).value_or(INT64_MAX);
+    }
+    constexpr std::string_view kPurpose = "results and intermediate tensors";
+    require_memory(total_bytes, kPurpose);
+    for (size_t position = 0; position < operands_.size(); ++position) {
+      Operand& operand = operands_[position];
+      data[position] = operand.view.data;
+      if (stand_ins[position] < 0) continue;
+      operand.dense = Block(stand_ins[position], kPurpose);
+      data[position] = operand.dense.data();
+      if (position < arguments_.size()) copy_to_dense(operand.view, operand.dense.data());
+    }
+    plan.specialization->run(data);
+    for (const Operand& operand : operands_) {
+      if (operand.written && operand.dense.data() != nullptr) copy_from_dense(operand.dense.data(), operand.view);
+    }
+  }
+
+  nb::object result_object(size_t position, const Plan& plan) {
+    Operand& result = results_[position];
+    const Plan::Result& planned = plan.results[position];
+    if (result.kind != OperandKind::Absent) return nb::borrow(result.object);
+    if (like_.is_valid()) return make_dlpack_tensor(std::move(result.dense), planned.type, planned.shape, like_);
+    return make_numpy_array(std::move(result.dense), planned.type, planned.shape);
+  }
+
+  nb::object collect_results(const Plan& plan) {
+    if (results_.empty()) return nb::none();
+    if (results_.size() == 1) return result_object(0, plan);
+    nb::object tuple = checked(PyTuple_New(std::ssize(results_)));
+    for (size_t position = 0; position < results_.size(); ++position) {
+      PyTuple_SET_ITEM(tuple.ptr(), position, result_object(position, plan).release().ptr());
+    }
+    return tuple;
+  }
+
+  CallableKernel& callable_;
+  const KernelSignature& kernel_;
+  Arena& arena_;
+  std::pmr::vector<Operand> operands_;  // the arguments, then the results
+  std::span<Operand> arguments_;
+  std::span<Operand> results_;
+  std::pmr::vector<NamedSize> sizes_;
+  nb::object outs_;  // holds the arrays of a list that another thread may change
+  nb::handle like_;  // the first DLPack argument, to whose library the results belong
+};
+
+}  // namespace
+
+nb::object call_kernel(CallableKernel& callable, PyObject* const* values, size_t count, PyObject* keywords) {
+  alignas(std::max_align_t) std::array<std::byte, kArenaBytes> memory;
+  Arena arena(memory.data(), memory.size());
+  return with_source(callable.kernel.source(), [&] { return Call(callable, arena).perform(values, count, keywords); });
+}
+
+}  // namespace tw::python

@@ -1,0 +1,15 @@
+#pragma once
+
+#include <span>
+
+#include "operand.h"
+
+namespace tw::python {
+
+/// Reads an operand whose object has DLPack, and says whether it has.
+bool read_dlpack_tensor(Operand& operand, Arena& arena);
+
+/// A dense tensor that owns `block`, of the same library as `like`.
+nb::object make_dlpack_tensor(Block block, ScalarType type, std::span<const int64_t> shape, nb::handle like);
+
+}  // namespace tw::python

@@ -1,0 +1,14 @@
+#pragma once
+
+#include "compile/kernel.h"
+#include "support.h"
+
+namespace tw::python {
+
+/// Creates the class `tilewright.Kernel`, once.
+nb::object make_kernel_type();
+
+/// An instance of it. `reduction` is what its `__reduce__` returns.
+nb::object make_kernel(SourceFile source, KernelOptions options, nb::handle reduction);
+
+}  // namespace tw::python

@@ -1,0 +1,59 @@
+#include <cstdio>
+#include <string>
+#include <vector>
+
+#include "cli/command.h"
+#include "kernel_type.h"
+#include "support/fork.h"
+
+namespace tw::python {
+namespace {
+
+// The package's Python half has checked these arguments.
+
+std::string string_of(nb::handle object) {
+  const auto bytes = nb::cast<nb::bytes>(object);
+  return {bytes.c_str(), bytes.size()};
+}
+
+SourceFile source_of(nb::handle pair) { return {string_of(pair[0]), string_of(pair[1])}; }
+
+nb::object make_kernel_from(nb::handle source, nb::handle kernel, nb::handle target, nb::handle schedule,
+                            nb::handle threads, nb::handle reduction) {
+  KernelOptions options{.target = string_of(target)};
+  if (!kernel.is_none()) options.kernel = string_of(kernel);
+  if (!schedule.is_none()) options.schedule = source_of(schedule);
+  if (!threads.is_none()) options.threads = nb::cast<int>(threads);
+  try {
+    return make_kernel(source_of(source), std::move(options), reduction);
+  } catch (const std::exception&) {
+    raise_current_exception();
+    throw nb::python_error();
+  }
+}
+
+int run_command_from(const nb::list& arguments) {
+  std::vector<std::string> words;
+  for (const nb::handle argument : arguments) words.push_back(string_of(argument));
+  const WithoutGil released;
+  const int status = run_command(std::move(words));
+  std::fflush(nullptr);
+  return status;
+}
+
+}  // namespace
+}  // namespace tw::python
+
+NB_MODULE(_native, module) {  // NOLINT: the macro's own names and parameters
+  namespace nb = nanobind;
+  using namespace tw::python;
+  // Leaks at exit are the application's own objects, kept by its daemon threads or its cycles.
+  nb::set_leak_warnings(false);
+  module.attr("__version__") = TILEWRIGHT_VERSION;
+  module.attr("Kernel") = make_kernel_type();
+  module.def("make_kernel", make_kernel_from, nb::arg(), nb::arg().none(), nb::arg(), nb::arg().none(),
+             nb::arg().none(), nb::arg());
+  module.def("run_command", run_command_from);
+  // A daemon thread must not be inside LLVM when the process destroys LLVM's globals.
+  Py_AtExit(tw::ForkDelay::wait_for_all);
+}

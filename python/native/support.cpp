@@ -1,0 +1,64 @@
+#include "support.h"
+
+#include <unistd.h>
+
+#include <new>
+
+#include "support/diagnostic.h"
+
+namespace tw::python {
+namespace {
+
+void raise(const Diagnostic& diagnostic) {
+  const bool placed = diagnostic.loc.line > 0;
+  const nb::object type = nb::module_::import_("tilewright._error").attr("Error");
+  const nb::object error =
+      type(to_str(name_of(diagnostic.code)), to_str(diagnostic.message),
+           placed ? nb::cast(diagnostic.loc.line) : nb::none(), placed ? nb::cast(diagnostic.loc.column) : nb::none(),
+           diagnostic.hint.empty() ? nb::none() : nb::object(to_str(diagnostic.hint)), to_str(render(diagnostic)));
+  PyErr_SetObject(type.ptr(), error.ptr());
+}
+
+void translate_current_exception() {
+  try {
+    throw;
+  } catch (nb::python_error& error) {
+    error.restore();
+  } catch (const Error& error) {
+    raise(error.diagnostic());
+  } catch (const std::bad_alloc&) {
+    raise({.code = Code::Resources, .message = "the process ran out of memory"});
+  } catch (const std::exception& error) {
+    raise({.code = Code::Internal,
+           .message = error.what(),
+           .hint = "this is a bug in Tilewright: please report it with the kernel and its sizes"});
+  }
+}
+
+}  // namespace
+
+void raise_current_exception() noexcept {
+  try {
+    translate_current_exception();
+  } catch (nb::python_error& error) {
+    error.restore();
+  } catch (const std::exception&) {
+    PyErr_NoMemory();
+  }
+}
+
+nb::str to_str(std::string_view text) {
+  return nb::steal<nb::str>(checked(PyUnicode_DecodeUTF8(text.data(), std::ssize(text), "replace")).release());
+}
+
+void WithoutGil::restore(PyThreadState* state) {
+  try {
+    PyEval_RestoreThread(state);
+  } catch (...) {
+    // Python ends a daemon thread that returns after it has shut down by unwinding the stack, which would release
+    // objects without the GIL. The process is about to end, so the thread stops here instead.
+    while (true) pause();
+  }
+}
+
+}  // namespace tw::python

@@ -1,0 +1,102 @@
+"""From source text to a Kernel."""
+
+import operator
+import os
+
+from tilewright._error import Error
+from tilewright._native import Kernel, make_kernel
+
+# Far above the language's own limit: this only keeps a wrong path from filling the memory.
+_MAX_FILE_BYTES = 64 << 20
+
+_Source = tuple[bytes, bytes]  # a name and a text
+
+
+def compile(
+    text: str,
+    kernel: str | None = None,
+    target: str | os.PathLike[str] | None = None,
+    schedule: str | os.PathLike[str] | None = None,
+    threads: int | None = None,
+) -> Kernel:
+    """Checks a kernel's source. Its code is generated at the first call with each new set of types and sizes.
+
+    Args:
+        text: Source in the kernel language.
+        kernel: Which kernel to take, when the source holds several.
+        target: "cpu" (the default), "interp", a described device such as "cpu:x86-64-v3", or a `.json` file.
+        schedule: A schedule's text, or a `pathlib.Path` to it. By default the compiler writes one.
+        threads: The most threads that a call uses. By default, one for each core that the process may use.
+    """
+    if isinstance(text, os.PathLike):
+        raise Error("type", "'text' must be a str, not a path", hint="read a file with tilewright.load(path)")
+    return _make((b"<kernel>", _encode("text", text)), kernel, target, schedule, threads)
+
+
+def load(
+    path: str | os.PathLike[str],
+    kernel: str | None = None,
+    target: str | os.PathLike[str] | None = None,
+    schedule: str | os.PathLike[str] | None = None,
+    threads: int | None = None,
+) -> Kernel:
+    """As `compile`, for the source in a `.tw` file."""
+    return _make(_read(path), kernel, target, schedule, threads)
+
+
+def _make(source: _Source, kernel: object, target: object, schedule: object, threads: int | None) -> Kernel:
+    if isinstance(target, os.PathLike):
+        target = os.fspath(target)
+    return _restore(
+        source,
+        None if kernel is None else _encode("kernel", kernel),
+        b"cpu" if target is None else _encode("target", target),
+        _schedule(schedule),
+        None if threads is None else _thread_count(threads),
+    )
+
+
+def _restore(
+    source: _Source, kernel: bytes | None, target: bytes, schedule: _Source | None, threads: int | None
+) -> Kernel:
+    """Pickles of kernels name this function, so its place and its parameters must stay as they are."""
+    recipe = (source, kernel, target, schedule, threads)
+    return make_kernel(*recipe, (_restore, recipe))
+
+
+def _schedule(schedule: object) -> _Source | None:
+    if schedule is None:
+        return None
+    return _read(schedule) if isinstance(schedule, os.PathLike) else (b"<schedule>", _encode("schedule", schedule))
+
+
+def _thread_count(threads: int) -> int:
+    try:
+        count = operator.index(threads)
+    except TypeError:
+        raise Error("type", f"'threads' must be an int, not {type(threads).__name__}") from None
+    if count.bit_length() > 31:
+        raise Error("limit", "the number of threads is out of range", hint="leave it out to use every core")
+    return count
+
+
+def _encode(name: str, text: object) -> bytes:
+    if not isinstance(text, str):
+        raise Error("type", f"'{name}' must be a str, not {type(text).__name__}")
+    # The parser reports a lone surrogate as it does any other bad UTF-8, with its place.
+    return text.encode(errors="surrogatepass")
+
+
+def _read(path: str | os.PathLike[str]) -> _Source:
+    try:
+        name = os.fsdecode(path)
+    except TypeError:
+        raise Error("type", f"'path' must be a str or a path, not {type(path).__name__}") from None
+    try:
+        with open(name, "rb") as file:
+            text = file.read(_MAX_FILE_BYTES + 1)
+    except (OSError, ValueError) as error:
+        raise Error("io", f"cannot read {name!r}: {getattr(error, 'strerror', error)}") from None
+    if len(text) > _MAX_FILE_BYTES:
+        raise Error("limit", f"{name!r} is longer than {_MAX_FILE_BYTES >> 20} MiB")
+    return os.fsencode(name), text
