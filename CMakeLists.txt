@@ -4,6 +4,7 @@ project(Tilewright VERSION 0.1.0 LANGUAGES C CXX)
 option(TILEWRIGHT_TESTS "Build the C++ tests" ${PROJECT_IS_TOP_LEVEL})
 option(TILEWRIGHT_PYTHON "Build the Python package, which needs nanobind and NumPy" OFF)
 option(TILEWRIGHT_STATIC_LLVM "Link LLVM statically, with its symbols hidden" ON)
+option(TILEWRIGHT_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
 
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)

@@ -13,3 +13,11 @@ find_program(MOLD mold)
 if(MOLD)
   add_link_options(-fuse-ld=mold)
 endif()
+
+if(TILEWRIGHT_SANITIZE)
+  add_compile_options(-fsanitize=address,undefined,float-cast-overflow -fno-sanitize-recover=all
+                      -fno-omit-frame-pointer -D_GLIBCXX_ASSERTIONS)
+  add_link_options(-fsanitize=address,undefined)
+  # LLVM's headers poison memory when they see this macro, and its libraries, built without it, never unpoison it.
+  add_compile_options(-U__SANITIZE_ADDRESS__)
+endif()
