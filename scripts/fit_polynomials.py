@@ -228,7 +228,6 @@ def log_ratio_tail(name: str, precision: int, degree: int) -> Table:
     )
 
 
-ERF_LIMIT_F32 = 3.875
 ERF_LIMIT_F64 = 5.9375
 ERF_CENTRE_F64 = 3
 
@@ -242,7 +241,8 @@ TABLES = [
     expm1("kExpm1F64", F64, 10),
     odd_series("kTanhF32", F32, 1, "tanh", HALF_LN2 / 2),
     odd_series("kTanhF64", F64, 5, "tanh", HALF_LN2 / 2),
-    erf("kErfF32", F32, 8, ERF_LIMIT_F32, 0),
+    # These end where erf rounds to 1. The first is used beyond that, so its w must go on rising.
+    erf("kErfF32", F32, 8, 3.875, 0),
     erf("kErfF64", F64, 29, ERF_LIMIT_F64, ERF_CENTRE_F64),
     log1p("kLogF32", F32, 6),
     log_ratio("kLogRatioF32", F32, 2),
@@ -287,11 +287,10 @@ PREAMBLE = f"""\
 
 namespace tw::math {{
 
-/// Where the fits of erf end, because it rounds to 1.
-inline constexpr double kErfLimitF32 = {ERF_LIMIT_F32};
-inline constexpr double kErfLimitF64 = {ERF_LIMIT_F64};
-/// The longer polynomial is expanded about this square, or its terms would cancel too much at the limit.
+/// The long polynomial for erf is expanded about this square, or its terms would cancel too much at the far end.
 inline constexpr double kErfCentreF64 = {ERF_CENTRE_F64};
+/// Where its fit ends.
+inline constexpr double kErfLimitF64 = {ERF_LIMIT_F64};
 """
 
 

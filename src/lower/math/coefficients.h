@@ -8,11 +8,10 @@
 
 namespace tw::math {
 
-/// Where the fits of erf end, because it rounds to 1.
-inline constexpr double kErfLimitF32 = 3.875;
-inline constexpr double kErfLimitF64 = 5.9375;
-/// The longer polynomial is expanded about this square, or its terms would cancel too much at the limit.
+/// The long polynomial for erf is expanded about this square, or its terms would cancel too much at the far end.
 inline constexpr double kErfCentreF64 = 3;
+/// Where its fit ends.
+inline constexpr double kErfLimitF64 = 5.9375;
 
 /// 2 exp(r / 2) = 2 + r P(r), on [-0.6934, 0.6934], within 2^-28.3.
 inline constexpr std::array kExpRootF32 = {0x1p+0,        0x1.fffffcp-3,  0x1.555492p-5,

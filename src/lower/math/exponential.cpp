@@ -13,6 +13,13 @@ using std::numbers::log2e;
 
 Coefficients ln2_pieces(const Real& x) { return table_for(x, kLn2F32, kLn2F64); }
 
+/// The w for which w - 4 w^3 / 27 is erf(x), or some value beyond 3 / 2 where erf rounds to 1.
+Real erf_root(const Real& x) {
+  // The short polynomial goes on rising past its fitted range; the long one turns back.
+  if (x.is_single()) return mul_add(x, polynomial(x * x, kErfF32), x);
+  return choose(abs(x) > kErfLimitF64, x, mul_add(x, polynomial(mul_add(x, x, -kErfCentreF64), kErfF64), x));
+}
+
 }  // namespace
 
 /// The square of exp(x / 2) = 2^n exp(r / 2). That root is a normal number wherever the result is finite and not 0, so
@@ -68,10 +75,7 @@ Real tanh(const Real& x) {
 /// The cubic w - 4 w^3 / 27 of an odd polynomial w. The cubic peaks at 1 for w = 3 / 2, so it flattens the errors of w
 /// where erf is flat, and one short polynomial serves the whole range with no division or exponential.
 Real erf(const Real& x) {
-  const double limit = x.is_single() ? kErfLimitF32 : kErfLimitF64;
-  const Real bounded = clamp(x, -limit, limit);
-  const Real argument = x.is_single() ? bounded * bounded : mul_add(bounded, bounded, -kErfCentreF64);
-  const Real w = mul_add(bounded, polynomial(argument, table_for(x, kErfF32, kErfF64)), bounded);
+  const Real w = clamp(erf_root(x), -1.5, 1.5);
   // Adding 0 turns a product of +0 or -0 into +0, so that the subtraction keeps the sign of a zero.
   return mul_add(-mul_add(w, 4.0 / 27, 0), w * w, w);
 }

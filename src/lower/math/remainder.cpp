@@ -6,20 +6,23 @@
 namespace tw::math {
 namespace {
 
-/// C's `fmod`, which is exact. It is inlined for the quotients whose product with the divisor can be had exactly.
-Real truncated_remainder(const Real& a, const Real& b) {
-  Real library_call = operation(Op::Mod, a, b);
-  if (!a.is_fused() && !a.is_single()) return library_call;
-  const Real dividend = abs(a);
-  const Real divisor = abs(b);
+/// The exact remainder of two magnitudes. It is inlined for the quotients that multiply back without rounding.
+Real unsigned_remainder(const Real& dividend, const Real& divisor) {
+  const ScalarType type = dividend.type();
+  if (!dividend.is_fused() && !dividend.is_single()) return operation(Op::Mod, dividend, divisor);
   const Real count = floor(dividend / divisor);
-  const ScalarType wide = a.is_fused() ? a.type() : ScalarType::F64;
-  const Real rest = mul_add(-count.to(wide), divisor.to(wide), dividend.to(wide)).to(a.type());
+  const ScalarType wide = dividend.is_fused() ? type : ScalarType::F64;
+  const Real rest = mul_add(-count.to(wide), divisor.to(wide), dividend.to(wide)).to(type);
   // The division may have rounded up to the next whole number.
-  const Real inlined = flip_sign(choose(rest < 0, rest + divisor, rest), sign_bit(a));
+  const Real inlined = choose(rest < 0, rest + divisor, rest);
   const Expr is_exact =
-      both(count < std::ldexp(1.0, a.fraction_bits()), divisor < std::numeric_limits<double>::infinity());
-  return choose(negation(is_exact), library_call, inlined);
+      both(count < std::ldexp(1.0, count.fraction_bits()), divisor < std::numeric_limits<double>::infinity());
+  return choose(negation(is_exact), operation(Op::Mod, dividend, divisor), inlined);
+}
+
+/// C's `fmod`. The `Mod` that remains in it sees only magnitudes, for which it means the same as the language's `%`.
+Real truncated_remainder(const Real& a, const Real& b) {
+  return flip_sign(unsigned_remainder(abs(a), abs(b)), sign_bit(a));
 }
 
 /// Whether rounding the quotient down differs from truncating it.
