@@ -135,7 +135,7 @@ class KernelElaborator {
     Statements statements;
     statements.reserve(block.size());
     for (const StatementSyntax& statement : block) {
-      statements.push_back(std::visit([&](const auto& node) { return elaborate(node); }, statement.node));
+      statements.push_back(std::visit([this](const auto& node) { return this->elaborate(node); }, statement.node));
     }
     return statements;
   }

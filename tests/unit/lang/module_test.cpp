@@ -1,5 +1,6 @@
 #include "lang/module.h"
 
+#include <fmt/core.h>
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
@@ -131,8 +132,8 @@ TEST(Elaborate, GivesEachInlinedReductionItsOwnIndex) {
 
 TEST(Files, OrdinaryOnesWork) {
   for (const std::string newline : {"\n", "\r\n", "\r"}) {
-    const std::string head = "\uFEFF# é" + newline + "kernel f() -> Y {" + newline + "\tY\u00A0= ";
-    EXPECT_EQ(program_of(head + "1" + newline + "} # no final newline").body.size(), 1);
+    const std::string head = fmt::format("\uFEFF# é{0}kernel f() -> Y {{{0}\tY\u00A0= ", newline);
+    EXPECT_EQ(program_of(fmt::format("{}1{}}} # no final newline", head, newline)).body.size(), 1);
     EXPECT_THAT(error_of(head + "z }"), StartsWith("k.tw:3:6: error[name]"));
   }
   const Program program =
