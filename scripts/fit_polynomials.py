@@ -69,7 +69,7 @@ def remez(grid: list[Number], values: list[Number], weights: list[Number], terms
         *coefficients, level = mp.lu_solve(rows, [values[at] for at in peaks])
         errors = [w * (mp.polyval(coefficients[::-1], v) - y) for v, y, w in zip(grid, values, weights, strict=True)]
         if max(map(abs, errors)) <= 1.001 * abs(level):
-            return coefficients
+            return list(coefficients)
         peaks = alternating_peaks(errors, terms + 1)
     raise ArithmeticError("the exchange does not converge")
 
@@ -305,10 +305,11 @@ def header() -> str:
         coefficients, error = fit(table)
         comment = f"{table.meaning}, on [{table.low:.4g}, {table.high:.4g}], within 2^{math.log2(error):.1f}."
         parts.append(declaration(comment, table.name, coefficients))
+    parts.append("// NOLINTBEGIN(modernize-use-std-numbers): a first piece is near its constant, but must not equal it")
     for name, meaning, value, widths in SPLITS:
         comment = f"{meaning} as a sum of positive pieces of {' + '.join(map(str, widths))} bits."
         parts.append(declaration(comment, name, split(value, widths)))
-    return "\n".join([*parts, "}  // namespace tw::math\n"])
+    return "\n".join([*parts, "// NOLINTEND(modernize-use-std-numbers)\n", "}  // namespace tw::math\n"])
 
 
 def main() -> None:

@@ -140,6 +140,7 @@ inline constexpr std::array kAtanF64 = {
     -0x1.59a40414ef95ep-5, 0x1.2c2e64df76169p-5,  -0x1.e9fa21266edd4p-6, 0x1.683cda5beaa79p-6,   -0x1.c78fe07570333p-7,
     0x1.d7b93244c9fbap-8,  -0x1.7a3996009ecedp-9, 0x1.b3fab0c57e1d9p-11, -0x1.3f3625f9ecfbep-13, 0x1.bbed49748a19cp-17};
 
+// NOLINTBEGIN(modernize-use-std-numbers): a first piece is near its constant, but must not equal it
 /// log(2) as a sum of positive pieces of 16 + 24 bits.
 inline constexpr std::array kLn2F32 = {0x1.62e4p-1, 0x1.7f7d1cp-20};
 
@@ -157,5 +158,7 @@ inline constexpr std::array kHalfPiShortF64 = {0x1.921fb5444p+0, 0x1.68c234c4cp-
 
 /// 2 / 3 as a sum of positive pieces of 53 + 53 bits.
 inline constexpr std::array kTwoThirdsF64 = {0x1.5555555555555p-1, 0x1.5555555555555p-55};
+
+// NOLINTEND(modernize-use-std-numbers)
 
 }  // namespace tw::math

@@ -129,7 +129,7 @@ std::optional<Real> short_power(const Real& base, double exponent) {
     return quotient;
   }
   // Unlike a square root, a power is positive at -0 and at minus infinity.
-  const Real root = choose(is_equal(base, -kInfinity), kInfinity, abs(sqrt(base)));
+  Real root = choose(is_equal(base, -kInfinity), kInfinity, abs(sqrt(base)));
   if (exponent == 0.5) return root;
   if (exponent == -0.5) return 1 / root;
   if (exponent == 1.5) return root * abs(base);

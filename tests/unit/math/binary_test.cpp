@@ -24,8 +24,8 @@ class Binary : public testing::TestWithParam<std::tuple<ScalarType, bool>> {
       for (const double b : special_values(type)) pairs.emplace_back(a, b);
     }
     for (int sample = 0; sample < kSamples; ++sample) {
-      pairs.push_back({sampler.any(), sampler.any()});
-      pairs.push_back({sampler.between(-10, 10), sampler.between(-10, 10)});
+      // Braces fix the order of the draws.
+      pairs.insert(pairs.end(), {{sampler.any(), sampler.any()}, {sampler.between(-10, 10), sampler.between(-10, 10)}});
     }
     return pairs;
   }
@@ -55,7 +55,8 @@ TEST_P(Binary, PowerIsWithinFourUlp) {
     for (const double base : {std::fabs(sampler.any()), sampler.between(0.5, 2), sampler.between(0.999, 1.001)}) {
       pairs.emplace_back(base, rounded(sampler.between(-log_limit, log_limit) / std::log(base)));
     }
-    pairs.push_back({sampler.between(-3, 0), std::round(sampler.between(-100, 100))});
+    const double negative = sampler.between(-3, 0);
+    pairs.emplace_back(negative, std::round(sampler.between(-100, 100)));
   }
   Expansion function = Expansion::of_call(Op::Pow, type, cpu);
   for (const auto& [x, y] : pairs) {
