@@ -33,10 +33,10 @@ bool is_empty_range(const Expr& begin, const Expr& end) { return end->range.high
     place += fmt::format("{}{} = {}", place.empty() ? " at " : ", ", index->name, value);
   }
   const Expr& subscript = access[dimension];
-  std::string hint = fmt::format("narrow the range of the index, or guard the access with `0 <= {} < {}`; a guard that "
-                                 "depends on data proves nothing",
-                                 subscript->tree_size <= kLargestQuotedSubscript ? to_string(subscript) : "SUBSCRIPT",
-                                 extent);
+  std::string hint = fmt::format(
+      "narrow the range of the index, or guard the access with `0 <= {} < {}`; a guard that "
+      "depends on data proves nothing",
+      subscript->tree_size <= kLargestQuotedSubscript ? to_string(subscript) : "SUBSCRIPT", extent);
   if (subscript.op() == Op::Const) {
     hint = fmt::format("subscripts run from 0 to {}, and negative ones do not wrap", extent - 1);
   }
@@ -179,7 +179,8 @@ class BoundsPass {
     for (const Expr& expr : nodes) {
       std::vector<Expr> operands = expr->operands;
       for (size_t i = 0; i < operands.size(); ++i) {
-        if (const auto found = rewritten.find(operands[i].node()); found != rewritten.end()) operands[i] = found->second;
+        if (const auto found = rewritten.find(operands[i].node()); found != rewritten.end())
+          operands[i] = found->second;
         const auto site = expr.op() == Op::Load ? sites.find(key_of(expr, i)) : sites.end();
         if (site != sites.end()) operands[i] = checked(operands[i], expr->buffer->shape[i], site->second);
       }

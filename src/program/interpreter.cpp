@@ -126,7 +126,8 @@ class Machine {
     }
     if (step.op == Op::Reduce) return reduce(step);
     const Scalar first = get(operands[0]);
-    if (step.op >= Op::Add && step.op <= Op::Ne) return apply_binary(step.op, step.operand_type, first, get(operands[1]));
+    if (step.op >= Op::Add && step.op <= Op::Ne)
+      return apply_binary(step.op, step.operand_type, first, get(operands[1]));
     switch (step.op) {
       case Op::Select: return get(operands[first.integer != 0 ? 1 : 2]);
       case Op::Cast: return cast_scalar(step.type, step.operand_type, first);

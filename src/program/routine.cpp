@@ -44,7 +44,8 @@ class RoutineBuilder {
 
   LoopAction add(const ForStatement& loop) {
     const StepId index = loop_indices_[loop.index] = add_step({.op = Op::Var}, {});
-    return {.index = index, .begin = add_expr(loop.begin, 0), .end = add_expr(loop.end, 0), .body = add_block(loop.body)};
+    return {
+        .index = index, .begin = add_expr(loop.begin, 0), .end = add_expr(loop.end, 0), .body = add_block(loop.body)};
   }
 
   BranchAction add(const IfStatement& branch) {

@@ -10,15 +10,20 @@ namespace tw {
 
 struct Verification {
   int64_t checked_elements = 0;
-  int64_t total_elements = 0;  // in the results and the `inout`s
-  double worst_share = 0;      // the largest error as a share of its tolerance, from 0 to 1
+  int64_t undecided_elements = 0;  // also looked at, but rounding could give them any value
+  int64_t total_elements = 0;      // in the results and the `inout`s
+  double worst_share = 0;          // the largest error as a share of its tolerance, from 0 to 1
 };
+
+/// In steps of evaluation: about two seconds.
+constexpr int64_t kVerificationEffort = 120'000'000;
 
 /// Checks one call of a specialised program against its maths, whatever schedule ran it, and fails with `mismatch`.
 /// `before` holds the address of element 0 of each parameter as it was before the call: a copy, with the same strides,
 /// for an `inout`. `after` holds each parameter and then each result after the call, as `interpret` takes them.
-/// Large tensors are sampled, corners and edges first; `seed` picks the rest.
+/// Large tensors are sampled, corners and edges first; `seed` picks the rest, until `effort` is spent. Loops that
+/// do not fall apart into independent slices run in full, whatever that takes. It may recurse deeply.
 Verification verify(const Program& program, std::span<const std::byte* const> before,
-                    std::span<const std::byte* const> after, uint64_t seed = 0);
+                    std::span<const std::byte* const> after, uint64_t seed = 0, int64_t effort = kVerificationEffort);
 
 }  // namespace tw
