@@ -6,6 +6,7 @@
 
 #include "expr/traverse.h"
 #include "lower/math/expand.h"
+#include "support/integer.h"
 
 namespace tw {
 namespace {
@@ -107,7 +108,7 @@ std::vector<double> neighbourhood(ScalarType type, long double centre, int count
   const int64_t bits = bitcast_scalar(bits_type, type, round_real(type, static_cast<double>(centre))).integer;
   std::vector<double> values;
   for (int step = -count; step <= count; ++step)
-    values.push_back(bitcast_scalar(type, bits_type, {bits + step}).real());
+    values.push_back(bitcast_scalar(type, bits_type, {wrapping_add(bits, step)}).real());
   return values;
 }
 
