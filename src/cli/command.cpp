@@ -1,16 +1,84 @@
 #include "cli/command.h"
 
 #include <fmt/core.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <csignal>
+#include <cstring>
+
+#include "cli/inputs.h"
+#include "cli/output_file.h"
+#include "cli/report.h"
+#include "support/large_stack.h"
+#include "target/devices.h"
 
 namespace tw {
+namespace {
+
+constexpr int kFailure = 1;
+constexpr int kWrongUsage = 2;
+
+Report inspect(const CommandOptions& options) {
+  const std::unique_ptr<Kernel> kernel = open_kernel(options);
+  const Inputs inputs(*kernel, options);
+  if (options.action == Action::Emit) return report_text("text", kernel->emit(inputs.signature(), options.stage));
+  return report_check(*kernel, kernel->report_fit(inputs.signature()));
+}
+
+Report perform(const CommandOptions& options) {
+  switch (options.action) {
+    case Action::Help: return report_text("help", options.help);
+    case Action::Version: return report_version();
+    case Action::Run: return report_run(run_kernel(options));
+    case Action::Check:
+    case Action::Emit: return inspect(options);
+    case Action::Devices: return report_devices(list_devices());
+  }
+  fail_internal("an unknown action");
+}
+
+int execute(std::vector<std::string> arguments, bool json) {
+  const CommandOptions options = parse_options(std::move(arguments));
+  const bool array_on_output =
+      std::ranges::any_of(options.outputs, [](const auto& output) { return is_standard_output(output.second); });
+  if (array_on_output && json) {
+    throw UsageError("--json and --output cannot both write to standard output", "save the array to a file");
+  }
+  const Report report = on_large_stack([&] { return perform(options); });
+  const int error = write_all(array_on_output ? STDERR_FILENO : STDOUT_FILENO, json ? report.json : report.text);
+  // A reader that has seen enough, as `head` has, wants no message.
+  if (error == 0 || error == EPIPE) return error == 0 ? 0 : kFailure;
+  fail(Code::Io, fmt::format("cannot write to standard output: {}", std::strerror(error)));
+}
+
+void print_error(const Diagnostic& diagnostic, bool json) {
+  const Report report = report_error(diagnostic);
+  write_all(STDERR_FILENO, report.text);
+  if (json) write_all(STDOUT_FILENO, report.json);
+}
+
+}  // namespace
 
 int run_command(std::vector<std::string> arguments) {
-  if (arguments != std::vector<std::string>{"--version"}) {
-    fmt::print(stderr, "usage: tilewright --version\n");
-    return 2;
+  // These would kill the process in the middle of a write, and leave its temporary files behind.
+  std::signal(SIGPIPE, SIG_IGN);
+  std::signal(SIGXFSZ, SIG_IGN);
+  const bool json = asks_for_json(arguments);
+  try {
+    return execute(std::move(arguments), json);
+  } catch (const UsageError& error) {
+    print_error(error.diagnostic(), json);
+    return kWrongUsage;
+  } catch (const Error& error) {
+    print_error(error.diagnostic(), json);
+  } catch (const std::exception& error) {
+    print_error(
+        {.code = Code::Internal, .message = error.what(), .hint = "this is a bug in Tilewright: please report it"},
+        json);
   }
-  fmt::print("tilewright {}\n", TILEWRIGHT_VERSION);
-  return 0;
+  return kFailure;
 }
 
 }  // namespace tw

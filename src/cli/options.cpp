@@ -1,0 +1,203 @@
+#include "cli/options.h"
+
+#include <fmt/core.h>
+
+#include <CLI/App.hpp>
+#include <CLI/Config.hpp>
+#include <CLI/Formatter.hpp>
+#include <algorithm>
+#include <array>
+#include <charconv>
+
+namespace tw {
+namespace {
+
+using Texts = std::vector<std::string>;
+
+constexpr const char* kCommandsHint = "the commands are run, check, emit and devices; see 'tilewright --help'";
+
+/// The options that need more reading than CLI11 gives them.
+struct RawOptions {
+  Texts sizes;
+  Texts types;
+  Texts inputs;
+  Texts outputs;
+  std::optional<std::string> threads;
+  std::string stage;
+  std::string precision = "f32";
+};
+
+void add_repeated(CLI::App& command, const char* name, Texts& values, const char* form, const char* description) {
+  command.add_option(name, values, description)->type_name(form)->allow_extra_args(false);
+}
+
+void add_optional(CLI::App& command, const char* name, std::optional<std::string>& value, const char* form,
+                  const char* description) {
+  command.add_option_function<std::string>(
+             name, [&value](const std::string& text) { value = text; }, description)
+      ->type_name(form);
+}
+
+void add_kernel_options(CLI::App& command, CommandOptions& options, RawOptions& raw) {
+  command.add_option("FILE", options.file, "A .tw file")->type_name("")->required();
+  add_optional(command, "--kernel", options.kernel, "NAME", "The kernel, where the file has several");
+  add_repeated(command, "--input", raw.inputs, "A=a.npy", "An argument; a scalar also takes a number: alpha=0.5");
+  add_repeated(command, "--size", raw.sizes, "M=64,N=32", "Sizes that no input gives");
+  add_repeated(command, "--type", raw.types, "T=f16", "Type parameters that no input gives (default: f32)");
+  command.add_option("--target", options.target, "cpu (default), interp, cpu:x86-64-v3, cpu:aarch64, FILE.json, ...")
+      ->type_name("TARGET");
+  add_optional(command, "--threads", raw.threads, "N", "Threads to use (default: the target's cores)");
+  add_optional(command, "--schedule", options.schedule_file, "FILE", "A schedule, in place of the automatic one");
+  command.add_option("--precision", raw.precision, "Let a device that has tf32 use it for f32 products")
+      ->type_name("tf32");
+}
+
+std::string_view trimmed(std::string_view text) {
+  text.remove_prefix(std::min(text.find_first_not_of(' '), text.size()));
+  return text.substr(0, text.find_last_not_of(' ') + 1);
+}
+
+Texts split_at_commas(const Texts& lists) {
+  Texts items;
+  for (std::string_view list : lists) {
+    while (!list.empty()) {
+      const size_t end = std::min(list.find(','), list.size());
+      items.emplace_back(trimmed(list.substr(0, end)));
+      list.remove_prefix(std::min(end + 1, list.size()));
+    }
+  }
+  return items;
+}
+
+std::map<std::string, std::string> by_name(const Texts& items, std::string_view option, std::string_view example) {
+  std::map<std::string, std::string> values;
+  for (const std::string& item : items) {
+    const size_t equals = item.find('=');
+    if (equals == 0 || equals == std::string::npos || equals + 1 == item.size()) {
+      throw UsageError(fmt::format("{} takes NAME=VALUE, not '{}'", option, item),
+                       fmt::format("write it as in {} {}", option, example));
+    }
+    const std::string name(trimmed(std::string_view(item).substr(0, equals)));
+    if (!values.emplace(name, item.substr(equals + 1)).second) {
+      throw UsageError(fmt::format("{} gives '{}' twice", option, name), "keep one of them");
+    }
+  }
+  return values;
+}
+
+template <typename Integer>
+std::errc read_integer(std::string_view text, Integer& value) {
+  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
+  return end == text.data() + text.size() ? error : std::errc::invalid_argument;
+}
+
+int64_t parse_size(const std::string& name, std::string_view text) {
+  int64_t size = 0;
+  const std::errc error = read_integer(text, size);
+  if (error == std::errc::invalid_argument || text.starts_with('-')) {
+    throw UsageError(fmt::format("the size '{}' must be a whole number of 0 or more, not '{}'", name, text),
+                     fmt::format("write it as in --size {}=1024", name));
+  }
+  if (error != std::errc()) {
+    fail(Code::Limit, fmt::format("the size '{}' is {}; the limit is 2^63 - 1", name, text), {}, "use a smaller size");
+  }
+  return size;
+}
+
+ScalarType parse_type(std::string_view text) {
+  if (const std::optional<ScalarType> type = parse_scalar_type(text)) return *type;
+  throw UsageError(fmt::format("--type knows no type '{}'", text),
+                   "the types are bool i8 i16 i32 i64 u8 u16 u32 u64 f16 bf16 f32 f64");
+}
+
+int parse_threads(const std::string& text) {
+  int threads = 0;
+  if (read_integer(text, threads) == std::errc() && threads > 0) return threads;
+  throw UsageError(fmt::format("--threads takes a count of 1 or more, not '{}'", text),
+                   "leave it out to use the target's cores");
+}
+
+Stage parse_stage(const std::string& text) {
+  static constexpr std::array<std::string_view, 4> kStages = {"schedule", "loops", "source", "asm"};
+  const auto* found = std::ranges::find(kStages, text);
+  if (found != kStages.end()) return static_cast<Stage>(found - kStages.begin());
+  throw UsageError(fmt::format("there is no stage '{}'", text), "the stages are schedule, loops, source and asm");
+}
+
+void read_raw_options(const RawOptions& raw, CommandOptions& options) {
+  for (const auto& [name, text] : by_name(split_at_commas(raw.sizes), "--size", "M=1024,N=512")) {
+    options.sizes[name] = parse_size(name, trimmed(text));
+  }
+  for (const auto& [name, text] : by_name(split_at_commas(raw.types), "--type", "T=f16")) {
+    options.types[name] = parse_type(trimmed(text));
+  }
+  options.inputs = by_name(raw.inputs, "--input", "A=a.npy");
+  options.outputs = by_name(raw.outputs, "--output", "C=c.npy");
+  if (raw.threads) options.threads = parse_threads(*raw.threads);
+  if (options.action == Action::Emit) options.stage = parse_stage(raw.stage);
+  // A lower precision is a permission, and no CPU has a use for it.
+  if (raw.precision != "f32" && raw.precision != "tf32") {
+    throw UsageError(fmt::format("there is no precision '{}'", raw.precision), "the precisions are f32 and tf32");
+  }
+}
+
+[[noreturn]] void fail_usage(const CLI::App& app, const std::string& problem) {
+  const std::vector<CLI::App*> chosen = app.get_subcommands();
+  // CLI11 reports a missing argument first, though a misspelt option is then the likelier cause.
+  const Texts unknown = app.remaining(true);
+  if (chosen.empty()) {
+    throw UsageError(unknown.empty() ? problem : fmt::format("there is no command '{}'", unknown.front()),
+                     kCommandsHint);
+  }
+  throw UsageError(unknown.empty() ? problem : fmt::format("unexpected argument '{}'", unknown.front()),
+                   fmt::format("see 'tilewright {} --help'", chosen.front()->get_name()));
+}
+
+}  // namespace
+
+CommandOptions parse_options(std::vector<std::string> arguments) {
+  CommandOptions options;
+  RawOptions raw;
+  CLI::App app("Compiles tensor kernels from their maths, and runs them.", "tilewright");
+  app.set_version_flag("--version", "", "Print the version and exit");
+  app.require_subcommand(0, 1);
+  const auto add_json = [](CLI::App& command) { command.add_flag("--json")->description("Print one JSON object"); };
+  const auto add_command = [&](const char* name, Action action, const char* description) -> CLI::App& {
+    CLI::App& command = *app.add_subcommand(name, description)->group("Commands");
+    command.callback([&options, action] { options.action = action; });
+    if (action != Action::Devices) add_kernel_options(command, options, raw);
+    add_json(command);
+    return command;
+  };
+  add_json(app);
+  CLI::App& run = add_command("run", Action::Run, "Compile a kernel, run it and time it; absent inputs are random");
+  add_repeated(run, "--output", raw.outputs, "C=c.npy", "Where to save a result or an inout");
+  run.add_flag("--verify", options.verify, "Check the results against the kernel's maths");
+  add_command("check", Action::Check, "Say whether a kernel fits a target, with the resources of each launch");
+  add_command("emit", Action::Emit, "Print a stage of a kernel's compilation")
+      .add_option("--stage", raw.stage, "schedule, loops, source or asm")
+      ->type_name("STAGE")
+      ->required();
+  add_command("devices", Action::Devices, "List the targets that can run on this machine");
+
+  try {
+    std::ranges::reverse(arguments);
+    app.parse(arguments);
+  } catch (const CLI::CallForHelp&) {
+    return {.action = Action::Help, .help = app.help()};
+  } catch (const CLI::CallForVersion&) {
+    return {.action = Action::Version};
+  } catch (const CLI::ParseError& error) {
+    fail_usage(app, error.what());
+  }
+  if (app.get_subcommands().empty()) fail_usage(app, "no command was given");
+  read_raw_options(raw, options);
+  return options;
+}
+
+bool asks_for_json(const std::vector<std::string>& arguments) {
+  const auto end = std::ranges::find(arguments, "--");
+  return std::find(arguments.begin(), end, "--json") != end;
+}
+
+}  // namespace tw

@@ -1,0 +1,46 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "compile/passes.h"
+#include "program/specialize.h"
+#include "support/diagnostic.h"
+
+namespace tw {
+
+enum class Action : uint8_t { Help, Version, Run, Check, Emit, Devices };
+
+struct CommandOptions {
+  Action action = Action::Help;
+  std::string help;  // what `Help` prints
+  std::string file;
+  std::optional<std::string> kernel;
+  std::string target = "cpu";
+  std::optional<int> threads;
+  std::optional<std::string> schedule_file;
+  SizeValues sizes;
+  std::map<std::string, ScalarType> types;
+  std::map<std::string, std::string> inputs;   // a path, or a scalar's value, by parameter
+  std::map<std::string, std::string> outputs;  // a path, by result or `inout`
+  Stage stage = Stage::Schedule;
+  bool verify = false;
+};
+
+/// Wrong usage of the command, which has an exit status of its own.
+class UsageError : public Error {
+ public:
+  UsageError(std::string message, std::string hint)
+      : Error(Diagnostic{.code = Code::Syntax, .message = std::move(message), .hint = std::move(hint)}) {}
+};
+
+/// Throws UsageError, or fails with `limit` for a size past 64 bits.
+CommandOptions parse_options(std::vector<std::string> arguments);
+
+/// Whether `--json` is among the arguments, even if they cannot be parsed.
+bool asks_for_json(const std::vector<std::string>& arguments);
+
+}  // namespace tw

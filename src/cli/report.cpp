@@ -1,0 +1,143 @@
+#include "cli/report.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <nlohmann/json.hpp>
+
+#include "target/devices.h"
+
+namespace tw {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+/// Paths and arguments may hold bytes that are not UTF-8, which JSON cannot carry.
+std::string serialize(const Json& object) { return object.dump(2, ' ', false, Json::error_handler_t::replace) + '\n'; }
+
+std::string counted(int64_t count, std::string_view noun) {
+  return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
+}
+
+std::string three_digits(double value) { return fmt::format("{:.{}f}", value, value >= 100 ? 0 : value >= 10 ? 1 : 2); }
+
+std::string duration(double seconds) {
+  if (seconds >= 1) return three_digits(seconds) + " s";
+  return seconds >= 1e-3 ? three_digits(seconds * 1e3) + " ms" : three_digits(seconds * 1e6) + " us";
+}
+
+std::string number(ScalarType type, Scalar value) {
+  if (type == ScalarType::Bool) return value.integer != 0 ? "true" : "false";
+  if (is_float(type)) return fmt::format("{:.6g}", value.real());
+  return is_signed(type) ? std::to_string(value.integer) : std::to_string(static_cast<uint64_t>(value.integer));
+}
+
+std::string describe(const OutputSummary& output) {
+  std::vector<std::string> values(output.first_values.size());
+  std::ranges::transform(output.first_values, values.begin(), [&](Scalar value) { return number(output.type, value); });
+  if (!output.complete) values.emplace_back("...");
+  const std::string contents = output.shape.empty()
+                                   ? " = " + values.front()
+                                   : fmt::format("[{}] = [{}]", fmt::join(output.shape, ", "), fmt::join(values, ", "));
+  return fmt::format("{}: {}{}{}\n", output.name, name_of(output.type), contents,
+                     output.path.empty() ? "" : ", saved as " + output.path);
+}
+
+std::string run_text(const RunReport& run) {
+  std::string text = fmt::format("{} on {}, {}\n", run.kernel, run.target, counted(run.threads, "thread"));
+  if (!run.random_inputs.empty()) text += fmt::format("  random   {}\n", fmt::join(run.random_inputs, ", "));
+  text += fmt::format("  compile  {}\n  time     {}, {}\n", duration(run.compile_seconds), duration(run.seconds),
+                      run.warm_calls == 0 ? "of the first call" : "median of " + counted(run.warm_calls, "warm call"));
+  if (run.seconds > 0) {
+    text += fmt::format("  speed    {} GFLOP/s, {} GB/s\n", three_digits(run.work.operations / run.seconds / 1e9),
+                        three_digits(run.work.bytes / run.seconds / 1e9));
+  }
+  if (const auto& checked = run.verification) {
+    text += fmt::format("  verified {} of {}; the worst error is {:.2g}% of its tolerance\n", checked->checked_elements,
+                        counted(checked->total_elements, "element"), 100 * checked->worst_share);
+  }
+  for (const OutputSummary& output : run.outputs) text += describe(output);
+  return text;
+}
+
+}  // namespace
+
+Report report_run(const RunReport& run) {
+  Json object;
+  object["kernel"] = run.kernel;
+  object["target"] = run.target;
+  object["threads"] = run.threads;
+  object["seconds"] = run.seconds;
+  object["compile_seconds"] = run.compile_seconds;
+  object["verified"] = run.verification.has_value();
+  object["random_inputs"] = run.random_inputs;
+  return {run_text(run), serialize(object)};
+}
+
+Report report_check(const Kernel& kernel, const FitReport& fit) {
+  Json object;
+  object["kernel"] = kernel.name();
+  object["target"] = kernel.options().target.spelling;
+  object["launches"] = Json::array();
+  std::string text = fmt::format("{} fits {}\n", kernel.name(), kernel.options().target.spelling);
+  for (const LaunchReport& launch : fit.launches) {
+    Json& entry = object["launches"].emplace_back();
+    entry["tensors"] = launch.tensors;
+    entry["threads"] = launch.threads;
+    entry["tasks"] = launch.tasks;
+    entry["scratch_bytes"] = launch.scratch_bytes;
+    text += fmt::format("  launch {} computes {}: {} on {}, with {} of scratch a thread\n", object["launches"].size(),
+                        fmt::join(launch.tensors, ", "), counted(launch.tasks, "task"),
+                        counted(launch.threads, "thread"), counted(launch.scratch_bytes, "byte"));
+  }
+  object["scratch_bytes"] = fit.scratch.shared_bytes;
+  object["advice"] = fit.advice;
+  text += fmt::format("  the launches share {} of scratch\n", counted(fit.scratch.shared_bytes, "byte"));
+  for (const std::string& advice : fit.advice) text += fmt::format("advice: {}\n", advice);
+  return {text, serialize(object)};
+}
+
+Report report_devices(const std::vector<Target>& devices) {
+  Json object;
+  object["devices"] = Json::array();
+  std::string text;
+  for (const Target& device : devices) {
+    object["devices"].push_back(Json::parse(to_json(device)));
+    text += fmt::format("{:<8}{}", device.spelling, device.name);
+    if (device.kind == TargetKind::Cpu) {
+      text += fmt::format(": {}, {}-bit vectors", counted(device.cpu.cores, "core"), 8 * device.cpu.vector_bytes);
+    }
+    text += '\n';
+  }
+  return {text, serialize(object)};
+}
+
+Report report_error(const Diagnostic& diagnostic) {
+  Json object;
+  Json& error = object["error"];
+  error["code"] = name_of(diagnostic.code);
+  error["message"] = diagnostic.message;
+  if (!diagnostic.file.empty()) error["file"] = diagnostic.file;
+  if (diagnostic.loc.line > 0) {
+    error["line"] = diagnostic.loc.line;
+    error["column"] = diagnostic.loc.column;
+  }
+  if (!diagnostic.notes.empty()) error["notes"] = diagnostic.notes;
+  if (!diagnostic.hint.empty()) error["hint"] = diagnostic.hint;
+  return {render(diagnostic) + '\n', serialize(object)};
+}
+
+Report report_text(const std::string& key, std::string text) {
+  if (!text.empty() && !text.ends_with('\n')) text += '\n';
+  Json object;
+  object[key] = text;
+  return {std::move(text), serialize(object)};
+}
+
+Report report_version() {
+  Json object;
+  object["version"] = TILEWRIGHT_VERSION;
+  return {"tilewright " TILEWRIGHT_VERSION "\n", serialize(object)};
+}
+
+}  // namespace tw

@@ -1,0 +1,175 @@
+#include "cli/run.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <chrono>
+
+#include "cli/inputs.h"
+#include "cli/output_file.h"
+#include "runtime/memory.h"
+#include "support/integer.h"
+#include "target/devices.h"
+
+namespace tw {
+namespace {
+
+using Clock = std::chrono::steady_clock;
+
+constexpr double kTimingSeconds = 0.5;
+constexpr size_t kMostWarmCalls = 1000;
+/// A first call this long is not repeated: what a warm one would save is lost in it.
+constexpr double kLongCallSeconds = 3;
+constexpr int64_t kShownValues = 6;
+
+double seconds_since(Clock::time_point start) { return std::chrono::duration<double>(Clock::now() - start).count(); }
+
+int64_t size_in_bytes(const Buffer& tensor) { return saturating_mul(element_count(tensor), bytes_of(tensor->type)); }
+
+/// The parameters and then the results, as a call takes them.
+std::vector<Buffer> tensors_of(const Program& program) {
+  std::vector<Buffer> tensors = program.parameters;
+  tensors.insert(tensors.end(), program.results.begin(), program.results.end());
+  return tensors;
+}
+
+/// The memory of a call. Each `inout` has a second copy, from which every call starts.
+class Workspace {
+ public:
+  explicit Workspace(const Program& program) : tensors_(tensors_of(program)) {
+    require_memory(saturating_add(bytes_except(BufferRole::Result), bytes_except(BufferRole::Input)),
+                   "the kernel's arguments and results");
+    for (const Buffer& tensor : tensors_) {
+      current_.push_back(allocate(tensor));
+      if (tensor->role == BufferRole::Result) continue;
+      initial_.push_back(tensor->role == BufferRole::InOut ? allocate(tensor) : current_.back());
+    }
+  }
+
+  [[nodiscard]] const std::vector<Buffer>& tensors() const { return tensors_; }
+  [[nodiscard]] std::span<std::byte* const> initial() const { return initial_; }
+  [[nodiscard]] std::span<std::byte* const> current() const { return current_; }
+
+  [[nodiscard]] int64_t bytes_except(BufferRole role) const {
+    int64_t bytes = 0;
+    for (const Buffer& tensor : tensors_)
+      bytes = saturating_add(bytes, tensor->role == role ? 0 : size_in_bytes(tensor));
+    return bytes;
+  }
+
+  /// Returns the call's time, without that of restoring the `inout`s.
+  double call(const Specialization& code) {
+    for (size_t i = 0; i < initial_.size(); ++i) {
+      if (tensors_[i]->role == BufferRole::InOut) std::copy_n(initial_[i], size_in_bytes(tensors_[i]), current_[i]);
+    }
+    const Clock::time_point start = Clock::now();
+    code.run(current_);
+    return seconds_since(start);
+  }
+
+ private:
+  std::byte* allocate(const Buffer& tensor) {
+    return blocks_.emplace_back(size_in_bytes(tensor), fmt::format("'{}'", tensor->name)).data();
+  }
+
+  std::vector<Buffer> tensors_;
+  std::vector<Block> blocks_;
+  std::vector<std::byte*> initial_;
+  std::vector<std::byte*> current_;
+};
+
+std::vector<OutputFile> plan_outputs(const Kernel& kernel, const CommandOptions& options, const Workspace& workspace) {
+  std::vector<std::string> names;
+  std::vector<size_t> positions;
+  for (size_t i = 0; i < workspace.tensors().size(); ++i) {
+    if (workspace.tensors()[i]->role == BufferRole::Input) continue;
+    names.push_back(workspace.tensors()[i]->name);
+    positions.push_back(i);
+  }
+  std::vector<OutputFile> files;
+  for (const auto& [name, path] : options.outputs) {
+    const size_t position = positions[position_of(name, names, "result or inout", kernel)];
+    const Buffer& tensor = workspace.tensors()[position];
+    files.push_back({.path = path,
+                     .prefix = npy_prefix(tensor->type, extents_of(tensor)),
+                     .data = workspace.current()[position],
+                     .data_bytes = size_in_bytes(tensor)});
+  }
+  return files;
+}
+
+double first_call(const Specialization& code, Workspace& workspace, const Inputs& inputs) {
+  try {
+    return workspace.call(code);
+  } catch (const Error& error) {
+    if (error.code() != Code::Index || inputs.random_names().empty()) throw;
+    Diagnostic diagnostic = error.diagnostic();
+    diagnostic.notes.push_back(fmt::format("these inputs were random: {}", fmt::join(inputs.random_names(), ", ")));
+    diagnostic.hint = "give the inputs that the subscript depends on with --input";
+    throw Error(std::move(diagnostic));
+  }
+}
+
+void time_warm_calls(const Specialization& code, Workspace& workspace, RunReport& report) {
+  std::vector<double> times;
+  const Clock::time_point start = Clock::now();
+  do {
+    times.push_back(workspace.call(code));
+  } while (times.size() < kMostWarmCalls && seconds_since(start) < kTimingSeconds);
+  std::ranges::sort(times);
+  report.seconds = (times[(times.size() - 1) / 2] + times[times.size() / 2]) / 2;
+  report.warm_calls = std::ssize(times);
+}
+
+std::vector<OutputSummary> summarize(const Workspace& workspace, const CommandOptions& options) {
+  std::vector<OutputSummary> summaries;
+  for (size_t i = 0; i < workspace.tensors().size(); ++i) {
+    const Buffer& tensor = workspace.tensors()[i];
+    if (tensor->role == BufferRole::Input) continue;
+    const int64_t count = element_count(tensor);
+    OutputSummary summary = {
+        .name = tensor->name, .type = tensor->type, .shape = extents_of(tensor), .complete = count <= kShownValues};
+    for (int64_t at = 0; at < std::min(count, kShownValues); ++at) {
+      summary.first_values.push_back(load_scalar(tensor->type, workspace.current()[i] + at * bytes_of(tensor->type)));
+    }
+    if (options.outputs.contains(tensor->name)) summary.path = options.outputs.at(tensor->name);
+    summaries.push_back(std::move(summary));
+  }
+  return summaries;
+}
+
+RunReport run_opened(const Kernel& kernel, const CommandOptions& options) {
+  require_runnable(kernel.options().target);
+  Inputs inputs(kernel, options);
+  const std::shared_ptr<const Program> program = kernel.program(inputs.signature());
+  Workspace workspace(*program);
+  const std::vector<OutputFile> files = plan_outputs(kernel, options, workspace);
+  require_writable(files);
+  inputs.load(*program, workspace.initial());
+
+  const std::shared_ptr<const Specialization> code = kernel.specialize(inputs.signature());
+  // What the call writes is allocated, but takes no room yet.
+  require_memory(saturating_add(code->scratch_bytes(), workspace.bytes_except(BufferRole::Input)),
+                 "the kernel's results and intermediates");
+  RunReport report = {.kernel = kernel.name(),
+                      .target = options.target,
+                      .threads = kernel.options().threads,
+                      .seconds = first_call(*code, workspace, inputs),
+                      .compile_seconds = code->compile_seconds(),
+                      .work = count_work(*program),
+                      .random_inputs = inputs.random_names()};
+  if (report.seconds < kLongCallSeconds) time_warm_calls(*code, workspace, report);
+  if (options.verify) report.verification = verify(*program, workspace.initial(), workspace.current());
+  report.outputs = summarize(workspace, options);
+  save_outputs(files);
+  return report;
+}
+
+}  // namespace
+
+RunReport run_kernel(const CommandOptions& options) {
+  const std::unique_ptr<Kernel> kernel = open_kernel(options);
+  return with_source(kernel->source(), [&] { return run_opened(*kernel, options); });
+}
+
+}  // namespace tw

@@ -1,0 +1,40 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "cli/options.h"
+#include "program/verify.h"
+#include "program/work.h"
+
+namespace tw {
+
+/// A result or an `inout` after the call.
+struct OutputSummary {
+  std::string name;
+  ScalarType type = ScalarType::F32;
+  std::vector<int64_t> shape;
+  std::vector<Scalar> first_values;
+  bool complete = false;  // `first_values` is all of it
+  std::string path;       // empty unless it was saved
+};
+
+struct RunReport {
+  std::string kernel;
+  std::string target;
+  int threads = 1;
+  double seconds = 0;
+  int64_t warm_calls = 0;  // 0 when the first call was too long to repeat, and `seconds` is its time
+  double compile_seconds = 0;
+  Work work;
+  std::optional<Verification> verification;
+  std::vector<std::string> random_inputs;
+  std::vector<OutputSummary> outputs;
+};
+
+/// Does all of `tilewright run` but the printing. Call it on a large stack.
+RunReport run_kernel(const CommandOptions& options);
+
+}  // namespace tw
