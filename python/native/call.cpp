@@ -230,7 +230,7 @@ class Call {
     int64_t total_bytes = plan.scratch_bytes;
     for (size_t position = 0; position < operands_.size(); ++position) {
       stand_ins[position] = stand_in_bytes(position, plan);
-      total_bytes = checked_add(total_bytes, std::max<int64_t>(stand_ins[position], 0)).value_or(INT64_MAX);
+      total_bytes = saturating_add(total_bytes, std::max<int64_t>(stand_ins[position], 0));
     }
     constexpr std::string_view kPurpose = "results and intermediate tensors";
     require_memory(total_bytes, kPurpose);

@@ -64,7 +64,7 @@ std::optional<CpuCode> decode(std::string_view entry, std::string_view key) {
 
 std::string path_of(const std::string& folder, std::string_view key) {
   const uint64_t name = digest(key);
-  return fmt::format("{}/{:02}/{:016x}{}", folder, (name >> 32U) % kSubfolders, name, kSuffix);
+  return fmt::format("{}/{:02}/{:016x}{}", folder, name % kSubfolders, name, kSuffix);
 }
 
 void make_parent_folders(const std::string& path) {

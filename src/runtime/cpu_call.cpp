@@ -49,8 +49,7 @@ void report_index(CpuCall* call, int64_t site, int64_t value) {
 }  // namespace
 
 int64_t total_scratch_bytes(ScratchSizes scratch, int threads) {
-  return checked_add(padded(scratch.shared_bytes), saturating_mul(padded(scratch.thread_bytes), threads))
-      .value_or(INT64_MAX);
+  return saturating_add(padded(scratch.shared_bytes), saturating_mul(padded(scratch.thread_bytes), threads));
 }
 
 std::optional<IndexFailure> call_cpu(CpuEntry entry, std::span<std::byte* const> data, ScratchSizes scratch,

@@ -9,7 +9,7 @@
 namespace tw {
 namespace {
 
-constexpr int64_t kSearchSteps = 1 << 20;
+constexpr int64_t kSearchSteps = 1 << 18;
 
 /// `stride * x`, for any x from 0 to `last`.
 struct Term {
@@ -43,7 +43,6 @@ class SumSearch {
     for (size_t depth = levels_.size() - 1; depth-- > 0;) {
       Level& level = levels_[depth];
       level.highest = level.term.stride * level.term.last + levels_[depth + 1].highest;
-      level.divisor = std::gcd(level.term.stride, levels_[depth + 1].divisor);
     }
   }
 
@@ -51,7 +50,7 @@ class SumSearch {
     const Level& level = levels_[depth];
     if (high < 0 || low > level.highest) return Overlap::No;
     if (low <= 0) return Overlap::Yes;
-    if (round_up(low, level.divisor) > high) return Overlap::No;
+    if (falls_in_a_gap(low, high, depth)) return Overlap::No;
     const auto [stride, last] = level.term;
     const int64_t first = std::max<int64_t>(ceil_div(low - levels_[depth + 1].highest, stride), 0);
     for (int64_t x = first; x <= std::min(last, high / stride); ++x) {
@@ -66,8 +65,17 @@ class SumSearch {
   struct Level {
     Term term;
     int64_t highest = 0;  // of the sum of this term and the later ones
-    int64_t divisor = 0;  // of every such sum
   };
+
+  /// The larger strides sum to multiples of their common divisor, and the smaller ones may be unable to bridge these.
+  [[nodiscard]] bool falls_in_a_gap(int64_t low, int64_t high, size_t depth) const {
+    int64_t divisor = 0;
+    for (; depth + 1 < levels_.size(); ++depth) {
+      divisor = std::gcd(divisor, levels_[depth].term.stride);
+      if (round_up(low - levels_[depth + 1].highest, divisor) > high) return true;
+    }
+    return false;
+  }
 
   std::vector<Level> levels_;
   int64_t steps_ = 0;

@@ -1,0 +1,95 @@
+#include "compile/disk_cache.h"
+
+#include <vector>
+
+#include "../helpers.h"
+#include "compile/build_identity.h"
+#include "support/read_file.h"
+
+namespace tw {
+namespace {
+
+std::vector<std::string> files_in(const TemporaryFolder& folder) {
+  std::vector<std::string> files;
+  for (const auto& item : std::filesystem::recursive_directory_iterator(folder.path())) {
+    if (item.is_regular_file()) files.push_back(item.path());
+  }
+  return files;
+}
+
+TEST(DiskCache, GivesBackWhatWasStoredUnderTheSameKeyAndBuild) {
+  const TemporaryFolder folder;
+  DiskCache(folder.path() + "/new/folder").store("key", {std::string("co\0de", 5), {10, 20}});
+  const DiskCache cache(folder.path() + "/new/folder");
+  const std::optional<CpuCode> code = cache.load("key");
+  ASSERT_TRUE(code);
+  EXPECT_EQ(code->object, std::string("co\0de", 5));
+  EXPECT_EQ(code->scratch.shared_bytes, 10);
+  EXPECT_EQ(code->scratch.thread_bytes, 20);
+  EXPECT_FALSE(cache.load("ke"));
+  EXPECT_NE(try_read_file(files_in(folder).at(0), 1000).value().find(build_identity() + "key"), std::string::npos);
+}
+
+TEST(DiskCache, AnyCutOrChangedByteIsAMiss) {
+  const TemporaryFolder folder;
+  const DiskCache cache(folder.path());
+  cache.store("key", {"code", {1, 2}});
+  const std::string path = files_in(folder).at(0);
+  const std::string whole = try_read_file(path, 1000).value();
+  for (size_t position = 0; position < whole.size(); ++position) {
+    folder.write(path, whole.substr(0, position));
+    EXPECT_FALSE(cache.load("key")) << position;
+    std::string changed = whole;
+    ++changed[position];
+    folder.write(path, changed);
+    EXPECT_FALSE(cache.load("key")) << position;
+  }
+  cache.store("key", {"code", {1, 2}});
+  EXPECT_TRUE(cache.load("key"));
+}
+
+TEST(DiskCache, AnotherKeysEntryUnderTheSameNameIsAMiss) {
+  const TemporaryFolder folder;
+  const DiskCache cache(folder.path());
+  cache.store("one", {"code", {}});
+  cache.store("two", {"code", {}});
+  const std::vector<std::string> files = files_in(folder);
+  std::filesystem::rename(files.at(0), files.at(1));
+  EXPECT_FALSE(cache.load("one"));
+  EXPECT_FALSE(cache.load("two"));
+}
+
+TEST(DiskCache, StaysWithinItsCapacity) {
+  const TemporaryFolder folder;
+  constexpr int64_t kCapacity = 2 << 20;
+  const DiskCache cache(folder.path(), kCapacity);
+  for (int number = 0; number < 600; ++number) cache.store(std::to_string(number), {std::string(10'000, 'x'), {}});
+  uintmax_t bytes = 0;
+  for (const std::string& file : files_in(folder)) bytes += std::filesystem::file_size(file);
+  EXPECT_LE(bytes, kCapacity);
+  EXPECT_GE(bytes, kCapacity / 4);
+  EXPECT_TRUE(cache.load("599"));
+}
+
+TEST(DiskCache, AFolderThatCannotBeWrittenIsNoError) {
+  const TemporaryFolder folder;
+  const DiskCache cache(folder.write("a file", "") + "/cache");
+  cache.store("key", {"code", {}});
+  EXPECT_FALSE(cache.load("key"));
+}
+
+TEST(DiskCache, TheFolderFollowsTheEnvironment) {
+  const auto folder_with = [](const char* own, const char* xdg, const char* home) {
+    setenv("TILEWRIGHT_HOME", own, 1);
+    setenv("XDG_CACHE_HOME", xdg, 1);
+    setenv("HOME", home, 1);
+    return DiskCache::default_folder();
+  };
+  EXPECT_EQ(folder_with("/own", "/xdg", "/home"), "/own/cache");
+  EXPECT_EQ(folder_with("", "/xdg", "/home"), "/xdg/tilewright");
+  EXPECT_EQ(folder_with("", "relative", "/home"), "/home/.cache/tilewright");
+  EXPECT_EQ(folder_with("", "", ""), "");
+}
+
+}  // namespace
+}  // namespace tw
