@@ -19,7 +19,10 @@ std::string counted(int64_t count, std::string_view noun) {
   return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
 }
 
-std::string three_digits(double value) { return fmt::format("{:.{}f}", value, value >= 100 ? 0 : value >= 10 ? 1 : 2); }
+std::string three_digits(double value) {
+  if (value < 1) return fmt::format("{:.3g}", value);
+  return fmt::format("{:.{}f}", value, value >= 100 ? 0 : value >= 10 ? 1 : 2);
+}
 
 std::string duration(double seconds) {
   if (seconds >= 1) return three_digits(seconds) + " s";
