@@ -22,10 +22,10 @@
 namespace tw {
 namespace {
 
-// In isl's operations, for one subscript: some tens of milliseconds.
-constexpr unsigned long kBudget = 300'000;
+// In isl's operations, for one subscript: a hundred times what a padded convolution needs.
+constexpr unsigned long kBudget = 100'000;
 // After this many subscripts have run out of budget, the rest are left to checks at run time.
-constexpr int kMostExhaustedBudgets = 8;
+constexpr int kMostExhaustedBudgets = 4;
 // Arithmetic whose values stay below this cannot wrap in `i64`.
 constexpr double kSafeMagnitude = 0x1p62;
 

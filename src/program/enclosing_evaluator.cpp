@@ -57,10 +57,15 @@ EnclosingEvaluator::EnclosingEvaluator(const Routine& routine, std::vector<Tenso
 
 Enclosure EnclosingEvaluator::value(StepId id) { return get(id); }
 
-Enclosure EnclosingEvaluator::stored_value(StepId id) {
+Enclosure EnclosingEvaluator::stored_value(StepId id, size_t tensor) {
+  const BufferNode& buffer = *routine_.tensors[tensor];
+  const bool is_argument = buffer.role == BufferRole::Result || buffer.role == BufferRole::InOut;
+  return is_half(buffer.type) && !is_argument ? rounded_or_not(id) : get(id);
+}
+
+Enclosure EnclosingEvaluator::rounded_or_not(StepId id) {
   const Step& step = routine_.steps[id];
-  if (!is_half(step.type)) return get(id);
-  if (step.op == Op::Select) return choose(step, &EnclosingEvaluator::stored_value);
+  if (step.op == Op::Select) return choose(step, &EnclosingEvaluator::rounded_or_not);
   if (step.op != Op::Cast) return get(id);
   const Enclosure unrounded = enclose_cast(ScalarType::F32, step.operand_type, get(step.operands[0]));
   Enclosure rounded = enclose_cast(step.type, step.operand_type, get(step.operands[0]));

@@ -62,8 +62,8 @@ class EnclosingEvaluator {
   void set_index(StepId index, int64_t value) { registers_.set_index(index, {.low = {value}, .high = {value}}); }
 
   Enclosure value(StepId id);
-  /// The value as later statements see it once it is stored: a half may have been left unrounded.
-  Enclosure stored_value(StepId id);
+  /// The value as later statements see it in one of the routine's tensors: an intermediate half may stay unrounded.
+  Enclosure stored_value(StepId id, size_t tensor);
   /// Adds the value to `tally`; a sum adds each of its terms, since a compilation may join the two.
   void add_terms(StepId id, bool negate, bool is_sure, Tally& tally);
 
@@ -73,6 +73,7 @@ class EnclosingEvaluator {
 
  private:
   Enclosure get(StepId id);
+  Enclosure rounded_or_not(StepId id);
   Enclosure compute(const Step& step);
   Enclosure load(const Step& step);
   Enclosure check(const Step& step);

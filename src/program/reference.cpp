@@ -51,7 +51,7 @@ class DefinedTensor final : public TensorState {
       has_changed = has_changed || current_[i] != at[i];
       if (has_changed) evaluator_.set_index(definition_.indices[i], current_[i] = at[i]);
     }
-    return evaluator_.stored_value(definition_.value);
+    return evaluator_.stored_value(definition_.value, definition_.tensor);
   }
 
   const DefineAction& definition_;

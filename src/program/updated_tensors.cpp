@@ -183,7 +183,7 @@ class UpdateRunner {
   }
 
   void execute(const DefineAction& definition) {
-    overlays_[definition.tensor]->assign({}, evaluator_.stored_value(definition.value));
+    overlays_[definition.tensor]->assign({}, evaluator_.stored_value(definition.value, definition.tensor));
   }
 
   void execute(const UpdateAction& update) {
@@ -197,7 +197,7 @@ class UpdateRunner {
     const UpdateForm& form = entry->second;
     // All values come first, because they may read the target.
     Enclosure value;
-    if (form.addends.empty()) value = evaluator_.stored_value(update.value);
+    if (form.addends.empty()) value = evaluator_.stored_value(update.value, target.table_entry);
     if (form.is_scaling) value = widen(target.type, value, kUlpsPerFactor);
     const bool is_sure = context_.doubts == 0 && alternatives == 1;
     Overlay& tensor = *overlays_[target.table_entry];

@@ -90,7 +90,10 @@ class WorkCounter {
       merge(used, seen_[expr[i]]);
     }
     const bool is_on_data = contains(expr, Op::Load) || is_float(expr.type());
-    if (expr.op() == Op::Reduce || (expr.op() >= Op::Neg && is_on_data)) operations += runs * points(used, false);
+    // `sum[r, s]` is a sum of sums, but adds each term once.
+    const bool combines =
+        expr.op() == Op::Reduce && (expr[3].op() != Op::Reduce || expr[3]->reduction != expr->reduction);
+    if (combines || (expr.op() >= Op::Neg && is_on_data)) operations += runs * points(used, false);
     if (expr.op() == Op::Load && runs > 0) reads_[expr->buffer] += points(used, true);
     if (expr.op() == Op::Reduce) std::erase(used, expr[0]->newest_var);
     seen_[expr] = std::move(used);
