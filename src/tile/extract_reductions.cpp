@@ -1,0 +1,220 @@
+#include <algorithm>
+#include <array>
+#include <map>
+#include <utility>
+
+#include "expr/simplify.h"
+#include "support/integer.h"
+#include "tile/access.h"
+#include "tile/fusion.h"
+#include "tile/names.h"
+
+namespace tw {
+namespace {
+
+/// A reduction inside another needs a buffer over the outer one's axes too. It stays in place when it is so short that
+/// the buffer would cost more than it does, or when the buffer would be too large even for one row of the result.
+constexpr int64_t kShortestNestedReduction = 8;
+constexpr int64_t kLargestNestedRow = int64_t{1} << 22;
+
+using Domain = std::vector<Axis>;
+
+bool has_constant_bounds(const Expr& expr) {
+  return expr.op() == Op::Reduce && as_integer(expr[1]) && as_integer(expr[2]) &&
+         (expr[2] - expr[1])->range.is_bounded();
+}
+
+std::vector<Expr> indices_of(const Domain& domain) {
+  std::vector<Expr> indices;
+  for (const Axis& axis : domain) indices.push_back(axis.index);
+  return indices;
+}
+
+Domain used_by(const Expr& expr, Domain domain) {
+  std::erase_if(domain, [&](const Axis& axis) { return !uses(expr, axis.index); });
+  return domain;
+}
+
+/// Appends an axis for the bound index of `reduction`, and gives the body in terms of it.
+Expr open_reduction(const Expr& reduction, AxisKind kind, Domain& axes) {
+  axes.push_back(make_axis(reduction[0]->name, reduction[2] - reduction[1], kind));
+  return substitute_and_simplify(reduction[3], {{reduction[0], axes.back().index + reduction[1]}});
+}
+
+/// Operations share no indices, and within one the names of the axes differ.
+void renew_axes(TileOp& op) {
+  NameSupply names;
+  ExprMap<Expr> renewed;
+  for (Axis& axis : op.axes) {
+    const Var old_index = axis.index;
+    axis = make_axis(names.claim(axis.name), axis.extent, axis.kind);
+    renewed[old_index] = axis.index;
+  }
+  substitute_in(op, renewed);
+}
+
+class Extractor {
+ public:
+  explicit Extractor(TileProgram& program) : block_(program.body) {
+    for (const Buffer& buffer : program.arguments) names_.claim(buffer->name);
+    for (const Buffer& buffer : block_.locals) names_.claim(buffer->name);
+  }
+
+  void run() {
+    std::vector<TileStatement> statements = std::exchange(block_.statements, {});
+    for (TileStatement& statement : statements) {
+      auto* op = std::get_if<TileOp>(&statement.node);
+      if (op != nullptr && contains(op->value, Op::Reduce)) {
+        owner_ = op;
+        op->value = extract_from(op->value, op->axes);
+      }
+      for_each_op(statement, [&](const TileOp& writer) {
+        std::erase_if(known_, [&](const auto& entry) { return reads(entry.first, writer.target->buffer); });
+      });
+      block_.statements.push_back(std::move(statement));
+    }
+  }
+
+ private:
+  Expr extract_from(const Expr& value, const Domain& domain) {
+    ExprMap<Expr> results;
+    std::array<ExprSet, 2> seen;
+    find(value, domain, false, seen, results);
+    return substitute(value, results);
+  }
+
+  void find(const Expr& expr, const Domain& domain, bool guarded, std::array<ExprSet, 2>& seen,
+            ExprMap<Expr>& results) {
+    if (!contains(expr, Op::Reduce) || results.contains(expr) || !seen.at(guarded ? 1 : 0).insert(expr).second) return;
+    if (can_extract(expr, domain, guarded)) {
+      results[expr] = extract(expr, used_by(expr, domain));
+      return;
+    }
+    for (size_t i = 0; i < expr->operands.size(); ++i) {
+      const bool may_be_skipped = (expr.op() == Op::Select && i > 0) || (expr.op() == Op::Reduce && i == 3);
+      find(expr[i], domain, guarded || may_be_skipped, seen, results);
+    }
+  }
+
+  [[nodiscard]] bool can_extract(const Expr& expr, const Domain& domain, bool guarded) const {
+    if (!has_constant_bounds(expr) || reads(expr, owner_->target->buffer)) return false;
+    if (guarded && !is_safe_without_guards(expr)) return false;
+    const Domain used = used_by(expr, domain);
+    if (used.size() != free_vars(expr).size()) return false;
+    if (std::ranges::all_of(used, [](const Axis& axis) { return axis.kind == AxisKind::Parallel; })) return true;
+    int64_t row = 1;
+    for (size_t i = used.front().kind == AxisKind::Parallel ? 1 : 0; i < used.size(); ++i) {
+      row = saturating_mul(row, used[i].largest_extent());
+    }
+    const bool is_reused = used.size() < count_long_axes(domain);
+    return row <= kLargestNestedRow && (is_reused || (expr[2] - expr[1])->range.lowest >= kShortestNestedReduction);
+  }
+
+  static size_t count_long_axes(const Domain& domain) {
+    return static_cast<size_t>(
+        std::ranges::count_if(domain, [](const Axis& axis) { return axis.largest_extent() > 1; }));
+  }
+
+  /// A load of the reduction's result, at the indices of `domain`.
+  Expr extract(const Expr& reduction, const Domain& domain) {
+    if (is_arg_reduction(reduction->reduction)) return extract_position(reduction, domain);
+    const Expr key = canonical(reduction, domain);
+    if (const auto found = known_.find(key); found != known_.end()) return load(found->second, indices_of(domain));
+    Domain axes = as_parallel(domain);
+    Expr body = reduction;
+    while (has_constant_bounds(body) && body->reduction == reduction->reduction) {
+      body = open_reduction(body, AxisKind::Reduce, axes);
+    }
+    const Expr zero_padded = reduction->reduction == ReduceKind::Sum ? guard_one_factor(body, axes) : Expr();
+    const Expr result =
+        define(name_of(reduction->reduction), axes, zero_padded ? zero_padded : body, reduction->reduction);
+    // A skipped term differs from a zero factor only when the other factor is not finite, and then the sum is NaN.
+    if (zero_padded && is_float(body.type())) return select(call(Op::IsNan, {result}), reduction, result);
+    known_[key] = result->buffer;
+    return result;
+  }
+
+  /// `a * b if c else 0` as `(a if c else 0) * b`, which is a product again; nothing if the term has another form.
+  static Expr guard_one_factor(const Expr& term, const Domain& axes) {
+    if (term.op() != Op::Select || contains(term, Op::Reduce)) return {};
+    const Expr zero = integer_constant(term.type(), 0);
+    const bool inverted = term[1] == zero;
+    const Expr& product = term[inverted ? 2 : 1];
+    if (term[inverted ? 1 : 2] != zero || product.op() != Op::Mul) return {};
+    const auto widens = [&](const Expr& factor) {
+      return used_by(select(term[0], factor, zero), axes).size() > used_by(factor, axes).size();
+    };
+    for (size_t side = 0; side < 2; ++side) {
+      if (widens(product[side]) || !is_safe_without_guards(product[1 - side])) continue;
+      return (inverted ? select(term[0], zero, product[side]) : select(term[0], product[side], zero)) *
+             product[1 - side];
+    }
+    return {};
+  }
+
+  /// The first index at which the body equals its extreme. If that is NaN, no number equals it.
+  Expr extract_position(const Expr& reduction, const Domain& domain) {
+    Domain axes = as_parallel(domain);
+    Expr candidate = open_reduction(reduction, AxisKind::Parallel, axes);
+    // Both passes must see the same bits, which two evaluations of a sum of products need not give.
+    if (arithmetic_cost(candidate) > 0 || contains(candidate, Op::Reduce))
+      candidate = define("candidate", axes, candidate, std::nullopt);
+    axes.back().kind = AxisKind::Reduce;
+    const ReduceKind kind = reduction->reduction == ReduceKind::ArgMin ? ReduceKind::Min : ReduceKind::Max;
+    Expr is_extreme = equal(candidate, define(name_of(kind), axes, candidate, kind));
+    if (is_float(candidate.type())) is_extreme = either(is_extreme, call(Op::IsNan, {candidate}));
+    const ScalarType type = axes.back().largest_extent() <= INT32_MAX ? ScalarType::I32 : ScalarType::I64;
+    const Expr position = select(is_extreme, cast(type, axes.back().index), cast(type, axes.back().extent));
+    return cast(ScalarType::I64, define(name_of(reduction->reduction), axes, position, ReduceKind::Min)) + reduction[1];
+  }
+
+  static Domain as_parallel(Domain domain) {
+    for (Axis& axis : domain) axis.kind = AxisKind::Parallel;
+    return domain;
+  }
+
+  /// Emits an operation onto a new buffer over the parallel axes, and gives the load of its element.
+  Expr define(std::string_view suffix, const Domain& axes, const Expr& value, std::optional<ReduceKind> kind) {
+    const Expr inner = extract_from(value, axes);
+    BufferNode buffer{.name = names_.claim(owner_->name + "_" + std::string(suffix)), .type = value.type()};
+    std::vector<Expr> subscripts;
+    for (const Axis& axis : axes) {
+      if (axis.kind != AxisKind::Parallel) continue;
+      buffer.shape.push_back(axis.extent);
+      subscripts.push_back(axis.index);
+    }
+    const Expr element = load(make_buffer(std::move(buffer)), std::move(subscripts));
+    TileOp op{.name = element->buffer->name, .axes = axes, .target = element, .value = inner};
+    if (kind) op.reduction = plain_reduction(*kind, value.type());
+    renew_axes(op);
+    block_.locals.push_back(element->buffer);
+    block_.statements.push_back({std::move(op)});
+    return element;
+  }
+
+  /// Equal for two reductions that differ only in the names of their indices.
+  Expr canonical(const Expr& reduction, const Domain& domain) {
+    ExprMap<Expr> renamed;
+    for (const Axis& axis : domain) renamed[axis.index] = placeholder(renamed.size(), axis.index);
+    for (const Expr& inner : collect(reduction, Op::Reduce)) renamed[inner[0]] = placeholder(renamed.size(), inner[0]);
+    return substitute(reduction, renamed);
+  }
+
+  Var placeholder(size_t position, const Var& index) {
+    Var& var = placeholders_[{position, index->range.highest}];
+    if (!var) var = make_var("_");
+    return var;
+  }
+
+  TileBlock& block_;
+  const TileOp* owner_ = nullptr;
+  NameSupply names_;
+  ExprMap<Buffer> known_;
+  std::map<std::pair<size_t, int64_t>, Var> placeholders_;
+};
+
+}  // namespace
+
+void extract_reductions(TileProgram& program) { Extractor(program).run(); }
+
+}  // namespace tw

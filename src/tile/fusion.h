@@ -1,0 +1,22 @@
+#pragma once
+
+#include "tile/tile_ir.h"
+
+namespace tw {
+
+// The passes of fusion, in the order that they run. They look at the top level of a program alone.
+
+/// Gives each reduction with constant bounds an operation of its own, over only the axes that it uses: so it is
+/// computed once however often it stands, and can be scheduled. `argmin` and `argmax` become two plain reductions.
+void extract_reductions(TileProgram& program);
+
+/// Drops the intermediates that nobody reads, and computes others where they are read if that does not multiply work.
+void inline_producers(TileProgram& program);
+
+/// Where many elements are divided by one result of a reduction, multiplies them by its reciprocal instead.
+void apply_reciprocals(TileProgram& program);
+
+/// Joins a reduction with the one map that reads it, which becomes its finish.
+void fuse_epilogues(TileProgram& program);
+
+}  // namespace tw

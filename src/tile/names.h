@@ -1,0 +1,25 @@
+#pragma once
+
+#include <string>
+#include <unordered_map>
+
+namespace tw {
+
+/// Hands out names that differ from each other, so that a schedule can refer to what they name.
+class NameSupply {
+ public:
+  /// `wanted` if it is free, else `wanted` with a number.
+  std::string claim(const std::string& wanted) {
+    std::string name = wanted;
+    while (is_taken(name)) name = wanted + "_" + std::to_string(++claims_[wanted]);
+    claims_[name] = 1;
+    return name;
+  }
+
+  [[nodiscard]] bool is_taken(const std::string& name) const { return claims_.contains(name); }
+
+ private:
+  std::unordered_map<std::string, int> claims_;
+};
+
+}  // namespace tw

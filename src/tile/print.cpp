@@ -1,0 +1,105 @@
+#include "tile/print.h"
+
+#include <fmt/format.h>
+
+#include "expr/print.h"
+#include "tile/access.h"
+
+namespace tw {
+namespace {
+
+std::string_view kind_of(const TileOp& op) {
+  if (op.reduction) return is_contraction(op) ? "mma" : "reduce";
+  return arithmetic_cost(op.value) == 0 ? "copy" : "map";
+}
+
+std::string describe(const Axis& axis) {
+  std::string text =
+      fmt::format("{}{} < {}", axis.kind == AxisKind::Ordered ? "ordered " : "", axis.name, to_string(axis.extent));
+  if (axis.lanes > 1) text += fmt::format(" lanes {}", axis.lanes);
+  if (axis.unroll > 1) text += fmt::format(" unroll {}", axis.unroll);
+  return text;
+}
+
+std::string describe_axes(const TileOp& op, bool reduced) {
+  std::vector<std::string> axes;
+  for (const Axis& axis : op.axes) {
+    if ((axis.kind == AxisKind::Reduce) == reduced) axes.push_back(describe(axis));
+  }
+  return fmt::format("[{}]", fmt::join(axes, ", "));
+}
+
+class Printer {
+ public:
+  std::string text;
+
+  void print(const TileBlock& block) {
+    for (const Buffer& local : block.locals) {
+      line(fmt::format("allocate {}: {}[{}]", local->name, name_of(local->type), fmt::join(extents_of(local), ", ")));
+    }
+    for (const TileStatement& statement : block.statements) {
+      std::visit([&](const auto& node) { print(node); }, statement.node);
+    }
+  }
+
+ private:
+  void line(const std::string& content) { text += fmt::format("{:{}}{}\n", "", 2 * depth_, content); }
+
+  void print_nested(const std::string& head, const TileBlock& block) {
+    line(head + " {");
+    ++depth_;
+    print(block);
+    --depth_;
+    line("}");
+  }
+
+  void print(const TileLoop& loop) {
+    const std::string from = is_integer_constant(loop.begin, 0) ? "" : to_string(loop.begin) + " <= ";
+    print_nested(fmt::format("{} {}{} < {}", loop.parallel ? "parallel" : "for", from, loop.name, to_string(loop.end)),
+                 loop.body);
+  }
+
+  void print(const TileBranch& branch) {
+    print_nested("if " + to_string(branch.condition), branch.then_body);
+    if (!branch.else_body.statements.empty()) print_nested("else", branch.else_body);
+  }
+
+  void print(const TileOp& op) {
+    line(fmt::format("{} {} {}{}", kind_of(op), op.name, describe_axes(op, false), op.streams ? " streamed" : ""));
+    ++depth_;
+    for (const Prefetch& prefetch : op.prefetches) {
+      line(fmt::format("prefetch {} at {} + {}", prefetch.buffer->name, prefetch.along, prefetch.distance));
+    }
+    if (op.reduction) {
+      print_reduction(op, *op.reduction);
+    } else {
+      line(fmt::format("{} = {}", to_string(op.target), to_string(op.value)));
+    }
+    --depth_;
+  }
+
+  void print_reduction(const TileOp& op, const Reduction& reduction) {
+    const std::string target = to_string(op.target);
+    line(fmt::format("total = {}{}({})", name_of(reduction.kind), describe_axes(op, true), to_string(op.value)));
+    if (!is_integer_constant(reduction.first, 1)) {
+      const bool always = is_integer_constant(reduction.first, 0);
+      line(fmt::format("total = {}(total, {}){}", name_of(reduction.kind), target,
+                       always ? "" : " unless " + to_string(reduction.first)));
+    }
+    const bool plain = is_integer_constant(reduction.last, 1) || reduction.finish == reduction.total;
+    line(fmt::format("{} = {}", target,
+                     to_string(plain ? reduction.finish : select(reduction.last, reduction.finish, reduction.total))));
+  }
+
+  int depth_ = 0;
+};
+
+}  // namespace
+
+std::string to_string(const TileProgram& program) {
+  Printer printer;
+  printer.print(program.body);
+  return printer.text;
+}
+
+}  // namespace tw

@@ -1,0 +1,125 @@
+#include "tile/tile_ir.h"
+
+#include <algorithm>
+
+#include "expr/interval.h"
+#include "expr/simplify.h"
+#include "support/integer.h"
+#include "support/overloaded.h"
+
+namespace tw {
+namespace {
+
+template <typename Block, typename Statement>
+std::vector<Block*> inner_blocks(Statement& statement) {
+  if (auto* loop = std::get_if<TileLoop>(&statement.node)) return {&loop->body};
+  if (auto* branch = std::get_if<TileBranch>(&statement.node)) return {&branch->then_body, &branch->else_body};
+  return {};
+}
+
+}  // namespace
+
+Axis make_axis(std::string name, const Expr& extent, AxisKind kind, std::vector<int64_t> extents) {
+  Axis axis{.name = std::move(name), .extent = simplify(extent), .extents = std::move(extents), .kind = kind};
+  if (const std::optional<int64_t> known = as_integer(axis.extent)) axis.extents = {*known};
+  std::ranges::sort(axis.extents, std::greater<>());
+  axis.extents.erase(std::unique(axis.extents.begin(), axis.extents.end()), axis.extents.end());
+  if (axis.is_constant()) axis.extent = index_constant(axis.extents.front());
+  axis.index =
+      make_var(axis.name, ScalarType::I64, index_range(index_constant(0), index_constant(axis.largest_extent())));
+  return axis;
+}
+
+Reduction plain_reduction(ReduceKind kind, ScalarType type) {
+  const Var total = make_var("total", type);
+  return {.kind = kind, .total = total, .finish = total, .first = bool_constant(true), .last = bool_constant(true)};
+}
+
+std::vector<Expr> expressions_of(const TileOp& op) {
+  if (op.reduction) return {op.target, op.value, op.reduction->finish};
+  return {op.target, op.value};
+}
+
+std::vector<Expr> loads_of(const TileOp& op) {
+  std::vector<Expr> roots = expressions_of(op);
+  roots.erase(roots.begin());
+  roots.insert(roots.end(), op.target->operands.begin(), op.target->operands.end());
+  std::vector<Expr> loads;
+  ExprSet seen;
+  for (const Expr& root : roots) {
+    for (const Expr& access : collect(root, Op::Load)) {
+      if (seen.insert(access).second) loads.push_back(access);
+    }
+  }
+  return loads;
+}
+
+void transform_expressions(TileOp& op, const std::function<Expr(const Expr&)>& transform) {
+  op.target = transform(op.target);
+  op.value = transform(op.value);
+  if (op.reduction) op.reduction->finish = transform(op.reduction->finish);
+}
+
+void substitute_in(TileOp& op, const ExprMap<Expr>& replacements) {
+  transform_expressions(op, [&](const Expr& expr) { return substitute_and_simplify(expr, replacements); });
+}
+
+int64_t point_count(const TileOp& op, std::optional<AxisKind> kind) {
+  int64_t count = 1;
+  for (const Axis& axis : op.axes) {
+    if (!kind || axis.kind == kind) count = saturating_mul(count, std::max<int64_t>(axis.largest_extent(), 0));
+  }
+  return count;
+}
+
+std::vector<const TileBlock*> blocks_of(const TileStatement& statement) {
+  return inner_blocks<const TileBlock>(statement);
+}
+
+std::vector<TileBlock*> blocks_of(TileStatement& statement) { return inner_blocks<TileBlock>(statement); }
+
+void for_each_statement(const TileStatement& statement, const std::function<void(const TileStatement&)>& action) {
+  action(statement);
+  for (const TileBlock* block : blocks_of(statement)) {
+    for (const TileStatement& inner : block->statements) for_each_statement(inner, action);
+  }
+}
+
+void for_each_op(const TileStatement& statement, const std::function<void(const TileOp&)>& action) {
+  for_each_statement(statement, [&](const TileStatement& inner) {
+    if (const auto* op = std::get_if<TileOp>(&inner.node)) action(*op);
+  });
+}
+
+bool has_parallel_loop(const TileStatement& root) {
+  bool found = false;
+  for_each_statement(root, [&](const TileStatement& statement) {
+    const auto* loop = std::get_if<TileLoop>(&statement.node);
+    found = found || (loop != nullptr && loop->parallel);
+  });
+  return found;
+}
+
+std::vector<const TileLoop*> parallel_nest(const TileLoop& outermost) {
+  std::vector<const TileLoop*> nest;
+  for (const TileLoop* loop = &outermost; loop != nullptr && loop->parallel;) {
+    nest.push_back(loop);
+    loop = std::get_if<TileLoop>(&loop->body.statements.front().node);
+  }
+  return nest;
+}
+
+std::vector<Expr> accesses_of(const TileStatement& statement) {
+  const Overloaded roots_of{[](const TileOp& op) { return expressions_of(op); },
+                            [](const TileLoop& loop) { return std::vector{loop.begin, loop.end}; },
+                            [](const TileBranch& branch) { return std::vector{branch.condition}; }};
+  std::vector<Expr> accesses;
+  for_each_statement(statement, [&](const TileStatement& inner) {
+    for (const Expr& root : std::visit(roots_of, inner.node)) {
+      std::ranges::copy(collect(root, Op::Load), std::back_inserter(accesses));
+    }
+  });
+  return accesses;
+}
+
+}  // namespace tw

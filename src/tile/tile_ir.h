@@ -1,0 +1,132 @@
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "expr/expr.h"
+#include "expr/traverse.h"
+
+namespace tw {
+
+enum class AxisKind : uint8_t {
+  Parallel,  // its points touch different elements of the target, and may run in any order or at once
+  Reduce,    // its points are combined into one element
+  Ordered,   // its points may depend on each other, as in a scatter or a scan
+};
+
+/// One dimension of a tile operation, from 0 to `extent`.
+struct Axis {
+  std::string name;
+  Var index;
+  Expr extent;                   // may use the loops around the operation, never another axis
+  std::vector<int64_t> extents;  // every value that `extent` takes, largest first; empty if they are not known
+  AxisKind kind = AxisKind::Parallel;
+  int lanes = 1;   // points in one vector
+  int unroll = 1;  // vectors, or points, in one turn
+
+  [[nodiscard]] int64_t largest_extent() const { return extents.empty() ? extent->range.highest : extents.front(); }
+  [[nodiscard]] bool is_constant() const { return extents.size() == 1; }
+};
+
+/// An axis with a fresh index. `extents` may be in any order, and is not needed for a constant extent.
+Axis make_axis(std::string name, const Expr& extent, AxisKind kind, std::vector<int64_t> extents = {});
+
+/// What an operation with Reduce axes does with the combined `value` at each of its other points:
+///
+///     total  = combined if first else combine(target, combined)
+///     target = finish if last else total
+///
+/// So an operation stays whole when a Reduce axis is split: the target carries the partial result between the turns.
+struct Reduction {
+  ReduceKind kind = ReduceKind::Sum;  // never an arg reduction
+  Var total;
+  Expr finish;  // the fused epilogue: an expression of `total` and the other axes, of the target's type
+  Expr first;
+  Expr last;
+};
+
+/// Asks for the elements of `buffer` that the operation will touch `distance` turns of an axis or a loop from now.
+struct Prefetch {
+  Buffer buffer;
+  std::string along;
+  int64_t distance = 0;
+};
+
+/// Sets `target` to `value` at every point of `axes`, or to its reduction. It is a copy when `value` only moves data, a
+/// map when it computes, a reduce when it has a reduction, and an mma when that reduction reuses its operands.
+///
+/// Axes run as nested loops in their order, the Reduce ones inside all others. The points of one turn of the other
+/// axes, `lanes * unroll` along each, are the register tile: they are computed together, and accumulated in registers.
+struct TileOp {
+  std::string name;
+  std::vector<Axis> axes;
+  Expr target;  // a Load
+  Expr value;
+  std::optional<Reduction> reduction;
+  std::vector<Prefetch> prefetches;
+  bool streams = false;  // its stores go around the cache
+};
+
+struct TileStatement;
+
+struct TileBlock {
+  std::vector<Buffer> locals;  // hold anything on entry, and are dead on exit
+  std::vector<TileStatement> statements;
+};
+
+struct TileLoop {
+  std::string name;
+  Var index;
+  Expr begin;
+  Expr end;
+  bool independent = false;  // its turns may run at once
+  bool parallel = false;     // they do
+  TileBlock body;
+};
+
+struct TileBranch {
+  Expr condition;
+  TileBlock then_body;
+  TileBlock else_body;
+};
+
+struct TileStatement {
+  std::variant<TileOp, TileLoop, TileBranch> node;
+};
+
+/// The level that schedules transform: loops and allocations around tile operations.
+struct TileProgram {
+  std::vector<Buffer> arguments;  // the parameters, then the results
+  TileBlock body;
+};
+
+/// A reduction that starts afresh and stores its total as it is.
+Reduction plain_reduction(ReduceKind kind, ScalarType type);
+
+/// The target, the value and, with a reduction, its finish.
+std::vector<Expr> expressions_of(const TileOp& op);
+/// The distinct Loads that an operation evaluates. Its target is one only if an expression reads it.
+std::vector<Expr> loads_of(const TileOp& op);
+/// Replaces each of `expressions_of(op)`.
+void transform_expressions(TileOp& op, const std::function<Expr(const Expr&)>& transform);
+/// Substitutes in all of `expressions_of(op)`, and simplifies them.
+void substitute_in(TileOp& op, const ExprMap<Expr>& replacements);
+/// The product of the largest extents, saturating: of all axes, or of one kind.
+int64_t point_count(const TileOp& op, std::optional<AxisKind> kind = std::nullopt);
+
+/// The blocks directly inside a statement.
+std::vector<const TileBlock*> blocks_of(const TileStatement& statement);
+std::vector<TileBlock*> blocks_of(TileStatement& statement);
+/// Calls `action` on the statement and on every one inside it, outermost first.
+void for_each_statement(const TileStatement& statement, const std::function<void(const TileStatement&)>& action);
+void for_each_op(const TileStatement& statement, const std::function<void(const TileOp&)>& action);
+bool has_parallel_loop(const TileStatement& root);
+/// A parallel loop and those directly inside it, which are launched together.
+std::vector<const TileLoop*> parallel_nest(const TileLoop& outermost);
+/// Every Load and every target in a statement, loop bounds and conditions included.
+std::vector<Expr> accesses_of(const TileStatement& statement);
+
+}  // namespace tw
