@@ -1,0 +1,87 @@
+#include "lower/interior.h"
+
+#include <algorithm>
+
+#include "expr/linear.h"
+#include "expr/simplify.h"
+
+namespace tw {
+namespace {
+
+class InteriorFinder {
+ public:
+  explicit InteriorFinder(const TileOp& op) : op_(op) {}
+
+  Interior run() {
+    search(op_.value, false);
+    return {.slacks = slacks_, .value = slacks_.empty() ? op_.value : substitute_and_simplify(op_.value, assumed_)};
+  }
+
+ private:
+  void search(const Expr& expr, bool in_subscript) {
+    if (expr.op() == Op::Reduce || !seen_.insert(expr).second) return;
+    if (expr.op() == Op::Select && contains(expr[1], Op::Load) != contains(expr[2], Op::Load)) {
+      assume_condition(expr[0], contains(expr[1], Op::Load));
+    }
+    if (in_subscript && (expr.op() == Op::Min || expr.op() == Op::Max) && expr.type() == ScalarType::I64)
+      assume_unclamped(expr);
+    for (const Expr& operand : expr->operands) search(operand, in_subscript || expr.op() == Op::Load);
+  }
+
+  void assume_condition(const Expr& condition, bool truth) {
+    if (condition.op() == Op::Not) {
+      assume_condition(condition[0], !truth);
+    } else if (condition.op() == (truth ? Op::And : Op::Or)) {
+      for (const Expr& part : condition->operands) assume_condition(part, truth);
+    } else if (condition.op() == Op::Le && condition[0].type() == ScalarType::I64) {
+      assume(truth ? condition[1] - condition[0] : condition[0] - condition[1] - 1, condition, bool_constant(truth));
+    }
+  }
+
+  void assume_unclamped(const Expr& clamp) {
+    for (size_t side = 0; side < 2; ++side) {
+      if (clamp[1 - side].op() != Op::Const) continue;
+      // In `min(max(i, 0), n)` the inner clamp is assumed away too.
+      search(clamp[side], true);
+      const Expr free = substitute(clamp[side], assumed_);
+      assume(clamp.op() == Op::Min ? clamp[1 - side] - free : free - clamp[1 - side], clamp, free);
+    }
+  }
+
+  void assume(const Expr& slack, const Expr& known, const Expr& value) {
+    const Expr simple = simplify(slack);
+    const auto has_corners = [&](const Axis& axis) {
+      const bool spans_one_point = axis.kind != AxisKind::Reduce && axis.lanes * axis.unroll == 1;
+      return spans_one_point || stride_in(simple, axis.index);
+    };
+    if (!slack->range.is_bounded() || contains(simple, Op::Load) || contains(simple, Op::Reduce) ||
+        !std::ranges::all_of(op_.axes, has_corners)) {
+      return;
+    }
+    if (assumed_.emplace(known, value).second) slacks_.push_back(simple);
+  }
+
+  const TileOp& op_;
+  ExprSet seen_;
+  ExprMap<Expr> assumed_;
+  std::vector<Expr> slacks_;
+};
+
+}  // namespace
+
+Interior find_interior(const TileOp& op) { return InteriorFinder(op).run(); }
+
+Expr holds_box(const Interior& interior, const TileOp& op, const std::vector<Expr>& firsts,
+               const std::vector<Expr>& lasts) {
+  Expr holds = bool_constant(true);
+  for (const Expr& slack : interior.slacks) {
+    ExprMap<Expr> tightest;
+    for (size_t i = 0; i < op.axes.size(); ++i) {
+      tightest[op.axes[i].index] = stride_in(slack, op.axes[i].index).value_or(0) < 0 ? lasts[i] : firsts[i];
+    }
+    holds = both(holds, less_equal(index_constant(0), substitute(slack, tightest)));
+  }
+  return simplify(holds);
+}
+
+}  // namespace tw

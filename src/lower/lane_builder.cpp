@@ -1,0 +1,55 @@
+#include "lower/lane_builder.h"
+
+#include <utility>
+
+#include "expr/interval.h"
+
+namespace tw {
+
+Expr LaneBuilder::let(const Expr& value) {
+  if (value.op() == Op::Const) return value;
+  Var var = make_var("t", value.type(), value->range, value.lanes());
+  add({LaneLet{.var = var, .value = value}});
+  return var;
+}
+
+Var LaneBuilder::make_register(const Expr& initial) {
+  Var var = make_var("r", initial.type(), {}, initial.lanes());
+  assign(var, initial);
+  return var;
+}
+
+void LaneBuilder::assign(const Var& target, const Expr& value) {
+  add({LaneAssign{.var = target, .value = broadcast(value, target.lanes())}});
+}
+
+void LaneBuilder::loop(const Var& index, const Expr& begin, const Expr& end, const Body& body, bool parallel) {
+  add({LaneLoop{.index = index, .begin = begin, .end = end, .parallel = parallel, .body = nested(body)}});
+}
+
+void LaneBuilder::repeat(const std::string& name, const Expr& count, const std::function<void(const Expr&)>& body) {
+  const Expr zero = index_constant(0);
+  if (count->range.highest <= 0) return;
+  if (count->range.highest == 1) {
+    branch(count->range.lowest == 1 ? bool_constant(true) : less(zero, count), [&] { body(zero); });
+    return;
+  }
+  const Var turn = make_var(name, ScalarType::I64, index_range(zero, count));
+  loop(turn, zero, count, [&] { body(turn); });
+}
+
+void LaneBuilder::branch(const Expr& condition, const Body& then_body, const Body& else_body) {
+  if (const std::optional<int64_t> known = as_integer(condition)) {
+    (*known != 0 ? then_body : else_body)();
+    return;
+  }
+  add({LaneBranch{.condition = condition, .then_body = nested(then_body), .else_body = nested(else_body)}});
+}
+
+LaneBlock LaneBuilder::nested(const Body& body) {
+  LaneBlock outer = std::exchange(block_, {});
+  body();
+  return std::exchange(block_, std::move(outer));
+}
+
+}  // namespace tw

@@ -1,0 +1,98 @@
+#pragma once
+
+#include <unordered_map>
+#include <variant>
+#include <vector>
+
+#include "expr/expr.h"
+
+namespace tw {
+
+// Lane IR: scalars and vectors in registers, flat addresses, and explicit control flow. Its expressions evaluate all
+// their operands, Selects too, and hold no Load, Checked or Reduce.
+
+struct LaneStatement;
+using LaneBlock = std::vector<LaneStatement>;
+
+/// Names a value for the rest of the block.
+struct LaneLet {
+  Var var;
+  Expr value;
+};
+
+/// Sets a register, which keeps its value across blocks and turns until it is set again.
+struct LaneAssign {
+  Var var;
+  Expr value;
+};
+
+/// Stores the first `lanes` lanes of `value`: one after another from a scalar offset, or each at its own.
+struct LaneWrite {
+  Buffer buffer;
+  Expr offset;
+  Expr value;
+  int lanes = 1;
+  bool streams = false;
+};
+
+/// Any offset is allowed.
+struct LanePrefetch {
+  Buffer buffer;
+  Expr offset;
+};
+
+/// Reports that the subscript at a check site had this value, and ends the kernel.
+struct LaneFail {
+  int site = 0;
+  Expr value;
+};
+
+/// A parallel loop starts at 0, and its body uses no value from outside but the indices of loops.
+struct LaneLoop {
+  Var index;
+  Expr begin;
+  Expr end;
+  bool parallel = false;
+  LaneBlock body;
+};
+
+struct LaneBranch {
+  Expr condition;
+  LaneBlock then_body;
+  LaneBlock else_body;
+};
+
+struct LaneStatement {
+  std::variant<LaneLet, LaneAssign, LaneWrite, LanePrefetch, LaneFail, LaneLoop, LaneBranch> node;
+};
+
+enum class Memory : uint8_t { Argument, SharedScratch, ThreadScratch, Stack };
+
+/// Where a buffer lives. Two buffers overlap only if they have the same placement, or are arguments that are only read.
+struct Placement {
+  Memory memory = Memory::Argument;
+  int64_t position = 0;  // the argument's number, the offset in bytes, or a number of its own on the stack
+  auto operator<=>(const Placement&) const = default;
+};
+
+struct MemoryPlan {
+  std::unordered_map<Buffer, Placement> placements;
+  int64_t shared_bytes = 0;
+  int64_t thread_bytes = 0;
+};
+
+struct LaneProgram {
+  MemoryPlan memory;
+  LaneBlock body;
+};
+
+Expr broadcast(const Expr& value, int lanes);
+Expr ramp(const Expr& base, int64_t stride, int lanes);
+Expr shuffle(std::vector<Expr> vectors, std::vector<int> picks);
+/// Lanes that `mask` turns off touch no memory and give 0.
+Expr read(const Buffer& buffer, const Expr& offset, int lanes, const Expr& mask = {});
+Expr any_lane(const Expr& mask);
+/// True in the first `active` of `lanes` lanes.
+Expr prefix_mask(int active, int lanes);
+
+}  // namespace tw

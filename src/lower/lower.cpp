@@ -1,0 +1,83 @@
+#include "lower/lower.h"
+
+#include "expr/interval.h"
+#include "expr/simplify.h"
+#include "lower/lower_op.h"
+#include "lower/memory_plan.h"
+#include "lower/prepare.h"
+#include "lower/vectorizer.h"
+
+namespace tw {
+namespace {
+
+class Lowering {
+ public:
+  explicit Lowering(const CpuDescription& cpu) : cpu_(cpu) {}
+
+  LaneBlock run(const TileBlock& block) {
+    emit(block);
+    return builder_.finish();
+  }
+
+ private:
+  Expr emit_scalar(const Expr& expr) { return builder_.let(Vectorizer(builder_).emit(prepare(expr, cpu_))); }
+
+  void emit(const TileBlock& block) {
+    for (const TileStatement& statement : block.statements) {
+      std::visit([&](const auto& node) { emit(node); }, statement.node);
+    }
+  }
+
+  void emit(const TileOp& op) { lower_op(op, loops_, cpu_, builder_); }
+
+  void emit(const TileBranch& branch) {
+    builder_.branch(emit_scalar(branch.condition), [&] { emit(branch.then_body); }, [&] { emit(branch.else_body); });
+  }
+
+  void emit(const TileLoop& loop) {
+    if (loop.parallel) {
+      emit_parallel(loop);
+      return;
+    }
+    const Expr begin = emit_scalar(loop.begin);
+    const Expr end = emit_scalar(loop.end);
+    loops_.push_back(&loop);
+    builder_.loop(loop.index, begin, end, [&] { emit(loop.body); });
+    loops_.pop_back();
+  }
+
+  /// A nest of parallel loops is one loop over all their turns.
+  void emit_parallel(const TileLoop& outermost) {
+    const std::vector<const TileLoop*> nest = parallel_nest(outermost);
+    Expr turns = index_constant(1);
+    for (const TileLoop* loop : nest) turns = turns * loop->end;
+    turns = simplify(turns);
+    const Expr zero = index_constant(0);
+    const Var turn = make_var("turn", ScalarType::I64, index_range(zero, turns));
+    const auto body = [&] {
+      Expr rest = turn;
+      for (size_t i = nest.size() - 1; i > 0; --i) {
+        const int64_t count = *as_integer(nest[i]->end);
+        builder_.add({LaneLet{.var = nest[i]->index, .value = floor_mod(rest, count)}});
+        rest = floor_div(rest, count);
+      }
+      builder_.add({LaneLet{.var = outermost.index, .value = rest}});
+      loops_.insert(loops_.end(), nest.begin(), nest.end());
+      emit(nest.back()->body);
+      loops_.resize(loops_.size() - nest.size());
+    };
+    builder_.loop(turn, zero, turns, body, true);
+  }
+
+  const CpuDescription& cpu_;
+  LaneBuilder builder_;
+  std::vector<const TileLoop*> loops_;
+};
+
+}  // namespace
+
+LaneProgram lower(const TileProgram& program, const CpuDescription& cpu) {
+  return {.memory = plan_memory(program), .body = Lowering(cpu).run(program.body)};
+}
+
+}  // namespace tw

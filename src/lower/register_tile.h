@@ -1,0 +1,43 @@
+#pragma once
+
+#include <vector>
+
+#include "lower/vectorizer.h"
+#include "tile/tile_ir.h"
+
+namespace tw {
+
+/// The part of an axis that one register tile covers.
+struct Span {
+  const Axis* axis = nullptr;
+  Expr first;
+  int64_t points = 1;
+};
+
+/// One scalar or vector of a register tile: what each axis stands for in it.
+struct TilePoint {
+  ExprMap<Expr> indices;
+  Lanes lanes;
+  size_t vector_number = 0;  // its place among the vectors along the vectorised axis
+
+  [[nodiscard]] Expr at(const Expr& expr) const;
+};
+
+/// Makes the lane indices of one operation, so that its tiles can share them.
+class LaneIndices {
+ public:
+  Lanes lanes(int count, int active);
+
+ private:
+  std::vector<Var> by_active_count_;
+};
+
+/// Each of `base` at each scalar or vector of `spans`, the last span fastest.
+std::vector<TilePoint> expand_points(std::vector<TilePoint> base, const std::vector<Span>& spans, LaneIndices& indices);
+
+/// Where `value` reads with a large stride across the lanes, but one element after another along an unrolled span,
+/// reads along that span and transposes in registers. `vectorizer` then finds those reads done.
+void transpose_reads(const Expr& value, const std::vector<Span>& spans, const std::vector<TilePoint>& points,
+                     LaneBuilder& builder, Vectorizer& vectorizer);
+
+}  // namespace tw

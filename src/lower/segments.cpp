@@ -1,0 +1,68 @@
+#include "lower/segments.h"
+
+#include <map>
+
+#include "expr/simplify.h"
+#include "support/integer.h"
+
+namespace tw {
+namespace {
+
+/// How many tiles there are of each size, largest first.
+template <typename Count>
+using Tiles = std::map<int64_t, Count, std::greater<>>;
+
+Tiles<int64_t> tiles_for(int64_t extent, int64_t step, bool balanced) {
+  const int64_t count = ceil_div(extent, step);
+  Tiles<int64_t> tiles;
+  if (balanced && count > 0) {
+    tiles = {{extent / count + 1, extent % count}, {extent / count, count - extent % count}};
+  } else {
+    tiles = {{step, extent / step}, {extent % step, 1}};
+  }
+  std::erase_if(tiles, [](const auto& entry) { return entry.first == 0 || entry.second == 0; });
+  return tiles;
+}
+
+Tiles<Expr> tiles_for_known_extents(const Axis& axis, int64_t step, bool balanced) {
+  Tiles<Expr> turns;
+  for (const int64_t extent : axis.extents) {
+    for (const auto& [points, count] : tiles_for(extent, step, balanced)) turns[points] = Expr();
+  }
+  for (const int64_t extent : axis.extents) {
+    Tiles<int64_t> counts = tiles_for(extent, step, balanced);
+    for (auto& [points, choice] : turns) {
+      const Expr count = index_constant(counts[points]);
+      choice = choice ? select(equal(axis.extent, index_constant(extent)), count, choice) : count;
+    }
+  }
+  return turns;
+}
+
+Tiles<Expr> tiles_for_any_extent(const Axis& axis, int64_t step) {
+  Tiles<Expr> turns;
+  Expr rest = axis.extent;
+  for (const int64_t points : {step, int64_t{axis.lanes}, int64_t{1}}) {
+    if (turns.emplace(points, floor_div(rest, points)).second) rest = floor_mod(rest, points);
+  }
+  return turns;
+}
+
+}  // namespace
+
+std::vector<Segment> plan_segments(const Axis& axis, bool balanced) {
+  const int64_t step = int64_t{axis.lanes} * axis.unroll;
+  const Tiles<Expr> tiles = axis.extents.empty() ? tiles_for_any_extent(axis, step)
+                                                 : tiles_for_known_extents(axis, step, balanced && axis.lanes == 1);
+  std::vector<Segment> segments;
+  Expr start = index_constant(0);
+  // Tails of different extents never run together, so each starts right after the whole tiles.
+  const bool tails_exclude_each_other = !axis.extents.empty() && !(balanced && axis.lanes == 1);
+  for (const auto& [points, turns] : tiles) {
+    segments.push_back({.points = points, .start = start, .turns = simplify(turns)});
+    if (points == step || !tails_exclude_each_other) start = simplify(start + segments.back().turns * points);
+  }
+  return segments;
+}
+
+}  // namespace tw
