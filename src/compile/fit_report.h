@@ -1,0 +1,14 @@
+#pragma once
+
+#include "compile/passes.h"
+#include "tile/tile_ir.h"
+
+namespace tw {
+
+/// One report for each top-level statement of a scheduled program.
+std::vector<LaunchReport> describe_launches(const TileProgram& tiles, int threads);
+
+/// What will make the kernel slower than its author may expect, and what to do about it.
+std::vector<std::string> advise(const Program& program, const TileProgram& tiles, const CpuDescription& cpu);
+
+}  // namespace tw

@@ -1,0 +1,11 @@
+#pragma once
+
+#include "schedule/step.h"
+#include "tile/tile_ir.h"
+
+namespace tw {
+
+/// Checks a step and transforms the program by it. A refusal is a `schedule` error at the step, and changes nothing.
+void apply(TileProgram& program, const Step& step);
+
+}  // namespace tw

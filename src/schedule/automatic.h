@@ -1,0 +1,12 @@
+#pragma once
+
+#include "schedule/step.h"
+#include "target/target.h"
+#include "tile/tile_ir.h"
+
+namespace tw {
+
+/// Schedules a fused program by the recipes, and gives the steps that they applied: replaying those gives the same.
+Schedule schedule_automatically(TileProgram& program, const CpuDescription& cpu, int threads);
+
+}  // namespace tw

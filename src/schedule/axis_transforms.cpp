@@ -1,0 +1,169 @@
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <bit>
+
+#include "schedule/lookup.h"
+#include "schedule/transforms.h"
+#include "support/integer.h"
+
+namespace tw {
+namespace {
+
+constexpr int64_t kMostLanes = 64;
+/// Each unrolled point is code of its own.
+constexpr int64_t kMostUnrolledPoints = 512;
+
+void check_unshaped(const TileOp& op, const Axis& axis) {
+  if (axis.lanes == 1 && axis.unroll == 1) return;
+  refuse(fmt::format("{}.{} is already vectorized or unrolled", op.name, axis.name), "move this step before that one");
+}
+
+void check_new_axis_name(const TileOp& op, const std::string& name) {
+  if (std::ranges::find(op.axes, name, &Axis::name) == op.axes.end()) return;
+  refuse(fmt::format("'{}' already has an axis '{}'", op.name, name), "choose another name");
+}
+
+void check_reorderable(const TileOp& op, const Axis& axis) {
+  if (axis.kind != AxisKind::Ordered) return;
+  refuse(fmt::format("the points of {}.{} must run in order: one may use an element of '{}' that another writes",
+                     op.name, axis.name, op.target->buffer->name),
+         "choose an axis that is a subscript of every access to that tensor");
+}
+
+std::vector<size_t> find_distinct_axes(const TileOp& op, const std::vector<std::string>& names) {
+  std::vector<size_t> positions;
+  for (const std::string& name : names) {
+    const size_t position = find_axis(op, name);
+    if (std::ranges::find(positions, position) != positions.end()) refuse(fmt::format("'{}' is named twice", name));
+    positions.push_back(position);
+  }
+  return positions;
+}
+
+}  // namespace
+
+void fuse_axes(TileOp& op, const std::vector<std::string>& axis_names, const std::string& fused_name) {
+  const std::vector<size_t> positions = find_distinct_axes(op, axis_names);
+  if (std::ranges::find(axis_names, fused_name) == axis_names.end()) check_new_axis_name(op, fused_name);
+  const Axis outer = op.axes[positions.front()];
+  int64_t inner_points = 1;
+  for (const size_t position : positions) {
+    const Axis& axis = op.axes[position];
+    check_unshaped(op, axis);
+    check_reorderable(op, axis);
+    if (axis.kind != outer.kind) refuse(fmt::format("only one of '{}' and '{}' is reduced", outer.name, axis.name));
+    if (position == positions.front()) continue;
+    if (!axis.is_constant()) {
+      refuse(fmt::format("the extent of {}.{} varies, so it can only be the first to fuse", op.name, axis.name));
+    }
+    inner_points = saturating_mul(inner_points, axis.largest_extent());
+  }
+  if (!checked_mul(outer.largest_extent(), inner_points)) refuse("the fused axis would have over 2^63 points");
+  std::vector<int64_t> extents = outer.extents;
+  for (int64_t& extent : extents) extent *= inner_points;
+  const Axis fused = make_axis(fused_name, outer.extent * inner_points, outer.kind, extents);
+
+  ExprMap<Expr> digits;
+  for (const size_t position : positions) {
+    const Axis& axis = op.axes[position];
+    if (position == positions.front()) {
+      digits[axis.index] = floor_div(fused.index, inner_points);
+    } else {
+      inner_points /= axis.largest_extent();
+      digits[axis.index] = floor_mod(floor_div(fused.index, inner_points), axis.largest_extent());
+    }
+  }
+  substitute_in(op, digits);
+  op.axes[positions.back()] = fused;
+  std::erase_if(op.axes, [&](const Axis& axis) { return digits.contains(axis.index); });
+}
+
+void unfuse_axis(TileOp& op, const std::string& axis_name, int64_t size, const std::string& outer_name) {
+  const size_t position = find_axis(op, axis_name);
+  const Axis whole = op.axes[position];
+  check_unshaped(op, whole);
+  check_new_axis_name(op, outer_name);
+  if (!whole.is_constant() || whole.largest_extent() % size != 0) {
+    refuse(fmt::format("{} does not divide the extent of {}.{}", size, op.name, axis_name),
+           "use `split`, which takes any size");
+  }
+  const Axis outer = make_axis(outer_name, index_constant(whole.largest_extent() / size), whole.kind);
+  const Axis inner = make_axis(axis_name, index_constant(size), whole.kind);
+  substitute_in(op, {{whole.index, outer.index * size + inner.index}});
+  op.axes[position] = inner;
+  op.axes.insert(op.axes.begin() + static_cast<ptrdiff_t>(position), outer);
+}
+
+void reorder(TileOp& op, const std::vector<std::string>& axis_names) {
+  const std::vector<size_t> sources = find_distinct_axes(op, axis_names);
+  std::vector<size_t> places = sources;
+  std::ranges::sort(places);
+  std::vector<Axis> axes = op.axes;
+  for (size_t i = 0; i < places.size(); ++i) axes[places[i]] = op.axes[sources[i]];
+  auto next = op.axes.begin();
+  for (const Axis& axis : axes) {
+    if (axis.kind != AxisKind::Ordered) continue;
+    next = std::ranges::find(next, op.axes.end(), AxisKind::Ordered, &Axis::kind);
+    if (next->name != axis.name) check_reorderable(op, axis);
+    ++next;
+  }
+  op.axes = std::move(axes);
+}
+
+Expr find_ragged_reduction(const TileOp& op, const Axis& axis) {
+  for (const Expr& root : expressions_of(op)) {
+    for (const Expr& reduction : collect(root, Op::Reduce)) {
+      const auto varies = [&](const Expr& bound) {
+        return uses(bound, axis.index) || (op.reduction && uses(bound, op.reduction->total));
+      };
+      if (varies(reduction[1]) || varies(reduction[2])) return reduction;
+    }
+  }
+  return {};
+}
+
+void vectorize(TileOp& op, const std::string& axis_name, int64_t lanes) {
+  Axis& axis = op.axes[find_axis(op, axis_name)];
+  check_reorderable(op, axis);
+  if (lanes > kMostLanes || !std::has_single_bit(static_cast<uint64_t>(lanes))) {
+    refuse(fmt::format("a vector cannot have {} lanes", lanes), fmt::format("use a power of two up to {}", kMostLanes));
+  }
+  for (const Axis& other : op.axes) {
+    if (other.lanes > 1) refuse(fmt::format("'{}' is already vectorized, along '{}'", op.name, other.name));
+  }
+  if (const Expr reduction = find_ragged_reduction(op, axis)) {
+    refuse(fmt::format("the bounds of '{}' differ along {}.{}", reduction[0]->name, op.name, axis_name),
+           "vectorize an axis that they do not use");
+  }
+  axis.lanes = static_cast<int>(lanes);
+}
+
+void unroll(TileOp& op, const std::string& axis_name, int64_t count) {
+  Axis& axis = op.axes[find_axis(op, axis_name)];
+  check_reorderable(op, axis);
+  int64_t points = count;
+  for (const Axis& other : op.axes) points = saturating_mul(points, &other == &axis ? 1 : other.unroll);
+  if (points > kMostUnrolledPoints) {
+    refuse(
+        fmt::format("'{}' would be unrolled {} times in all; the limit is {}", op.name, points, kMostUnrolledPoints));
+  }
+  axis.unroll = static_cast<int>(count);
+}
+
+void prefetch(TileProgram& program, const std::string& op_name, const std::string& buffer_name,
+              const std::string& along, int64_t distance) {
+  const Place place = find_op(program, op_name);
+  TileOp& op = place.op();
+  if (std::ranges::find(place.loops, along, &TileLoop::name) == place.loops.end()) find_axis(op, along);
+  for (const Expr& access : accesses_of(place.statement())) {
+    if (access->buffer->name != buffer_name) continue;
+    op.prefetches.push_back({.buffer = access->buffer, .along = along, .distance = distance});
+    return;
+  }
+  refuse(fmt::format("'{}' does not touch a tensor '{}'", op_name, buffer_name));
+}
+
+void stream(TileOp& op) { op.streams = true; }
+
+}  // namespace tw

@@ -1,0 +1,33 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "tile/tile_ir.h"
+
+namespace tw {
+
+/// Where a statement stands. Any step makes it stale.
+struct Place {
+  TileBlock* block = nullptr;
+  size_t position = 0;
+  std::vector<TileLoop*> loops;  // around it, outermost first
+
+  [[nodiscard]] TileStatement& statement() const { return block->statements[position]; }
+  [[nodiscard]] TileOp& op() const { return std::get<TileOp>(statement().node); }
+  [[nodiscard]] TileLoop& loop() const { return std::get<TileLoop>(statement().node); }
+  /// Puts `added` at `offset` from this statement: 0 is before it, and 1 after.
+  void insert(size_t offset, TileOp added) const;
+};
+
+/// These fail with `schedule`, listing the names that do exist.
+Place find_op(TileProgram& program, const std::string& name);
+Place find_loop(TileProgram& program, const std::string& name);
+size_t find_axis(const TileOp& op, const std::string& name);
+
+/// Whether an operation or a loop has this name.
+bool is_statement_name(const TileProgram& program, const std::string& name);
+
+[[noreturn]] void refuse(std::string message, std::string hint = {});
+
+}  // namespace tw

@@ -1,0 +1,139 @@
+#include "schedule/recipes/analysis.h"
+
+#include <algorithm>
+#include <bit>
+
+#include "expr/linear.h"
+#include "expr/simplify.h"
+#include "schedule/lookup.h"
+#include "schedule/transforms.h"
+#include "support/integer.h"
+
+namespace tw {
+namespace {
+
+/// A launch costs a microsecond or two when the workers are awake, and much more when they are not.
+constexpr double kFewestCyclesPerTask = 12000;
+/// More tasks than threads let the others take over from one that starts late.
+constexpr int64_t kMostTasksPerThread = 8;
+
+int widest_bytes(const Expr& expr, ExprSet& seen) {
+  const bool is_data = is_float(expr.type()) || contains(expr, Op::Load);
+  if (!is_data || !seen.insert(expr).second) return 1;
+  int bytes = bytes_of(expr.type());
+  if (expr.op() == Op::Load) return bytes;
+  for (const Expr& operand : expr->operands) bytes = std::max(bytes, widest_bytes(operand, seen));
+  return bytes;
+}
+
+}  // namespace
+
+int64_t stride_along(const Expr& access, const Axis& axis) {
+  if (!uses(access, axis.index)) return 0;
+  const Expr offset = element_offset(access);
+  std::optional<int64_t> stride = stride_in(offset, axis.index);
+  if (!stride) {
+    const auto at = [&](int64_t point) {
+      return substitute_and_simplify(offset, {{axis.index, index_constant(point)}});
+    };
+    const Expr step = to_expr(linear_form(at(1) - at(0)));
+    stride = step->range.within(-1, 1) ? 1 : as_integer(step);
+  }
+  return stride > -kIrregularStride && stride < kIrregularStride ? std::abs(*stride) : kIrregularStride;
+}
+
+int64_t largest_stride_along(const Expr& expr, const Axis& axis) {
+  int64_t largest = 0;
+  for (const Expr& access : collect(expr, Op::Load)) largest = std::max(largest, stride_along(access, axis));
+  return largest;
+}
+
+Names long_axes(const TileOp& op, AxisKind kind) {
+  Names names;
+  for (const Axis& axis : op.axes) {
+    if (axis.kind == kind && axis.largest_extent() > 1) names.push_back(axis.name);
+  }
+  return names;
+}
+
+const Axis& axis_named(const TileOp& op, const std::string& name) { return op.axes[find_axis(op, name)]; }
+
+std::vector<int64_t> extents_of(const TileOp& op, const Names& axes) {
+  std::vector<int64_t> extents;
+  for (const std::string& name : axes) extents.push_back(axis_named(op, name).largest_extent());
+  return extents;
+}
+
+int64_t point_count(const TileOp& op, const Names& axes) {
+  int64_t count = 1;
+  for (const int64_t extent : extents_of(op, axes)) count = saturating_mul(count, extent);
+  return count;
+}
+
+Names by_stride(const TileOp& op, Names axes, const Expr& access) {
+  if (!access) return axes;
+  std::ranges::stable_sort(axes, std::greater<>(), [&](const std::string& name) {
+    const int64_t stride = stride_along(access, axis_named(op, name));
+    return stride == 0 ? INT64_MAX : stride;
+  });
+  return axes;
+}
+
+int64_t footprint(const TileOp& op, const Expr& expr) {
+  int64_t count = 1;
+  for (const Axis& axis : op.axes) {
+    if (uses(expr, axis.index)) count = saturating_mul(count, axis.largest_extent());
+  }
+  return expr.op() == Op::Load ? std::min(count, element_count(expr->buffer)) : count;
+}
+
+Expr dominant_load(const TileOp& op, const Expr& expr) {
+  const std::vector<Expr> loads = collect(expr, Op::Load);
+  const auto found = std::ranges::max_element(loads, {}, [&](const Expr& access) { return footprint(op, access); });
+  return found == loads.end() ? Expr() : *found;
+}
+
+int64_t native_lanes(const TileOp& op, const CpuDescription& cpu) {
+  ExprSet seen;
+  return cpu.vector_bytes / std::max(bytes_of(op.value.type()), widest_bytes(op.value, seen));
+}
+
+int64_t lanes_for(const TileOp& op, const Axis& axis, const CpuDescription& cpu) {
+  if (axis.kind == AxisKind::Ordered || find_ragged_reduction(op, axis)) return 1;
+  const int64_t native = native_lanes(op, cpu);
+  return static_cast<int64_t>(
+      std::bit_ceil(static_cast<uint64_t>(std::clamp<int64_t>(axis.largest_extent(), 1, native))));
+}
+
+double estimate_cycles(const TileOp& op, const CpuDescription& cpu) {
+  const auto memory_operations = static_cast<double>(collect(op.value, Op::Load).size() + (op.reduction ? 0 : 1));
+  const double per_vector = static_cast<double>(arithmetic_cost(op.value)) / 2 + memory_operations + 0.5;
+  const int64_t lanes = op.axes.empty() || contains(op.value, Op::Reduce) ? 1 : native_lanes(op, cpu);
+  return static_cast<double>(point_count(op)) * per_vector / static_cast<double>(lanes);
+}
+
+int64_t count_tasks(double cycles, int threads) {
+  if (threads == 1) return 1;
+  const auto tasks = static_cast<int64_t>(
+      std::clamp(cycles / kFewestCyclesPerTask, 1.0, static_cast<double>(kMostTasksPerThread * threads)));
+  return tasks > threads ? tasks / threads * threads : tasks;
+}
+
+bool is_plain(const Expr& operand) {
+  return operand.op() == Op::Cast ? is_plain(operand[0]) : operand.op() == Op::Load;
+}
+
+bool has_known_extents(const TileOp& op) {
+  return std::ranges::none_of(op.axes, [](const Axis& axis) { return axis.extents.empty(); });
+}
+
+std::optional<int64_t> divisor_of(const Expr& expr, const Axis& axis) {
+  for (const Op op : {Op::FloorDiv, Op::Mod}) {
+    for (const Expr& division : collect(expr, op)) {
+      if (division[0] == axis.index && as_integer(division[1]) > 1) return as_integer(division[1]);
+    }
+  }
+  return std::nullopt;
+}
+
+}  // namespace tw

@@ -1,0 +1,53 @@
+#pragma once
+
+#include <optional>
+
+#include "schedule/recipes/scheduler.h"
+#include "tile/access.h"
+
+namespace tw {
+
+inline int64_t tune(const char* n, int64_t d) {
+  const char* v = getenv((std::string("TW_") + n).c_str());
+  return v ? atoll(v) : d;
+}
+
+/// Stands for the stride of an access that jumps about.
+constexpr int64_t kIrregularStride = int64_t{1} << 40;
+
+/// How far, in elements and in either direction, a Load moves for the first step of an axis.
+int64_t stride_along(const Expr& access, const Axis& axis);
+/// The largest such stride among the loads of `expr`.
+int64_t largest_stride_along(const Expr& expr, const Axis& axis);
+
+/// The axes of one kind that have more than one point, in the operation's order.
+Names long_axes(const TileOp& op, AxisKind kind);
+const Axis& axis_named(const TileOp& op, const std::string& name);
+std::vector<int64_t> extents_of(const TileOp& op, const Names& axes);
+int64_t point_count(const TileOp& op, const Names& axes);
+/// `axes` from the largest stride of `access` to the smallest; those that it does not use come first.
+Names by_stride(const TileOp& op, Names axes, const Expr& access);
+
+/// At most how many elements an access or an operand takes over the whole operation.
+int64_t footprint(const TileOp& op, const Expr& expr);
+/// The Load of `expr` with the largest footprint; nothing if it has none.
+Expr dominant_load(const TileOp& op, const Expr& expr);
+
+/// Lanes that fill one register with the widest type that the operation computes in.
+int64_t native_lanes(const TileOp& op, const CpuDescription& cpu);
+/// As `native_lanes`, but fewer for a short axis, and 1 for one that cannot be vectorised.
+int64_t lanes_for(const TileOp& op, const Axis& axis, const CpuDescription& cpu);
+
+/// A rough time for the whole operation on one core.
+double estimate_cycles(const TileOp& op, const CpuDescription& cpu);
+/// Into how many tasks work is worth dividing: 1 when waking a thread would cost more than it saves.
+int64_t count_tasks(double cycles, int threads);
+
+/// Whether an operand is a load, perhaps cast: as cheap to read in place as from a copy.
+bool is_plain(const Expr& operand);
+/// Whether every axis has extents that are known, as staging needs.
+bool has_known_extents(const TileOp& op);
+/// The `d` of an `axis // d` or `axis % d` in `expr`.
+std::optional<int64_t> divisor_of(const Expr& expr, const Axis& axis);
+
+}  // namespace tw

@@ -1,0 +1,223 @@
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <unordered_map>
+
+#include "schedule/recipes/recipes.h"
+#include "schedule/recipes/shaping.h"
+#include "schedule/transforms.h"
+#include "support/integer.h"
+
+namespace tw {
+namespace {
+
+constexpr size_t kLongestChain = 32;
+/// A contraction packs its other operand again for each block, which this many rows pay for.
+constexpr int64_t kFewestContractedRows = 192;
+/// A strip down the columns is at least this wide, so that it is read in runs of whole cache lines.
+constexpr int64_t kNarrowestStripBytes = 512;
+
+/// One axis of each operation of a chain, which a common loop can run.
+using CommonAxis = std::vector<Axis>;
+
+struct Chain {
+  std::vector<TileOp> ops;
+  std::vector<CommonAxis> axes;
+
+  [[nodiscard]] std::vector<int64_t> extents() const {
+    std::vector<int64_t> extents;
+    for (const CommonAxis& axis : axes) extents.push_back(axis.front().largest_extent());
+    return extents;
+  }
+
+  [[nodiscard]] int64_t points() const {
+    int64_t points = 1;
+    for (const int64_t extent : extents()) points = saturating_mul(points, extent);
+    return points;
+  }
+};
+
+std::vector<Expr> accesses_of(const TileOp& op) {
+  std::vector<Expr> accesses = loads_of(op);
+  accesses.push_back(op.target);
+  return accesses;
+}
+
+Chain start_chain(const TileOp& op) {
+  Chain chain{.ops = {op}};
+  for (const std::string& name : by_stride(op, long_axes(op, AxisKind::Parallel), op.target))
+    chain.axes.push_back({axis_named(op, name)});
+  return chain;
+}
+
+/// Whether the last operation reads, along its axis, what an earlier one touches along its own.
+bool is_linked(const std::vector<const TileOp*>& ops, const std::vector<Var>& indices) {
+  return std::ranges::any_of(loads_of(*ops.back()), [&](const Expr& access) {
+    const auto touches = [&](const TileOp* op) {
+      return std::ranges::any_of(accesses_of(*op), [&](const Expr& other) { return other->buffer == access->buffer; });
+    };
+    return std::any_of(ops.begin(), ops.end() - 1, touches) && shared_dimension(ops, indices, access->buffer);
+  });
+}
+
+/// The chain with `op` at its end, and those of its axes that `op` has too.
+Chain extend(const Chain& chain, const TileOp& op) {
+  Chain longer{.ops = chain.ops};
+  longer.ops.push_back(op);
+  std::vector<const TileOp*> ops;
+  for (const TileOp& member : longer.ops) ops.push_back(&member);
+  Names free = long_axes(op, AxisKind::Parallel);
+  for (const CommonAxis& common : chain.axes) {
+    const auto continues = [&](const std::string& name) {
+      std::vector<Var> indices;
+      for (const Axis& axis : common) indices.push_back(axis.index);
+      indices.push_back(axis_named(op, name).index);
+      return axis_named(op, name).extent == common.front().extent && !find_conflict(ops, indices) &&
+             is_linked(ops, indices);
+    };
+    const auto match = std::ranges::find_if(free, continues);
+    if (match == free.end()) continue;
+    longer.axes.push_back(common);
+    longer.axes.back().push_back(axis_named(op, *match));
+    free.erase(match);
+  }
+  return longer;
+}
+
+/// The bytes that the chain touches for each point of its common axes.
+int64_t bytes_per_point(const Chain& chain) {
+  std::unordered_map<Buffer, int64_t> bytes;
+  for (size_t i = 0; i < chain.ops.size(); ++i) {
+    for (const Expr& access : accesses_of(chain.ops[i])) {
+      if (!uses(access, chain.axes.back()[i].index)) continue;
+      const int64_t share =
+          saturating_mul(ceil_div(footprint(chain.ops[i], access), chain.points()), bytes_of(access.type()));
+      bytes[access->buffer] = std::max(bytes[access->buffer], share);
+    }
+  }
+  int64_t total = 1;
+  for (const auto& [buffer, share] : bytes) total = saturating_add(total, share);
+  return total;
+}
+
+/// The fewest points in a block at which each operation can still run at full speed.
+int64_t fewest_points(const Chain& chain) {
+  int64_t fewest = 1;
+  int64_t inner = 1;
+  for (auto common = chain.axes.rbegin(); common != chain.axes.rend(); ++common) {
+    const int64_t extent = common->front().largest_extent();
+    for (size_t i = 0; i < chain.ops.size(); ++i) {
+      const TileOp& op = chain.ops[i];
+      const Axis& axis = (*common)[i];
+      const auto is_reused = [&](const Operand& operand) { return !uses(operand.value, axis.index); };
+      if (is_contraction(op) && std::ranges::any_of(operands_of(op), is_reused)) {
+        fewest = std::max(fewest, std::min(saturating_mul(inner, extent), std::max(kFewestContractedRows, inner)));
+      }
+      for (const Expr& access : accesses_of(op)) {
+        if (stride_along(access, axis) != 1 || footprint(op, access) <= chain.points()) continue;
+        fewest =
+            std::max(fewest, saturating_mul(inner, std::min(extent, kNarrowestStripBytes / bytes_of(access.type()))));
+      }
+    }
+    inner = saturating_mul(inner, extent);
+  }
+  return fewest;
+}
+
+class ChainSteps {
+ public:
+  ChainSteps(Scheduler& scheduler, const Chain& chain) : scheduler_(scheduler), chain_(chain) {}
+
+  void write() {
+    const CpuDescription& cpu = scheduler_.cpu();
+    const int threads = scheduler_.threads_for(chain_.ops.front().name);
+    double cycles = 0;
+    for (const TileOp& op : chain_.ops) cycles += estimate_cycles(op, cpu);
+    const int64_t tasks = count_tasks(cycles, threads);
+    const int64_t fewest = fewest_points(chain_);
+    const bool contracts = std::ranges::any_of(chain_.ops, is_contraction);
+    const int64_t fitting = (contracts ? cpu.l2_bytes : cpu.l1_bytes * tune("CHAIN", 4) / 8) / bytes_per_point(chain_);
+    // With too few blocks to keep the threads even, each operation does better to share out its own work.
+    const int64_t most_blocks = chain_.points() / fewest;
+    if (tasks > 1 && most_blocks < 4 * int64_t{threads} && most_blocks % threads != 0) return;
+    if (tasks > 1 && most_blocks < threads) return;
+
+    std::vector<int64_t> extents = chain_.extents();
+    const int64_t granule = fewest > 1 && !contracts ? cpu.vector_bytes : 1;
+    if (tasks > 1) {
+      const int64_t count = most_blocks >= tasks ? tasks : most_blocks / threads * threads;
+      scheduler_.parallel(split(extents, plan_blocks(extents, ceil_div(chain_.points(), count), granule)));
+    }
+    const Names loops = split(extents, plan_blocks(extents, std::max(fitting, fewest), granule));
+    if (!loops.empty() && !contracts) prefetch_next_block(loops.back());
+  }
+
+ private:
+  /// Leaves in `extents` those of one block.
+  Names split(std::vector<int64_t>& extents, const Blocking& blocking) {
+    Names loops;
+    for (size_t position = 0; position <= blocking.position; ++position) {
+      const int64_t size = position == blocking.position ? blocking.size : 1;
+      if (size >= extents[position]) continue;
+      Names axes;
+      for (size_t i = 0; i < chain_.ops.size(); ++i)
+        axes.push_back(chain_.ops[i].name + "." + chain_.axes[position][i].name);
+      loops.push_back(scheduler_.new_name(chain_.ops.back().name + "_" + chain_.axes[position].back().name));
+      scheduler_.step("split {} by {} as {}", fmt::join(axes, " "), size, loops.back());
+      extents[position] = size;
+    }
+    return loops;
+  }
+
+  /// While the dearest operation works in cache, memory would be idle.
+  void prefetch_next_block(const std::string& loop) {
+    const CpuDescription& cpu = scheduler_.cpu();
+    if (bytes_per_point(chain_) > cpu.l2_bytes / 4 || tune("PFN", 1) == 0) return;
+    const TileOp& dearest =
+        *std::ranges::max_element(chain_.ops, {}, [&](const TileOp& op) { return estimate_cycles(op, cpu); });
+    for (const Expr& access : loads_of(dearest)) {
+      const Buffer& buffer = access->buffer;
+      if (buffer->role == BufferRole::Input && footprint(dearest, access) * bytes_of(buffer->type) > cpu.l2_bytes) {
+        scheduler_.step("prefetch {}.{} along {} by 1", dearest.name, buffer->name, loop);
+      }
+    }
+  }
+
+  Scheduler& scheduler_;
+  const Chain& chain_;
+};
+
+std::vector<Chain> find_chains(const TileBlock& block, int threads) {
+  std::vector<Chain> chains;
+  bool is_open = false;
+  for (const TileStatement& statement : block.statements) {
+    const auto* op = std::get_if<TileOp>(&statement.node);
+    if (op == nullptr) {
+      is_open = false;
+      continue;
+    }
+    if (is_open && chains.back().ops.size() < kLongestChain) {
+      Chain longer = extend(chains.back(), *op);
+      // An operation that would leave the chain too few points to block and to share out starts another.
+      const bool is_new = chains.back().ops.size() == 1;
+      if (!longer.axes.empty() &&
+          (is_new || longer.points() >= std::min<int64_t>(chains.back().points(), 8 * threads))) {
+        chains.back() = std::move(longer);
+        continue;
+      }
+    }
+    chains.push_back(start_chain(*op));
+    is_open = true;
+  }
+  std::erase_if(chains, [](const Chain& chain) { return chain.ops.size() == 1; });
+  return chains;
+}
+
+}  // namespace
+
+void schedule_chains(Scheduler& scheduler) {
+  for (const Chain& chain : find_chains(scheduler.program().body, scheduler.cpu().cores))
+    ChainSteps(scheduler, chain).write();
+}
+
+}  // namespace tw

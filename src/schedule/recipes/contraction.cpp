@@ -1,0 +1,175 @@
+#include <algorithm>
+#include <numeric>
+
+#include "schedule/recipes/contraction_plan.h"
+#include "schedule/recipes/recipes.h"
+#include "support/integer.h"
+
+namespace tw {
+namespace {
+
+constexpr int64_t kDepthUnroll = 4;
+constexpr int64_t kLargestUnrolledWindow = 9;
+
+Names joined(std::initializer_list<Names> parts) {
+  Names all;
+  for (const Names& part : parts) all.insert(all.end(), part.begin(), part.end());
+  return all;
+}
+
+/// Writes the steps of a plan:
+///
+///     for each task: a block of the batch, of the columns and of the rows
+///       for each block of the depth
+///         pack the vector operands, in panels as wide as the register tile
+///         for a few rows at a time, if they are staged
+///           for each register tile, along the columns fastest
+class ContractionSteps {
+ public:
+  ContractionSteps(Scheduler& scheduler, const std::string& name, const ContractionPlan& plan)
+      : scheduler_(scheduler), name_(name), plan_(plan), across_(plan.columns.back()) {}
+
+  void write() {
+    scheduler_.reorder(name_, joined({plan_.batch, plan_.rows, plan_.columns}));
+    scheduler_.reorder(name_, plan_.depth);
+    make_tasks();
+    const bool cuts_depth = plan_.depth_block.count > 1;
+    if (plan_.detaches_finish && cuts_depth) detach_finish(scheduler_, name_);
+    split_blocks(scheduler_, name_, plan_.depth_to_block, plan_.depth_block);
+    if (plan_.packs_columns) pack_columns();
+    if (plan_.stages_rows || (plan_.detaches_finish && !cuts_depth)) take_a_few_rows();
+    if (plan_.detaches_finish && !cuts_depth) detach_finish(scheduler_, name_);
+    if (plan_.stages_rows) stage_rows();
+    shape_register_tile();
+  }
+
+ private:
+  [[nodiscard]] int64_t tile_columns() const { return plan_.lanes * plan_.tile_vectors; }
+
+  void make_tasks() {
+    // The counts of the loops that are launched together must be constant.
+    Names loops;
+    split_blocks(scheduler_, name_, plan_.batch, plan_.batch_block, &loops);
+    split_blocks(scheduler_, name_, plan_.columns, plan_.column_block, &loops);
+    split_blocks(scheduler_, name_, plan_.rows, plan_.row_block, &loops);
+    if (plan_.is_parallel) scheduler_.parallel(loops);
+    if (plan_.packs_columns || plan_.stages_rows || plan_.detaches_finish || plan_.depth_block.count > 1) {
+      for (const std::string& axis : plan_.batch) scheduler_.split(name_, axis, 1);
+    }
+  }
+
+  /// Calls `action` on each operand in turn. Staging one leaves the others as they are.
+  template <typename Action>
+  void for_each_operand(const Action& action) {
+    for (const Operand& operand : operands_of(scheduler_.op(name_))) {
+      const TileOp op = scheduler_.op(name_);
+      const std::vector<Operand> current = operands_of(op);
+      if (std::ranges::find(current, operand.value, &Operand::value) != current.end()) action(op, operand.value);
+    }
+  }
+
+  static Names used_by(const TileOp& op, const Expr& operand, Names axes) {
+    std::erase_if(axes, [&](const std::string& axis) { return !uses(operand, axis_named(op, axis).index); });
+    return axes;
+  }
+
+  void pack_columns() {
+    for_each_operand([&](const TileOp& op, const Expr& operand) {
+      const Axis& across = axis_named(op, across_);
+      if (!uses(operand, across.index) || !used_by(op, operand, plan_.rows).empty()) return;
+      const Names outer = used_by(op, operand, Names(plan_.columns.begin(), plan_.columns.end() - 1));
+      const Names panel = {fmt::format("{}/{}", across_, tile_columns())};
+      const Names lane = {fmt::format("{}%{}", across_, tile_columns())};
+      stage_operand(scheduler_, name_, operand, joined({outer, panel, used_by(op, operand, plan_.depth), lane}));
+    });
+  }
+
+  void take_a_few_rows() {
+    const TileOp op = scheduler_.op(name_);
+    int64_t row_elements = plan_.detaches_finish ? point_count(op, plan_.columns) : 1;
+    for (const Operand& operand : operands_of(op)) {
+      if (!plan_.stages_rows || uses(operand.value, axis_named(op, across_).index)) continue;
+      // Windows overlap, so they take much less than their points.
+      row_elements = std::max(row_elements, point_count(op, plan_.depth) / (has_window(op, operand.value) ? 4 : 1));
+    }
+    const int64_t rows = scheduler_.cpu().l2_bytes / tune("FEWROWS", 8) / bytes_of(op.value.type()) / row_elements;
+    const int64_t granule = std::lcm(plan_.tile_rows, plan_.lanes);
+    split_blocks(scheduler_, name_, plan_.rows, plan_blocks(extents_of(op, plan_.rows), rows, granule));
+  }
+
+  void stage_rows() {
+    for_each_operand([&](const TileOp& op, const Expr& operand) {
+      if (uses(operand, axis_named(op, across_).index) || !used_by(op, operand, plan_.columns).empty()) return;
+      if (operand.op() == Op::Load && used_by(op, operand, plan_.rows).empty()) return;
+      stage_operand(scheduler_, name_, operand,
+                    has_window(op, operand) ? natural_layout(op, operand)
+                                            : used_by(op, operand, joined({plan_.rows, plan_.depth})));
+    });
+  }
+
+  void shape_register_tile() {
+    Names rows = plan_.rows;
+    const TileOp op = scheduler_.op(name_);
+    std::erase_if(rows, [&](const std::string& axis) { return axis_named(op, axis).largest_extent() == 1; });
+    // Rows need not be evenly spaced, as each has an address of its own.
+    const auto first_fused = std::find_if_not(
+        rows.rbegin(), rows.rend(), [&](const std::string& axis) { return axis_named(op, axis).is_constant(); });
+    if (first_fused != rows.rend()) rows.erase(rows.begin(), first_fused.base() - 1);
+    if (!rows.empty()) {
+      const std::string down = scheduler_.fuse(name_, rows);
+      scheduler_.unroll(name_, down, plan_.tile_rows);
+      if (plan_.streams_columns) scheduler_.reorder(name_, {across_, down});
+    }
+    scheduler_.vectorize(name_, across_, plan_.lanes);
+    scheduler_.unroll(name_, across_, plan_.tile_vectors);
+    const bool is_multiply_add =
+        arithmetic_cost(scheduler_.op(name_).value) == 1 && op.reduction->kind == ReduceKind::Sum;
+    unroll_reduced_axes(scheduler_, name_, plan_.depth, is_multiply_add ? tune("KU", kDepthUnroll) : 1,
+                        is_multiply_add ? kLargestUnrolledWindow : 1);
+    prefetch();
+  }
+
+  void prefetch() {
+    const TileOp op = scheduler_.op(name_);
+    const Buffer& target = op.target->buffer;
+    if (tune("PFC", 1) && !plan_.streams_columns &&
+        element_count(target) * bytes_of(target->type) > scheduler_.cpu().l2_bytes / 4) {
+      scheduler_.step("prefetch {}.{} along {} by {}", name_, target->name, across_, tile_columns());
+    }
+    if (!plan_.streams_columns || tune("PFB", 4) == 0) return;
+    for (const Operand& operand : operands_of(op)) {
+      if (!uses(operand.value, axis_named(op, across_).index)) continue;
+      scheduler_.step("prefetch {}.{} along {} by {}", name_, dominant_load(op, operand.value)->buffer->name, across_,
+                      tune("PFB", 4) * tile_columns());
+    }
+  }
+
+  Scheduler& scheduler_;
+  const std::string& name_;
+  const ContractionPlan& plan_;
+  const std::string& across_;
+};
+
+}  // namespace
+
+void schedule_contraction(Scheduler& scheduler, const std::string& name) {
+  const TileOp op = scheduler.op(name);
+  std::optional<ContractionPlan> best;
+  for (const std::string& axis : long_axes(op, AxisKind::Parallel)) {
+    std::optional<ContractionPlan> plan =
+        plan_contraction(op, axis_named(op, axis), scheduler.cpu(), scheduler.threads_for(name));
+    if (plan && (!best || plan->cycles <= best->cycles)) best = std::move(plan);
+  }
+  const Names depth = by_stride(op, long_axes(op, AxisKind::Reduce), dominant_load(op, op.value));
+  const std::optional<double> dots =
+      depth.empty() ? std::nullopt : estimate_dot_products(op, axis_named(op, depth.back()), scheduler.cpu());
+  if (dots && (!best || *dots < best->cycles)) {
+    schedule_row_reduction(scheduler, name, fuse_dense(scheduler, name, depth).back());
+  } else if (best) {
+    ContractionSteps(scheduler, name, *best).write();
+  } else {
+    schedule_column_reduction(scheduler, name, long_axes(op, AxisKind::Parallel).back());
+  }
+}
+
+}  // namespace tw

@@ -1,0 +1,279 @@
+#include "schedule/recipes/contraction_plan.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "schedule/transforms.h"
+#include "support/integer.h"
+
+namespace tw {
+namespace {
+
+// The model of a core: two multiply-adds and two loads a cycle, and four cycles before a sum can be added to again.
+constexpr double kOperationsPerCycle = 2;
+constexpr double kAddLatency = 4;
+constexpr double kPackedBytesPerCycle = 12;
+constexpr double kStreamedBytesPerCycle = 40;
+constexpr double kGatherCycles = 1.5;
+constexpr double kTransposeCycles = 0.3;
+
+/// Each row of a tile may need an address register.
+constexpr int64_t kMostTileRows = 8;
+constexpr int64_t kHeaviestFusedFinish = 12;
+
+double real(int64_t value) { return static_cast<double>(value); }
+
+class Planner {
+ public:
+  Planner(const TileOp& op, const Axis& across, const CpuDescription& cpu, int threads)
+      : op_(op), across_(across), cpu_(cpu), threads_(threads), bytes_(bytes_of(op.value.type())) {
+    for (const Operand& operand : operands_of(op))
+      (uses(operand.value, across.index) ? vectors_ : scalars_).push_back(operand.value);
+  }
+
+  std::optional<ContractionPlan> run() {
+    assign_roles();
+    plan_.lanes = lanes_for(op_, across_, cpu_);
+    if (plan_.rows.empty() || vectors_.empty() || scalars_.empty() || plan_.lanes == 1) return std::nullopt;
+    rows_ = point_count(op_, plan_.rows);
+    columns_ = point_count(op_, plan_.columns);
+    depth_ = point_count(op_, plan_.depth);
+    choose_register_tile();
+    choose_copies();
+    choose_depth_block();
+    choose_tasks();
+    return plan_;
+  }
+
+ private:
+  static bool any_uses(const std::vector<Expr>& operands, const Axis& axis) {
+    return std::ranges::any_of(operands, [&](const Expr& operand) { return uses(operand, axis.index); });
+  }
+
+  [[nodiscard]] Expr largest(const std::vector<Expr>& operands) const {
+    return std::ranges::max(operands, {}, [&](const Expr& operand) { return footprint(op_, operand); });
+  }
+
+  void assign_roles() {
+    if (vectors_.empty() || scalars_.empty()) return;
+    for (const std::string& name : long_axes(op_, AxisKind::Parallel)) {
+      const Axis& axis = axis_named(op_, name);
+      if (name == across_.name) continue;
+      (!any_uses(vectors_, axis) ? plan_.rows : any_uses(scalars_, axis) ? plan_.batch : plan_.columns).push_back(name);
+    }
+    plan_.columns.push_back(across_.name);
+    plan_.depth = by_stride(op_, long_axes(op_, AxisKind::Reduce), dominant_load(op_, largest(scalars_)));
+  }
+
+  /// The operations in one step of one accumulator: 1 for a multiply-add.
+  [[nodiscard]] double step_cost() const {
+    int64_t cost = arithmetic_cost(op_.value);
+    for (const Operand& operand : operands_of(op_)) cost -= arithmetic_cost(operand.value);
+    const bool is_float_sum = op_.reduction->kind == ReduceKind::Sum && is_float(op_.value.type());
+    return real(std::max<int64_t>(cost, 1) + (is_float_sum && op_.value.op() == Op::Mul ? 0 : 1));
+  }
+
+  /// For one step along the depth of `rows` by `columns` points.
+  [[nodiscard]] double step_cycles(int64_t rows, int64_t columns, int64_t tile_rows, int64_t tile_vectors) const {
+    const double row_tiles = real(ceil_div(rows, tile_rows));
+    const double height = real(rows) / row_tiles;
+    const auto tile = [&](double vectors) {
+      const double loads = height * real(std::ssize(scalars_)) + vectors * real(std::ssize(vectors_));
+      // Loads compete with the arithmetic a little even when they are not the limit.
+      return vectors == 0 ? 0
+                          : std::max({height * vectors * step_cost_ / kOperationsPerCycle, loads / kOperationsPerCycle,
+                                      kAddLatency}) +
+                                loads / 40;
+    };
+    const int64_t run = std::min(columns, across_.largest_extent());
+    const int64_t vectors = ceil_div(run, plan_.lanes);
+    const int64_t whole_tiles = vectors / tile_vectors;
+    return row_tiles * (real(whole_tiles) * tile(real(tile_vectors)) + tile(real(vectors % tile_vectors))) *
+           real(columns) / real(run);
+  }
+
+  void choose_register_tile() {
+    step_cost_ = step_cost();
+    const int64_t spare = std::ssize(scalars_) + (step_cost_ > 1 ? 2 : 0);
+    double best = HUGE_VAL;
+    for (int64_t vectors = 1; vectors <= cpu_.vector_registers / 4; ++vectors) {
+      const int64_t room = cpu_.vector_registers - spare - vectors * std::ssize(vectors_);
+      const int64_t rows = std::clamp<int64_t>(room / vectors, 1, step_cost_ > 8 ? 2 : kMostTileRows);
+      // Panels that are whole cache lines are the cheaper to pack and to store.
+      const double cycles =
+          step_cycles(rows_, columns_, rows, vectors) * (vectors * cpu_.vector_bytes % 64 == 0 ? 1 : 1.015);
+      if (cycles >= best && vectors != tune("NV", 0)) continue;
+      best = vectors == tune("NV", 0) ? 0 : cycles;
+      plan_.tile_rows = rows;
+      plan_.tile_vectors = vectors;
+    }
+  }
+
+  void choose_copies() {
+    const bool readable = std::ranges::all_of(vectors_, [&](const Expr& operand) {
+      return arithmetic_cost(operand) <= 2 && !contains(operand, Op::Select) &&
+             largest_stride_along(operand, across_) == 1;
+    });
+    const bool needs_no_cast =
+        std::ranges::all_of(vectors_, [](const Expr& operand) { return operand.op() == Op::Load; });
+    const int64_t operand_bytes = saturating_mul(saturating_mul(columns_, depth_), bytes_);
+    const bool is_small = operand_bytes <= cpu_.l1_bytes * tune("SMALL", 4) / 8;
+    const bool few_rows = rows_ <= (needs_no_cast ? tune("FEW", 16) : plan_.tile_rows);
+    plan_.packs_columns = !readable || !(few_rows || (is_small && needs_no_cast && rows_ <= tune("SMALLROWS", 128)));
+    plan_.streams_columns = !plan_.packs_columns && !is_small && across_.largest_extent() > 2 * tile_columns();
+    plan_.stages_rows =
+        std::ranges::any_of(scalars_, [&](const Expr& operand) { return needs_staging(op_, operand, cpu_); });
+  }
+
+  [[nodiscard]] int64_t tile_columns() const { return plan_.lanes * plan_.tile_vectors; }
+
+  /// The rows of one register tile stay in the first cache while the columns go by from the second.
+  void choose_depth_block() {
+    // Cutting the taps of a window apart would copy its overlap again for each; cutting its channels does not.
+    plan_.depth_to_block = plan_.depth;
+    if (plan_.stages_rows && has_window(op_, largest(scalars_))) {
+      std::ranges::stable_sort(plan_.depth_to_block, std::greater<>(),
+                               [&](const std::string& name) { return axis_named(op_, name).largest_extent(); });
+    }
+    const int64_t fits_first_cache = cpu_.l1_bytes * tune("KC", 384) / 1024 / (6 * bytes_) * 3 / 4;
+    const int64_t fits_second_cache = packed_bytes() / bytes_ / std::max(columns_, tile_columns());
+    int64_t points = std::max(fits_first_cache, std::min(fits_second_cache, 3 * fits_first_cache));
+    if (!plan_.packs_columns) points = plan_.streams_columns ? tune("SKC", 16) : std::max(points, depth_ / 64);
+    const std::vector<int64_t> extents = extents_of(op_, plan_.depth_to_block);
+    // A little over one block is better left whole.
+    plan_.depth_block = plan_blocks(extents, depth_ <= points + points / 4 ? depth_ : points, 4);
+    if (plan_.depth.size() > 1 && plan_.depth_block.position == 0 && plan_.depth_block.size < extents[0] &&
+        plan_.depth_block.size > plan_.lanes) {
+      const int64_t inner = plan_.depth_block.points / plan_.depth_block.size;
+      const int64_t size = round_up(plan_.depth_block.size, 2 * plan_.lanes);
+      plan_.depth_block = {.size = size, .points = size * inner, .count = ceil_div(extents[0], size)};
+    }
+    const bool is_cut = plan_.depth_block.count > 1;
+    plan_.detaches_finish = stride_along(op_.target, across_) != 1 || (is_cut && !can_carry_partials(op_)) ||
+                            arithmetic_cost(op_.reduction->finish) > tune("HEAVY", kHeaviestFusedFinish) ||
+                            contains(op_.reduction->finish, Op::Reduce);
+  }
+
+  [[nodiscard]] int64_t packed_bytes() const { return cpu_.l2_bytes * tune("PACKED", 8) / 16; }
+
+  [[nodiscard]] double pack_cycles_per_element() const {
+    double cycles = 0;
+    for (const Expr& operand : vectors_) {
+      const auto lies_along = [&](const std::string& name) {
+        return largest_stride_along(operand, axis_named(op_, name)) == 1;
+      };
+      const bool is_transposable = !contains(operand, Op::Select) && std::ranges::any_of(plan_.depth, lies_along);
+      cycles += real(bytes_) / kPackedBytesPerCycle + (contains(operand, Op::Select) ? kTransposeCycles : 0);
+      if (largest_stride_along(operand, across_) > 1) cycles += is_transposable ? kTransposeCycles : kGatherCycles;
+    }
+    return cycles;
+  }
+
+  [[nodiscard]] double task_cycles(int64_t rows, int64_t columns) const {
+    const double per_column = plan_.packs_columns ? pack_cycles_ : real(bytes_) / kStreamedBytesPerCycle;
+    const double per_row =
+        real(bytes_) / (plan_.stages_rows && !windowed_ ? kPackedBytesPerCycle : kStreamedBytesPerCycle);
+    const double per_result = real(plan_.depth_block.count) / real(plan_.lanes) +
+                              (stride_along(op_.target, across_) == 1 ? 0 : 2 * kTransposeCycles);
+    return real(depth_) * (step_cycles(rows, columns, plan_.tile_rows, plan_.tile_vectors) +
+                           real(columns) * per_column + real(rows) * per_row) +
+           real(rows) * real(columns) * per_result;
+  }
+
+  /// Each task packs for itself, so none waits for another. Cutting the rows packs the columns again, and cutting the
+  /// columns reads the rows again: take the grid that ends first.
+  void choose_tasks() {
+    pack_cycles_ = pack_cycles_per_element();
+    windowed_ = has_window(op_, largest(scalars_));
+    const int64_t batches = point_count(op_, plan_.batch);
+    const int64_t useful_tasks = count_tasks(real(batches) * task_cycles(rows_, columns_), threads_);
+    const int64_t threads = std::min<int64_t>(threads_, useful_tasks);
+    plan_.is_parallel = threads > 1;
+    plan_.batch_block = plan_blocks(extents_of(op_, plan_.batch), ceil_div(batches, useful_tasks));
+
+    const int64_t widest =
+        plan_.packs_columns ? packed_bytes() / bytes_ / plan_.depth_block.points : packed_bytes() / bytes_ / rows_;
+    const int64_t fewest_column_blocks = ceil_div(columns_, std::max(widest, tile_columns()));
+    double best = HUGE_VAL;
+    for (int64_t more_columns = 0; more_columns < 2 * threads - (threads == 1 ? 1 : 0); ++more_columns) {
+      const Blocking columns = plan_blocks(extents_of(op_, plan_.columns),
+                                           ceil_div(columns_, fewest_column_blocks + more_columns), tile_columns());
+      const bool holds_totals = plan_.detaches_finish && plan_.depth_block.count > 1;
+      const int64_t fewest_row_blocks =
+          holds_totals ? ceil_div(rows_, std::max<int64_t>(cpu_.l2_bytes / bytes_ / columns.points, 64)) : 1;
+      for (int64_t more_rows = 0; more_rows < (threads == 1 ? 1 : 8 * threads); ++more_rows) {
+        const Blocking rows =
+            plan_blocks(extents_of(op_, plan_.rows), ceil_div(rows_, fewest_row_blocks + more_rows), plan_.tile_rows);
+        const int64_t tasks = saturating_mul(plan_.batch_block.count, saturating_mul(rows.count, columns.count));
+        const double cycles = real(plan_.batch_block.points) * task_cycles(rows.points, columns.points);
+        // Cores do not run evenly, and the last task to end keeps the others waiting for a part of its length.
+        const double span = cycles * (real(ceil_div(tasks, threads)) + (threads > 1 ? real(tune("LAG", 10)) / 100 : 0));
+        if (span >= best) continue;
+        best = span;
+        plan_.row_block = rows;
+        plan_.column_block = columns;
+      }
+    }
+    plan_.cycles = best * real(threads);
+  }
+
+  const TileOp& op_;
+  const Axis& across_;
+  const CpuDescription& cpu_;
+  int threads_;
+  int64_t bytes_;
+  std::vector<Expr> vectors_;
+  std::vector<Expr> scalars_;
+  int64_t rows_ = 1;
+  int64_t columns_ = 1;
+  int64_t depth_ = 1;
+  double step_cost_ = 1;
+  double pack_cycles_ = 0;
+  bool windowed_ = false;
+  ContractionPlan plan_;
+};
+
+}  // namespace
+
+std::optional<ContractionPlan> plan_contraction(const TileOp& op, const Axis& across, const CpuDescription& cpu,
+                                                int threads) {
+  return Planner(op, across, cpu, threads).run();
+}
+
+bool needs_staging(const TileOp& op, const Expr& operand, const CpuDescription& cpu) {
+  const Names depth = long_axes(op, AxisKind::Reduce);
+  const auto uses_it = [&](const std::string& name) { return uses(operand, axis_named(op, name).index); };
+  if (std::ranges::none_of(depth, uses_it)) return false;
+  if (operand.op() != Op::Load) return true;
+  // With a long stride along the depth, each step would touch a new cache line.
+  const auto is_near = [&](const std::string& name) {
+    return uses_it(name) && stride_along(operand, axis_named(op, name)) <= 8;
+  };
+  return std::ranges::none_of(depth, is_near) && footprint(op, operand) * bytes_of(operand.type()) > cpu.l1_bytes / 2;
+}
+
+std::optional<double> estimate_dot_products(const TileOp& op, const Axis& along, const CpuDescription& cpu) {
+  const Expr dominant = dominant_load(op, op.value);
+  double staging = 0;
+  for (const Operand& operand : operands_of(op)) {
+    const int64_t elements = footprint(op, operand.value);
+    const bool is_direct = !contains(operand.value, Op::Select) && largest_stride_along(operand.value, along) <= 1;
+    if (std::ranges::count(collect(operand.value, Op::Load), dominant) > 0) {
+      if (!is_direct) return std::nullopt;
+    } else if (!is_direct && elements > cpu.l2_bytes / bytes_of(operand.value.type())) {
+      return std::nullopt;
+    } else if (elements > cpu.l2_bytes / bytes_of(operand.value.type())) {
+      staging += real(point_count(op)) * real(bytes_of(operand.value.type())) / 4 / kPackedBytesPerCycle;
+    } else if (!is_direct) {
+      staging += real(elements) * kGatherCycles;
+    }
+  }
+  const int64_t lanes = lanes_for(op, along, cpu);
+  const double steps =
+      real(point_count(op, AxisKind::Reduce) / along.largest_extent()) * real(ceil_div(along.largest_extent(), lanes));
+  const double per_step =
+      real(tune("DOT", 125)) / 100 * real(std::max<int64_t>(arithmetic_cost(op.value), 1)) / kOperationsPerCycle;
+  return staging + real(point_count(op, AxisKind::Parallel)) * (steps * per_step + 1.5 * std::log2(real(lanes)));
+}
+
+}  // namespace tw

@@ -1,0 +1,48 @@
+#pragma once
+
+#include <optional>
+
+#include "schedule/recipes/shaping.h"
+
+namespace tw {
+
+/// How to run a contraction as outer products, with its lanes along one axis.
+///
+/// The operands that use that axis are read in vectors, and the others are broadcast. Row axes are those that only the
+/// broadcast operands use, column axes those that only the vector operands use, and batch axes those that both do.
+struct ContractionPlan {
+  Names batch;
+  Names rows;
+  Names columns;  // the last has the lanes
+  Names depth;    // the reduced axes, outermost first
+
+  int64_t lanes = 1;
+  int64_t tile_rows = 1;  // the register tile
+  int64_t tile_vectors = 1;
+
+  bool packs_columns = false;    // else the vector operands are read in place
+  bool streams_columns = false;  // in place, a few rows at a time, because they are large and hardly reused
+  bool stages_rows = false;
+  bool detaches_finish = false;
+
+  Names depth_to_block;  // `depth` in the order in which it is cut
+  Blocking depth_block;
+  Blocking batch_block;  // these three make a task
+  Blocking row_block;
+  Blocking column_block;
+  bool is_parallel = false;
+
+  double cycles = 0;  // an estimate, on one core
+};
+
+/// Nothing, unless some other parallel axis reuses the operands that run along `across`.
+std::optional<ContractionPlan> plan_contraction(const TileOp& op, const Axis& across, const CpuDescription& cpu,
+                                                int threads);
+
+/// Whether a broadcast operand is dear to compute or awkward to read, and so better copied first.
+bool needs_staging(const TileOp& op, const Expr& operand, const CpuDescription& cpu);
+
+/// The estimate for running it as dot products along `along` instead; nothing if no large operand lies that way.
+std::optional<double> estimate_dot_products(const TileOp& op, const Axis& along, const CpuDescription& cpu);
+
+}  // namespace tw

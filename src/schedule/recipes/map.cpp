@@ -1,0 +1,143 @@
+#include <algorithm>
+#include <cstdlib>
+
+#include "schedule/recipes/recipes.h"
+#include "schedule/recipes/shaping.h"
+#include "support/integer.h"
+
+namespace tw {
+namespace {
+
+constexpr int64_t kCacheLineBytes = 64;
+/// Along a shorter axis, arithmetic would leave most lanes idle.
+constexpr int64_t kShortestVector = 4;
+constexpr int64_t kCheapCost = 8;
+constexpr int64_t kLargestUnrolledTree = 400;
+/// A gathered or scattered row is asked for this many bytes of rows ahead.
+constexpr int64_t kPrefetchedBytes = 2048;
+
+int64_t unroll_for(const TileOp& op) {
+  if (op.value->tree_size > kLargestUnrolledTree || contains(op.value, Op::Reduce)) return 1;
+  return arithmetic_cost(op.value) <= kCheapCost ? 4 : 2;
+}
+
+/// An axis along which the largest read is contiguous, when it is not along `across`.
+std::optional<std::string> find_transposed_axis(const TileOp& op, const Names& axes, const Axis& across) {
+  for (const Expr& access : collect(op.value, Op::Load)) {
+    const int64_t stride = stride_along(access, across);
+    if (stride <= 2 || stride == kIrregularStride || footprint(op, access) * 2 < point_count(op)) continue;
+    for (const std::string& name : axes) {
+      if (name != across.name && stride_along(access, axis_named(op, name)) == 1) return name;
+    }
+  }
+  return std::nullopt;
+}
+
+/// Whole cache lines are read and written by each register tile, so that power-of-two strides, which put a column's
+/// lines in one set of the cache, cost no second fetch. Blocks keep the pages in use few.
+void schedule_transpose(Scheduler& scheduler, const std::string& name, Names axes, const std::string& down,
+                        const std::string& across) {
+  const TileOp op = scheduler.op(name);
+  const int64_t lanes = lanes_for(op, axis_named(op, across), scheduler.cpu());
+  const int64_t line = std::min<int64_t>(kCacheLineBytes / bytes_of(op.target.type()), 16);
+  const std::optional<int64_t> panel = divisor_of(op.target, axis_named(op, across));
+  std::erase(axes, down);
+  axes.insert(panel ? axes.end() : axes.end() - 1, down);
+  scheduler.reorder(name, axes);
+  if (!panel && std::ranges::all_of(op.axes, &Axis::is_constant)) {
+    const int64_t side = tune("TSIDE", 64);
+    const bool in_parallel = count_tasks(2 * estimate_cycles(op, scheduler.cpu()), scheduler.threads_for(name)) > 1;
+    const int64_t height = std::min(axis_named(op, down).largest_extent(), side);
+    const int64_t width = std::min(axis_named(op, across).largest_extent(), tune("TW", 64) * side / height);
+    const Names outer(axes.begin(), axes.end() - 2);
+    Names loops;
+    split_blocks(scheduler, name, outer, plan_blocks(extents_of(op, outer), side * side / (height * width)), &loops);
+    scheduler.split(name, down, round_up(side * std::max<int64_t>(side / width, 1), line), &loops);
+    scheduler.split(name, across, round_up(width, line), &loops);
+    if (in_parallel) scheduler.parallel(loops);
+  }
+  scheduler.vectorize(name, across, lanes);
+  const bool is_cheap = unroll_for(op) == 4;
+  scheduler.unroll(name, across, panel ? *panel / lanes : is_cheap ? line / lanes : 1);
+  scheduler.unroll(name, down, is_cheap && !panel ? tune("TDOWN", line) : 16 / bytes_of(op.target.type()));
+}
+
+/// The processor's own prefetcher cannot foresee rows that are chosen by loaded subscripts.
+void prefetch_rows(Scheduler& scheduler, const std::string& name, const std::string& across) {
+  const TileOp op = scheduler.op(name);
+  const int64_t row_bytes =
+      across.empty() ? 1 : saturating_mul(axis_named(op, across).largest_extent(), bytes_of(op.target.type()));
+  std::vector<Expr> accesses = loads_of(op);
+  accesses.push_back(op.target);
+  std::vector<Buffer> done;
+  for (const Expr& access : accesses) {
+    const Buffer& buffer = access->buffer;
+    const auto jumps = [&](const Axis& axis) {
+      return axis.name != across && stride_along(access, axis) == kIrregularStride;
+    };
+    const auto along = std::find_if(op.axes.rbegin(), op.axes.rend(), jumps);
+    if (along == op.axes.rend() || !contains(element_offset(access), Op::Load) || row_bytes > 2 * kPrefetchedBytes ||
+        element_count(buffer) * bytes_of(buffer->type) < scheduler.cpu().l2_bytes ||
+        std::ranges::count(done, buffer) > 0) {
+      continue;
+    }
+    scheduler.step("prefetch {}.{} along {} by {}", name, buffer->name, along->name,
+                   std::clamp<int64_t>(kPrefetchedBytes / row_bytes, 1, 16));
+    done.push_back(buffer);
+  }
+}
+
+/// Only the parallel axes of a scatter or a scan may move. One that is contiguous goes innermost, for the lanes.
+void schedule_ordered(Scheduler& scheduler, const std::string& name) {
+  const TileOp op = scheduler.op(name);
+  Names outer = by_stride(op, long_axes(op, AxisKind::Parallel), op.target);
+  const Names ordered = long_axes(op, AxisKind::Ordered);
+  std::string across;
+  if (!outer.empty() && stride_along(op.target, axis_named(op, outer.back())) == 1) across = outer.back();
+  Names order = outer;
+  order.insert(order.end() - (across.empty() ? 0 : 1), ordered.begin(), ordered.end());
+  scheduler.reorder(name, order);
+  // Threads that share a row should not share its cache lines, nor the pairs of lines that are fetched together.
+  const int64_t widest_share =
+      across.empty() ? 1 : ceil_div(axis_named(op, across).largest_extent(), scheduler.threads_for(name));
+  const int64_t line_pair = 2 * kCacheLineBytes / bytes_of(op.target.type());
+  distribute(scheduler, name, outer, across.empty() ? 1 : round_up(widest_share, line_pair));
+  if (!across.empty()) {
+    scheduler.vectorize(name, across, lanes_for(op, axis_named(op, across), scheduler.cpu()));
+    scheduler.unroll(name, across, unroll_for(op));
+  }
+  prefetch_rows(scheduler, name, across);
+}
+
+}  // namespace
+
+void schedule_map(Scheduler& scheduler, const std::string& name) {
+  TileOp op = scheduler.op(name);
+  if (!long_axes(op, AxisKind::Ordered).empty()) {
+    schedule_ordered(scheduler, name);
+    return;
+  }
+  Names axes = fuse_dense(scheduler, name, by_stride(op, long_axes(op, AxisKind::Parallel), op.target));
+  if (axes.empty()) return;
+  op = scheduler.op(name);
+  Axis across = axis_named(op, axes.back());
+  if (const std::optional<std::string> down = find_transposed_axis(op, axes, across)) {
+    schedule_transpose(scheduler, name, axes, *down, across.name);
+    return;
+  }
+  int64_t unroll = unroll_for(op);
+  if (axes.size() > 1 && across.is_constant() && across.largest_extent() < kShortestVector && unroll == 2) {
+    scheduler.unroll(name, across.name, across.largest_extent());
+    across = axis_named(op, axes[axes.size() - 2]);
+    unroll = 1;
+  }
+  const int64_t lanes = lanes_for(op, across, scheduler.cpu());
+  // A turn that fills one panel of a packed buffer needs no division to find it.
+  if (const std::optional<int64_t> panel = divisor_of(op.target, across)) unroll = std::max<int64_t>(*panel / lanes, 1);
+  distribute(scheduler, name, axes, std::max(lanes * unroll, kCacheLineBytes / bytes_of(op.target.type())));
+  scheduler.vectorize(name, across.name, lanes);
+  scheduler.unroll(name, across.name, unroll);
+  prefetch_rows(scheduler, name, across.name);
+}
+
+}  // namespace tw

@@ -1,0 +1,29 @@
+#pragma once
+
+#include <string>
+
+#include "schedule/recipes/scheduler.h"
+
+namespace tw {
+
+// A recipe looks at the structure of operations and at the processor, and writes steps. None knows a kernel by name.
+
+/// Runs neighbouring operations that pass data along common axes in one loop, a cache's worth at a time.
+void schedule_chains(Scheduler& scheduler);
+
+/// Chooses one of the recipes below.
+void schedule_op(Scheduler& scheduler, const std::string& name);
+
+/// Elementwise work, copies, transposes, gathers and scatters.
+void schedule_map(Scheduler& scheduler, const std::string& name);
+
+/// A reduction with its lanes along a reduced axis, `along`: row sums, dot products, matrix times vector.
+void schedule_row_reduction(Scheduler& scheduler, const std::string& name, const std::string& along);
+
+/// A reduction with its lanes along a parallel axis: column sums, vector times matrix, pooling, depthwise convolution.
+void schedule_column_reduction(Scheduler& scheduler, const std::string& name, const std::string& across);
+
+/// Blocks for the caches, packs the operands, and keeps a tile of outer products in registers.
+void schedule_contraction(Scheduler& scheduler, const std::string& name);
+
+}  // namespace tw

@@ -1,0 +1,195 @@
+#include <algorithm>
+
+#include "schedule/recipes/recipes.h"
+#include "schedule/recipes/shaping.h"
+#include "schedule/transforms.h"
+#include "support/integer.h"
+
+namespace tw {
+namespace {
+
+/// Enough independent accumulators to hide the latency of an add.
+constexpr int64_t kAccumulators = 8;
+constexpr int64_t kCheapCost = 8;
+/// Up to this many terms are read at once for each result; more would be more streams than a prefetcher follows.
+constexpr int64_t kMostRowsAtOnce = 16;
+constexpr int64_t kRowsPerPass = 8;
+/// Partial results that pass through memory are restarted after this many terms, for accuracy.
+constexpr int64_t kMostTermsPerPart = 8192;
+constexpr int64_t kLargestUnrolledWindow = 25;
+
+bool is_cheap(const TileOp& op) { return arithmetic_cost(op.value) <= kCheapCost && op.value->tree_size <= 400; }
+
+/// Cuts the reduced axes into parts, as threads need when there are few results, and accuracy does when there are very
+/// many terms. Gives the loop over the parts, if it made one.
+Names factor_terms(Scheduler& scheduler, const std::string& name, int64_t parts, int64_t granule) {
+  const TileOp op = scheduler.op(name);
+  const Names reduced = long_axes(op, AxisKind::Reduce);
+  if (parts <= 1 || reduced.empty() || !std::ranges::all_of(op.axes, &Axis::is_constant)) return {};
+  const auto has_room = [&](const std::string& axis) { return axis_named(op, axis).largest_extent() >= parts; };
+  const auto roomy = std::ranges::find_if(reduced, has_room);
+  const Axis& axis = axis_named(op, roomy == reduced.end() ? reduced.front() : *roomy);
+  const int64_t size = round_up(ceil_div(axis.largest_extent(), parts), axis.name == reduced.back() ? granule : 1);
+  if (size >= axis.largest_extent()) return {};
+  const std::string total = scheduler.new_name(name + "_total");
+  ensure(scheduler.new_name(total + "_parts") == total + "_parts", "the name of the loop over the parts is taken");
+  scheduler.step("factor {}.{} by {} as {}", name, axis.name, size, total);
+  schedule_op(scheduler, total);
+  return {total + "_parts"};
+}
+
+/// Copies the operands that many results share, where they are dear to compute or awkward to read along `along`.
+void stage_shared_operands(Scheduler& scheduler, const std::string& name, const std::string& along) {
+  const size_t count = operands_of(scheduler.op(name)).size();
+  for (size_t i = 0; i < count; ++i) {
+    const TileOp op = scheduler.op(name);
+    const Expr operand = operands_of(op).at(i).value;
+    const int64_t elements = footprint(op, operand);
+    const bool is_awkward = !is_plain(operand) || largest_stride_along(operand, axis_named(op, along)) > 1;
+    if (!is_awkward || !uses(operand, axis_named(op, along).index) || !has_known_extents(op) ||
+        elements > point_count(op) / 4 || elements > scheduler.cpu().l2_bytes / bytes_of(operand.type())) {
+      continue;
+    }
+    Names layout;
+    for (const Axis& axis : op.axes) {
+      if (axis.name != along && uses(operand, axis.index)) layout.push_back(axis.name);
+    }
+    layout.push_back(along);
+    stage_operand(scheduler, name, operand, layout);
+  }
+}
+
+/// The innermost of `axes` along which some operand that is read in vectors stays the same.
+std::optional<std::string> find_reuse_axis(const TileOp& op, const Names& axes, const Axis& vector_axis) {
+  for (auto name = axes.rbegin(); name != axes.rend(); ++name) {
+    for (const Operand& operand : operands_of(op)) {
+      if (uses(operand.value, vector_axis.index) && !uses(operand.value, axis_named(op, *name).index)) return *name;
+    }
+  }
+  return std::nullopt;
+}
+
+/// A window is read many times over, so its padding and its arithmetic are done once, on a few rows at a time.
+void stage_windows(Scheduler& scheduler, const std::string& name, const Names& axes) {
+  const TileOp whole = scheduler.op(name);
+  const std::vector<Operand> operands = operands_of(whole);
+  const auto worthy = std::ranges::find_if(operands, [&](const Operand& operand) {
+    return !is_plain(operand.value) && has_known_extents(whole) && has_window(whole, operand.value);
+  });
+  if (worthy == operands.end()) return;
+  const int64_t points = scheduler.cpu().l2_bytes / tune("WIN", 8) / bytes_of(worthy->value.type());
+  const std::vector<int64_t> extents = extents_of(whole, axes);
+  split_blocks(scheduler, name, axes, plan_blocks(extents, points));
+  const TileOp op = scheduler.op(name);
+  for (const Operand& operand : operands_of(op)) {
+    if (operand.name == worthy->name && has_window(op, operand.value)) {
+      stage_operand(scheduler, name, operand.value, natural_layout(op, operand.value));
+    }
+  }
+}
+
+void schedule_in_registers(Scheduler& scheduler, const std::string& name, Names axes, int64_t lanes) {
+  const std::string across = axes.back();
+  distribute(scheduler, name, axes, lanes * kAccumulators);
+  stage_windows(scheduler, name, axes);
+  const TileOp op = scheduler.op(name);
+  std::erase_if(axes, [&](const std::string& axis) { return axis_named(op, axis).largest_extent() == 1; });
+  std::erase(axes, across);
+  const int64_t accumulators = is_cheap(op) && arithmetic_cost(op.reduction->finish) <= kCheapCost ? kAccumulators : 2;
+  const int64_t vectors = ceil_div(axis_named(op, across).largest_extent(), lanes);
+  const int64_t wide =
+      std::min(vectors, find_reuse_axis(op, axes, axis_named(op, across)) ? tune("WIDE", 2) : accumulators);
+  scheduler.vectorize(name, across, lanes);
+  scheduler.unroll(name, across, wide);
+  if (!axes.empty()) scheduler.unroll(name, axes.back(), accumulators / wide);
+  if (is_cheap(op)) unroll_reduced_axes(scheduler, name, long_axes(op, AxisKind::Reduce), 1, tune("WHOLE", 7));
+}
+
+/// Passes over a few rows at a time, each from end to end, so that memory is read in the order that it lies in.
+void schedule_in_passes(Scheduler& scheduler, const std::string& name, const Names& axes, int64_t lanes) {
+  const TileOp op = scheduler.op(name);
+  const std::string& across = axes.back();
+  const int threads = scheduler.threads_for(name);
+  const int64_t tasks = std::min<int64_t>(count_tasks(estimate_cycles(op, scheduler.cpu()), threads), threads);
+  const int64_t widest = scheduler.cpu().l1_bytes / tune("COLW", 2) / bytes_of(op.value.type());
+  const Blocking blocking = plan_blocks(extents_of(op, axes), std::min(widest, axis_named(op, across).largest_extent()),
+                                        lanes * kAccumulators);
+  const int64_t terms = point_count(op, AxisKind::Reduce);
+  const int64_t parts_for_threads =
+      blocking.count % tasks == 0 || blocking.count > 4 * tasks ? 1 : std::min(tasks, terms / kRowsPerPass);
+  const int64_t parts_for_accuracy =
+      op.reduction->kind == ReduceKind::Sum && is_float(op.value.type()) ? ceil_div(terms, kMostTermsPerPart) : 1;
+  Names loops = factor_terms(scheduler, name, round_up(parts_for_accuracy, std::max<int64_t>(parts_for_threads, 1)),
+                             kRowsPerPass);
+  split_blocks(scheduler, name, axes, blocking, &loops);
+  if (tasks > 1 && std::ranges::all_of(op.axes, &Axis::is_constant)) scheduler.parallel(loops);
+
+  const Names reduced = long_axes(scheduler.op(name), AxisKind::Reduce);
+  const bool fits_registers = blocking.points <= lanes * kAccumulators;
+  if (!fits_registers) {
+    if (!can_carry_partials(scheduler.op(name))) detach_finish(scheduler, name);
+    split_blocks(scheduler, name, reduced,
+                 plan_blocks(extents_of(scheduler.op(name), reduced), tune("PASS", kRowsPerPass)));
+  }
+  scheduler.vectorize(name, across, lanes);
+  scheduler.unroll(name, across, !is_cheap(op) ? 2 : fits_registers ? kAccumulators : 4);
+  if (is_cheap(op) && !fits_registers) unroll_reduced_axes(scheduler, name, reduced, 1, tune("PASSU", 1));
+}
+
+}  // namespace
+
+void schedule_row_reduction(Scheduler& scheduler, const std::string& name, const std::string& along) {
+  TileOp op = scheduler.op(name);
+  const Expr dominant = dominant_load(op, op.value);
+  // The axes along which the largest operand stays the same go innermost, so that it is read from memory once.
+  Names axes = by_stride(op, long_axes(op, AxisKind::Parallel), dominant);
+  const auto repeats = std::ranges::stable_partition(
+      axes, [&](const std::string& axis) { return !dominant || uses(dominant, axis_named(op, axis).index); });
+  const Names outer(axes.begin(), repeats.begin());
+  const Names inner(repeats.begin(), repeats.end());
+  scheduler.reorder(name, axes);
+
+  const int64_t lanes = lanes_for(op, axis_named(op, along), scheduler.cpu());
+  const int threads = scheduler.threads_for(name);
+  const int64_t tasks = count_tasks(estimate_cycles(op, scheduler.cpu()), threads);
+  const int64_t results = point_count(op, outer);
+  if (results < tasks && results % threads != 0) {
+    scheduler.parallel(factor_terms(scheduler, name, tasks, lanes * kAccumulators));
+  } else {
+    distribute(scheduler, name, outer, results >= 4 * tasks ? 4 : 1);
+  }
+  stage_shared_operands(scheduler, name, along);
+
+  op = scheduler.op(name);
+  int64_t budget = is_cheap(op) ? kAccumulators : 2;
+  if (is_cheap(op) && !inner.empty()) budget = scheduler.cpu().vector_registers * 3 / 4;
+  const auto spend = [&](const std::string& axis, int64_t most) {
+    const int64_t count = std::min({most, budget, axis_named(op, axis).largest_extent()});
+    scheduler.unroll(name, axis, count);
+    budget /= count;
+  };
+  if (!inner.empty()) spend(inner.back(), 3);
+  const bool is_short = axis_named(op, along).largest_extent() <= 4 * lanes;
+  if (!outer.empty() && (is_short || find_reuse_axis(op, {outer.back()}, axis_named(op, along))))
+    spend(outer.back(), 4);
+  scheduler.vectorize(name, along, lanes);
+  scheduler.unroll(name, along, budget);
+}
+
+void schedule_column_reduction(Scheduler& scheduler, const std::string& name, const std::string& across) {
+  const TileOp op = scheduler.op(name);
+  Names axes = long_axes(op, AxisKind::Parallel);
+  std::erase(axes, across);
+  axes.push_back(across);
+  scheduler.reorder(name, axes);
+  const int64_t lanes = lanes_for(op, axis_named(op, across), scheduler.cpu());
+  const Expr dominant = dominant_load(op, op.value);
+  const bool reads_once = dominant && footprint(op, dominant) > point_count(op) / 2;
+  if (reads_once && has_known_extents(op) && point_count(op, AxisKind::Reduce) > kMostRowsAtOnce) {
+    schedule_in_passes(scheduler, name, axes, lanes);
+  } else {
+    schedule_in_registers(scheduler, name, axes, lanes);
+  }
+}
+
+}  // namespace tw

@@ -1,0 +1,63 @@
+#pragma once
+
+#include <fmt/core.h>
+
+#include <string>
+#include <vector>
+
+#include "schedule/step.h"
+#include "target/target.h"
+#include "tile/names.h"
+#include "tile/tile_ir.h"
+
+namespace tw {
+
+using Names = std::vector<std::string>;
+
+/// What a recipe works through. Every change is a step in its text form, so what is printed is what was done.
+class Scheduler {
+ public:
+  Scheduler(TileProgram& program, const CpuDescription& cpu, int threads);
+
+  [[nodiscard]] const CpuDescription& cpu() const { return cpu_; }
+  [[nodiscard]] const TileProgram& program() const { return program_; }
+  /// The operation as it is now.
+  [[nodiscard]] TileOp op(const std::string& name) const;
+  [[nodiscard]] Axis axis(const std::string& op_name, const std::string& axis_name) const;
+  /// The threads that an operation may still use: one, inside a parallel loop.
+  [[nodiscard]] int threads_for(const std::string& op_name) const;
+
+  template <typename... Arguments>
+  void step(fmt::format_string<Arguments...> format, Arguments&&... arguments) {
+    apply_text(fmt::format(format, std::forward<Arguments>(arguments)...));
+  }
+  /// A name for a new loop, operation or buffer.
+  std::string new_name(const std::string& wanted) { return names_.claim(wanted); }
+
+  // These write no step that would change nothing.
+
+  /// Adds the new loop to `loops`, if it is given.
+  void split(const std::string& op_name, const std::string& axis_name, int64_t size, Names* loops = nullptr);
+  void parallel(const Names& loops);
+  void reorder(const std::string& op_name, const Names& axes);
+  /// Gives the name of the fused axis.
+  std::string fuse(const std::string& op_name, const Names& axes);
+  void vectorize(const std::string& op_name, const std::string& axis_name, int64_t lanes);
+  void unroll(const std::string& op_name, const std::string& axis_name, int64_t count);
+
+  Schedule take_steps() { return std::move(steps_); }
+
+ private:
+  void apply_text(const std::string& text);
+
+  TileProgram& program_;
+  const CpuDescription& cpu_;
+  int threads_;
+  NameSupply names_;
+  Schedule steps_;
+};
+
+/// `wanted`, or a name like it that no axis of `op` has.
+std::string new_axis_name(const TileOp& op, const std::string& wanted);
+
+}  // namespace tw

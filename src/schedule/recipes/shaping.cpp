@@ -1,0 +1,185 @@
+#include "schedule/recipes/shaping.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <numeric>
+
+#include "expr/linear.h"
+#include "schedule/recipes/recipes.h"
+#include "schedule/transforms.h"
+#include "support/integer.h"
+
+namespace tw {
+namespace {
+
+/// The divisions that are left once subscripts have become addresses.
+size_t count_divisions(const TileOp& op) {
+  size_t count = 0;
+  for (const Expr& root : expressions_of(op)) {
+    const Expr flat = rewrite(
+        root, [](const Expr& expr) { return expr.op() == Op::Load ? cast(expr.type(), element_offset(expr)) : expr; });
+    count += collect(flat, Op::FloorDiv).size() + collect(flat, Op::Mod).size();
+  }
+  return count;
+}
+
+bool is_dense(TileOp op, const Names& run) {
+  const Axis& outer = axis_named(op, run[run.size() - 2]);
+  const Axis& inner = axis_named(op, run.back());
+  const auto continues = [&](const Expr& access) {
+    return stride_along(access, outer) == saturating_mul(stride_along(access, inner), inner.largest_extent());
+  };
+  if (!inner.is_constant() || point_count(op, run) == INT64_MAX || !continues(op.target) ||
+      !std::ranges::all_of(loads_of(op), continues)) {
+    return false;
+  }
+  const size_t before = count_divisions(op);
+  fuse_axes(op, run, run.back());
+  return count_divisions(op) <= before;
+}
+
+std::vector<Digit> find_windows(const TileOp& op, const Expr& operand) {
+  std::vector<Digit> windows;
+  const auto is_free = [&](const Axis& axis) {
+    return std::ranges::none_of(
+        windows, [&](const Digit& window) { return window.axis == axis.name || window.tap_axis == axis.name; });
+  };
+  const Expr access = dominant_load(op, operand);
+  for (const Expr& subscript : access->operands) {
+    const LinearForm form = linear_form(subscript);
+    for (const Axis& slide : op.axes) {
+      for (const Axis& tap : op.axes) {
+        const int64_t stride = form.coefficient_of(slide.index);
+        const int64_t dilation = form.coefficient_of(tap.index);
+        if (slide.kind != AxisKind::Parallel || tap.kind != AxisKind::Reduce || stride == 0 || dilation == 0 ||
+            !subscript->range.within(INT32_MIN, INT32_MAX) || !is_free(slide) || !is_free(tap)) {
+          continue;
+        }
+        const int64_t common = std::gcd(stride, dilation) * (stride < 0 ? -1 : 1);
+        const Digit window{.kind = Digit::Kind::Window,
+                           .axis = slide.name,
+                           .factor = stride / common,
+                           .tap_axis = tap.name,
+                           .dilation = dilation / common};
+        if (is_window_of(op, operand, window)) windows.push_back(window);
+      }
+    }
+  }
+  return windows;
+}
+
+std::string spell(const Digit& window) {
+  const auto multiple = [](int64_t factor, const std::string& axis) {
+    return factor == 1 ? axis : fmt::format("{}*{}", factor, axis);
+  };
+  return multiple(window.factor, window.axis) + (window.dilation < 0 ? "-" : "+") +
+         multiple(std::abs(window.dilation), window.tap_axis);
+}
+
+}  // namespace
+
+void expose_digits(Scheduler& scheduler, const std::string& op_name) {
+  const TileOp original = scheduler.op(op_name);
+  for (const Axis& axis : original.axes) {
+    const std::optional<int64_t> divisor = divisor_of(original.value, axis);
+    if (!divisor || !axis.is_constant() || axis.largest_extent() % *divisor != 0) continue;
+    scheduler.step("unfuse {}.{} by {} as {}", op_name, axis.name, *divisor,
+                   new_axis_name(scheduler.op(op_name), axis.name + "_group"));
+  }
+}
+
+Names fuse_dense(Scheduler& scheduler, const std::string& op_name, const Names& axes) {
+  scheduler.reorder(op_name, axes);
+  Names fused;
+  for (auto next = axes.begin(); next != axes.end();) {
+    auto end = next + 1;
+    while (end != axes.end() && is_dense(scheduler.op(op_name), Names(next, end + 1))) ++end;
+    fused.push_back(scheduler.fuse(op_name, Names(next, end)));
+    next = end;
+  }
+  return fused;
+}
+
+Blocking plan_blocks(const std::vector<int64_t>& extents, int64_t points, int64_t granule) {
+  if (extents.empty()) return {};
+  points = std::max(points, granule);
+  Blocking blocking{.position = extents.size() - 1};
+  int64_t inner = 1;
+  while (blocking.position > 0 && saturating_mul(inner, extents[blocking.position]) <= points)
+    inner *= extents[blocking.position--];
+  const int64_t extent = extents[blocking.position];
+  const int64_t even = ceil_div(extent, ceil_div(extent, std::max<int64_t>(points / inner, 1)));
+  blocking.size = std::min(extent, inner == 1 ? round_up(even, granule) : even);
+  blocking.points = blocking.size * inner;
+  blocking.count = ceil_div(extent, blocking.size);
+  for (size_t outer = 0; outer < blocking.position; ++outer)
+    blocking.count = saturating_mul(blocking.count, extents[outer]);
+  return blocking;
+}
+
+void split_blocks(Scheduler& scheduler, const std::string& op_name, const Names& axes, const Blocking& blocking,
+                  Names* loops) {
+  for (size_t i = 0; i <= blocking.position && i < axes.size(); ++i) {
+    scheduler.split(op_name, axes[i], i == blocking.position ? blocking.size : 1, loops);
+  }
+}
+
+void distribute(Scheduler& scheduler, const std::string& op_name, const Names& axes, int64_t granule) {
+  const TileOp op = scheduler.op(op_name);
+  const int64_t tasks = count_tasks(estimate_cycles(op, scheduler.cpu()), scheduler.threads_for(op_name));
+  if (tasks == 1 || !std::ranges::all_of(op.axes, &Axis::is_constant)) return;
+  Names loops;
+  split_blocks(scheduler, op_name, axes,
+               plan_blocks(extents_of(op, axes), ceil_div(point_count(op, axes), tasks), granule), &loops);
+  scheduler.parallel(loops);
+}
+
+Names natural_layout(const TileOp& op, const Expr& operand) {
+  const std::vector<Digit> windows = find_windows(op, operand);
+  Names axes;
+  for (const Axis& axis : op.axes) {
+    const bool is_tap = std::ranges::find(windows, axis.name, &Digit::tap_axis) != windows.end();
+    if (uses(operand, axis.index) && !is_tap) axes.push_back(axis.name);
+  }
+  Names layout = by_stride(op, axes, dominant_load(op, operand));
+  for (const Digit& window : windows) *std::ranges::find(layout, window.axis) = spell(window);
+  return layout;
+}
+
+bool has_window(const TileOp& op, const Expr& operand) { return !find_windows(op, operand).empty(); }
+
+void stage_operand(Scheduler& scheduler, const std::string& op_name, const Expr& operand, const Names& layout) {
+  const std::vector<Operand> operands = operands_of(scheduler.op(op_name));
+  const auto found = std::ranges::find(operands, operand, &Operand::value);
+  ensure(found != operands.end(), "the operand has changed");
+  const std::string name = scheduler.new_name(found->name.substr(0, found->name.find('\'')) + "_packed");
+  scheduler.step("stage {}.{} as {}{}{}", op_name, found->name, name, layout.empty() ? "" : " layout ",
+                 fmt::join(layout, " "));
+  schedule_map(scheduler, name);
+}
+
+void detach_finish(Scheduler& scheduler, const std::string& op_name) {
+  const std::string name = scheduler.new_name(op_name + "_total");
+  scheduler.step("accumulate {} as {}", op_name, name);
+  schedule_map(scheduler, name);
+}
+
+void unroll_reduced_axes(Scheduler& scheduler, const std::string& op_name, const Names& axes, int64_t steps,
+                         int64_t whole_steps) {
+  Names remaining = axes;
+  std::erase_if(remaining,
+                [&](const std::string& name) { return scheduler.axis(op_name, name).largest_extent() == 1; });
+  remaining = fuse_dense(scheduler, op_name, remaining);
+  for (int64_t unrolled = 1; !remaining.empty(); remaining.pop_back()) {
+    const Axis axis = scheduler.axis(op_name, remaining.back());
+    if (!axis.is_constant() || axis.largest_extent() > whole_steps / unrolled) {
+      scheduler.unroll(op_name, axis.name, steps / unrolled);
+      return;
+    }
+    scheduler.unroll(op_name, axis.name, axis.largest_extent());
+    unrolled *= axis.largest_extent();
+  }
+}
+
+}  // namespace tw

@@ -1,0 +1,52 @@
+#include "schedule/step.h"
+
+#include <fmt/core.h>
+
+namespace tw {
+namespace {
+
+constexpr size_t kLongestScheduleBytes = size_t{1} << 20U;
+
+}  // namespace
+
+Schedule parse_schedule(std::string_view text) {
+  if (text.size() > kLongestScheduleBytes) {
+    fail(Code::Limit, fmt::format("the schedule has {} bytes; the limit is {}", text.size(), kLongestScheduleBytes));
+  }
+  if (text.starts_with("\xEF\xBB\xBF")) text.remove_prefix(3);
+  Schedule schedule(1);
+  SourceLoc loc{.line = 1};
+  bool in_word = false;
+  bool in_comment = false;
+  for (size_t i = 0; i < text.size(); ++i) {
+    const char byte = text[i];
+    const auto code = static_cast<unsigned char>(byte);
+    const bool starts_character = (code & 0xC0U) != 0x80U;
+    if (starts_character) ++loc.column;
+    if (byte == '\n' || (byte == '\r' && !text.substr(i).starts_with("\r\n"))) {
+      loc = {.line = loc.line + 1};
+      in_comment = false;
+      schedule.emplace_back();
+    }
+    in_comment = in_comment || byte == '#';
+    const bool separates = in_comment || code <= ' ';
+    std::vector<Word>& words = schedule.back().words;
+    if (!separates && !in_word) words.push_back({.loc = loc});
+    in_word = !separates;
+    if (!in_word) continue;
+    words.back().text += byte;
+    if (starts_character) ++words.back().loc.length;
+  }
+  std::erase_if(schedule, [](const Step& step) { return step.words.empty(); });
+  return schedule;
+}
+
+std::string to_string(const Schedule& schedule) {
+  std::string text;
+  for (const Step& step : schedule) {
+    for (const Word& word : step.words) text += word.text + (&word == &step.words.back() ? '\n' : ' ');
+  }
+  return text;
+}
+
+}  // namespace tw

@@ -1,0 +1,76 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "tile/tile_ir.h"
+
+namespace tw {
+
+// What each step does. Every one checks first, and fails with `schedule` before it has changed anything.
+
+struct AxisName {
+  std::string op;
+  std::string axis;
+};
+
+/// Puts the operations in a loop, each turn of which does `size` points of their axes. Several operations must be
+/// neighbours; an intermediate that only they use then shrinks to one turn's part.
+void split(TileProgram& program, const std::vector<AxisName>& axes, int64_t size, const std::string& loop_name);
+
+/// The dimension of `buffer` in which every access by `ops` has that operation's axis as its subscript, if any.
+std::optional<size_t> shared_dimension(const std::vector<const TileOp*>& ops, const std::vector<Var>& axes,
+                                       const Buffer& buffer);
+/// A buffer through which a turn of a common loop over `axes` could depend on another turn.
+Buffer find_conflict(const std::vector<const TileOp*>& ops, const std::vector<Var>& axes);
+
+/// Runs the turns of perfectly nested loops, outermost first, on the threads.
+void parallelize(TileProgram& program, const std::vector<std::string>& loop_names);
+
+/// Replaces axes, outermost first, by one that runs over all their points.
+void fuse_axes(TileOp& op, const std::vector<std::string>& axis_names, const std::string& fused_name);
+/// Leaves `size` points in an axis, and puts a new one outside it for the rest.
+void unfuse_axis(TileOp& op, const std::string& axis_name, int64_t size, const std::string& outer_name);
+/// Puts the named axes in this order, in the places that they hold between them.
+void reorder(TileOp& op, const std::vector<std::string>& axis_names);
+void vectorize(TileOp& op, const std::string& axis_name, int64_t lanes);
+/// A reduction inside the operation whose bounds would differ between the lanes of `axis`.
+Expr find_ragged_reduction(const TileOp& op, const Axis& axis);
+void unroll(TileOp& op, const std::string& axis_name, int64_t count);
+void prefetch(TileProgram& program, const std::string& op_name, const std::string& buffer_name,
+              const std::string& along, int64_t distance);
+void stream(TileOp& op);
+
+/// One dimension of a staged buffer.
+struct Digit {
+  enum class Kind : uint8_t {
+    Whole,      // `i`
+    Quotient,   // `i/16`
+    Remainder,  // `i%16`
+    Window,     // `2*p+r`: all that a sliding window touches, each element once
+  };
+  Kind kind = Kind::Whole;
+  std::string axis;
+  int64_t factor = 1;    // the divisor, or the window's stride
+  std::string tap_axis;  // of a window, as is the next
+  int64_t dilation = 1;
+};
+
+/// Computes an operand into a new buffer just before the operation, by a new operation of the same name as the buffer.
+/// Without a layout the buffer has the axes that the operand uses, in their order.
+void stage(TileProgram& program, const std::string& op_name, const std::string& operand_name, const std::string& name,
+           std::vector<Digit> layout);
+/// Whether `stage` takes `window` for this operand of `op`.
+bool is_window_of(const TileOp& op, const Expr& operand, const Digit& window);
+
+/// Makes a reduction store its plain totals in a new buffer, and moves its finish to a new operation after it.
+void accumulate(TileProgram& program, const std::string& op_name, const std::string& name);
+/// Whether the target of a reduction can hold its partial results, so that a Reduce axis can be split.
+bool can_carry_partials(const TileOp& op);
+
+/// Reduces each `size` points of a Reduce axis apart, in a loop `NAME_parts` of independent turns, and adds an
+/// operation `NAME` that combines the parts along an axis named as the loop is.
+void factor(TileProgram& program, const AxisName& axis, int64_t size, const std::string& name);
+
+}  // namespace tw
