@@ -48,7 +48,8 @@ void raise_current_exception() noexcept {
 }
 
 nb::str to_str(std::string_view text) {
-  return nb::steal<nb::str>(checked(PyUnicode_DecodeUTF8(text.data(), std::ssize(text), "replace")).release());
+  return nb::steal<nb::str>(
+      checked(PyUnicode_DecodeUTF8(text.data(), static_cast<Py_ssize_t>(text.size()), "replace")).release());
 }
 
 void WithoutGil::restore(PyThreadState* state) {

@@ -24,8 +24,6 @@ struct KernelOptions {
 /// How many specialisations a Kernel keeps loaded. Older ones come back from the disk cache.
 constexpr size_t kKeptSpecializations = 256;
 
-using KernelParameter = ParameterSignature;
-
 /// What is known of one argument. Without a type it takes its parameter's, and without a layout it is dense.
 struct Argument {
   std::optional<ScalarType> type;
