@@ -16,7 +16,7 @@ struct Verification {
 };
 
 /// In steps of evaluation: about two seconds.
-constexpr int64_t kVerificationEffort = 120'000'000;
+constexpr int64_t kVerificationEffort = 60'000'000;
 
 /// Checks one call of a specialised program against its maths, whatever schedule ran it, and fails with `mismatch`.
 /// `before` holds the address of element 0 of each parameter as it was before the call: a copy, with the same strides,

@@ -1,0 +1,36 @@
+"""Random valid kernels, with arguments, whose results no legal reordering can change.
+
+Every float is a whole number small enough for `f32` to add and multiply exactly, or an infinity or NaN, so results
+compare bit for bit. Only results that nothing reads use inexact functions, and those carry their own tolerance.
+"""
+
+from random_programs.builder import Builder, RandomProgram
+from random_programs.contractions import attention, contraction, convolution, pooling
+from random_programs.loops import loop_nest, product_as_loops, scatter
+from random_programs.stages import elementwise, gather, normalisation, ragged, real_function, reduction
+
+__all__ = ["RandomProgram", "generate"]
+
+STAGE_WEIGHTS = {
+    elementwise: 5,
+    reduction: 5,
+    contraction: 6,
+    convolution: 3,
+    pooling: 1,
+    gather: 1,
+    ragged: 1,
+    scatter: 1.5,
+    loop_nest: 2,
+    product_as_loops: 0.5,
+    real_function: 1.5,
+    normalisation: 1.5,
+    attention: 0.5,
+}
+
+
+def generate(seed: int) -> RandomProgram:
+    builder = Builder(seed)
+    count = builder.pick(1, 1, 2, 2, 3, 4)
+    for stage in builder.random.choices(list(STAGE_WEIGHTS), list(STAGE_WEIGHTS.values()), k=count):
+        stage(builder)
+    return builder.finish()
