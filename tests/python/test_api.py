@@ -1,6 +1,8 @@
 """The package's surface: compile, load, calls and errors."""
 
+import os
 import pickle
+import signal
 import subprocess
 import sys
 
@@ -197,3 +199,18 @@ def test_the_command_runs_without_numpy():
     finished = subprocess.run(command, capture_output=True, text=True, check=True)
     assert tw.__version__ in finished.stdout
     assert "numpy" not in finished.stderr
+
+
+def test_ctrl_c_ends_the_command(tmp_path):
+    source = tmp_path / "kernel.tw"
+    os.mkfifo(source)
+    command = subprocess.Popen(
+        [sys.executable, "-m", "tilewright", "run", source],
+        stderr=subprocess.PIPE,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+    )
+    # Opening returns once the command, by then in native code, has opened the other end.
+    with source.open("w"):
+        command.send_signal(signal.SIGINT)
+        assert command.communicate(timeout=60)[1] == b""
+    assert command.returncode == -signal.SIGINT
