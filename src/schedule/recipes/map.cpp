@@ -133,7 +133,8 @@ void schedule_map(Scheduler& scheduler, const std::string& name) {
   }
   const int64_t lanes = lanes_for(op, across, scheduler.cpu());
   // A turn that fills one panel of a packed buffer needs no division to find it.
-  if (const std::optional<int64_t> panel = divisor_of(op.target, across)) unroll = std::max<int64_t>(*panel / lanes, 1);
+  const std::optional<int64_t> panel = divisor_of(op.target, across);
+  if (panel && *panel <= scheduler.cpu().vector_registers * lanes) unroll = std::max<int64_t>(*panel / lanes, 1);
   distribute(scheduler, name, axes, std::max(lanes * unroll, kCacheLineBytes / bytes_of(op.target.type())));
   scheduler.vectorize(name, across.name, lanes);
   scheduler.unroll(name, across.name, unroll);
