@@ -170,7 +170,7 @@ class AffineProver::Session {
   }
 
   std::optional<Affine> arithmetic(const Expr& expr) {
-    const std::optional<Affine> a = affine(expr[0]);
+    std::optional<Affine> a = affine(expr[0]);
     const std::optional<Affine> b = affine(expr->operands.back());
     if (!a || !b) return std::nullopt;
     const auto binary = [&](auto operation, double magnitude) {

@@ -75,7 +75,7 @@ class BoundsPass {
 
   void secure(Statements& block, const Domain* domain) {
     for (Statement& statement : block) {
-      std::visit([&](auto& node) { secure(node, domain); }, statement.node);
+      std::visit([&](auto& node) { this->secure(node, domain); }, statement.node);
     }
   }
 

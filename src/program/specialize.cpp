@@ -58,7 +58,7 @@ class Specializer {
 
   void specialize_block(const Statements& block, Statements& out) {
     for (const Statement& statement : block) {
-      std::visit([&](const auto& node) { specialize_statement(node, out); }, statement.node);
+      std::visit([&](const auto& node) { this->specialize_statement(node, out); }, statement.node);
     }
   }
 

@@ -19,7 +19,7 @@ std::string kernel_of(const std::string& body) {
 /// "proven", "checked", or the error, for N = 10.
 std::string outcome(const std::string& body) {
   bool is_checked = false;
-  const std::string error = error_of([&] { is_checked = !specialized(kernel_of(body), {{"N", 10}}).checks.empty(); });
+  std::string error = error_of([&] { is_checked = !specialized(kernel_of(body), {{"N", 10}}).checks.empty(); });
   if (error != "no error") return error;
   return is_checked ? "checked" : "proven";
 }

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <array>
 #include <functional>
+#include <limits>
 #include <numeric>
 #include <random>
 
@@ -12,6 +13,8 @@
 
 namespace tw {
 namespace {
+
+constexpr double kInfinity = std::numeric_limits<double>::infinity();
 
 bool holds(ScalarType type, const Enclosure& range, Scalar value) {
   if (!is_float(type)) return range.low.integer <= value.integer && value.integer <= range.high.integer;
@@ -41,7 +44,7 @@ class Sampler {
  private:
   Scalar scalar(ScalarType type) {
     static constexpr auto kSpecial =
-        std::to_array<double>({0.0, -0.0, 1, -1, 2, -3, 0.5, 1e-40, -1e-40, 3e38, -3e38, INFINITY, -INFINITY, NAN});
+        std::to_array<double>({0.0, -0.0, 1, -1, 2, -3, 0.5, 1e-40, -1e-40, 3e38, -3e38, kInfinity, -kInfinity, NAN});
     const double value = random_() % 2 == 0 ? kSpecial.at(random_() % kSpecial.size()) : 3 * normal_(random_);
     return cast_scalar(type, ScalarType::F64, Scalar::of_real(value));
   }

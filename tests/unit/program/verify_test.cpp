@@ -1,6 +1,7 @@
 #include <gmock/gmock.h>
 
 #include <cmath>
+#include <limits>
 
 #include "call.h"
 
@@ -10,6 +11,8 @@ namespace {
 using testing::AllOf;
 using testing::HasSubstr;
 using testing::StartsWith;
+
+constexpr double kInfinity = std::numeric_limits<double>::infinity();
 
 /// Verifies a kernel on the results of another with the same signature, which stands for a compilation of it.
 std::string verdict_on(const std::string& signature, const std::string& body, const std::string& compiled) {
@@ -222,11 +225,11 @@ TEST(Verify, AcceptsOnlineSoftmaxAndWelford) {
 
 TEST(Verify, TellsNanAndInfinitiesApart) {
   Call call("kernel f(A: f32[4, 2]) -> Y { Y[i] = sum[k](A[i, k]) }");
-  call.fill("A", {NAN, 1, INFINITY, 1, INFINITY, -INFINITY, 1, 1});
+  call.fill("A", {NAN, 1, kInfinity, 1, kInfinity, -kInfinity, 1, 1});
   call.run();
   EXPECT_EQ(call.verify().checked_elements, 4);
   const std::vector<double> right = call.values("Y");
-  const std::vector<double> wrong = {1, -INFINITY, INFINITY, NAN};
+  const std::vector<double> wrong = {1, -kInfinity, kInfinity, NAN};
   for (size_t i = 0; i < wrong.size(); ++i) {
     call.fill("Y", right);
     call.set("Y", static_cast<int64_t>(i), wrong[i]);
@@ -236,8 +239,8 @@ TEST(Verify, TellsNanAndInfinitiesApart) {
 
 TEST(Verify, LetsAMaskedTermBeSkipped) {
   Call call("kernel f(S: f32[2], V: f32[2]) -> Y { Y = sum[j](exp(S[j]) * V[j]) }");
-  call.fill("S", {0, -INFINITY});
-  call.fill("V", {2, INFINITY});
+  call.fill("S", {0, -kInfinity});
+  call.fill("V", {2, kInfinity});
   call.run();
   EXPECT_EQ(call.verdict(), "no error");
   call.set("Y", 0, 2);
