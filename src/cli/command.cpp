@@ -23,20 +23,20 @@ constexpr int kWrongUsage = 2;
 Report inspect(const CommandOptions& options) {
   const std::unique_ptr<Kernel> kernel = open_kernel(options);
   const Inputs inputs(*kernel, options);
-  if (options.action == Action::Emit) return report_text("text", kernel->emit(inputs.signature(), options.stage));
+  if (options.request == Request::Emit) return report_text("text", kernel->emit(inputs.signature(), options.stage));
   return report_check(*kernel, kernel->report_fit(inputs.signature()));
 }
 
 Report perform(const CommandOptions& options) {
-  switch (options.action) {
-    case Action::Help: return report_text("help", options.help);
-    case Action::Version: return report_version();
-    case Action::Run: return report_run(run_kernel(options));
-    case Action::Check:
-    case Action::Emit: return inspect(options);
-    case Action::Devices: return report_devices(list_devices());
+  switch (options.request) {
+    case Request::Help: return report_text("help", options.help);
+    case Request::Version: return report_version();
+    case Request::Run: return report_run(run_kernel(options));
+    case Request::Check:
+    case Request::Emit: return inspect(options);
+    case Request::Devices: return report_devices(list_devices());
   }
-  fail_internal("an unknown action");
+  fail_internal("an unknown request");
 }
 
 int execute(std::vector<std::string> arguments, bool json) {

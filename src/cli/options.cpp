@@ -134,7 +134,7 @@ void read_raw_options(const RawOptions& raw, CommandOptions& options) {
   options.inputs = by_name(raw.inputs, "--input", "A=a.npy");
   options.outputs = by_name(raw.outputs, "--output", "C=c.npy");
   if (raw.threads) options.threads = parse_threads(*raw.threads);
-  if (options.action == Action::Emit) options.stage = parse_stage(raw.stage);
+  if (options.request == Request::Emit) options.stage = parse_stage(raw.stage);
   // A lower precision is a permission, and no CPU has a use for it.
   if (raw.precision != "f32" && raw.precision != "tf32") {
     throw UsageError(fmt::format("there is no precision '{}'", raw.precision), "the precisions are f32 and tf32");
@@ -162,31 +162,31 @@ CommandOptions parse_options(std::vector<std::string> arguments) {
   app.set_version_flag("--version", "", "Print the version and exit");
   app.require_subcommand(0, 1);
   const auto add_json = [](CLI::App& command) { command.add_flag("--json")->description("Print one JSON object"); };
-  const auto add_command = [&](const char* name, Action action, const char* description) -> CLI::App& {
+  const auto add_command = [&](const char* name, Request request, const char* description) -> CLI::App& {
     CLI::App& command = *app.add_subcommand(name, description)->group("Commands");
-    command.callback([&options, action] { options.action = action; });
-    if (action != Action::Devices) add_kernel_options(command, options, raw);
+    command.callback([&options, request] { options.request = request; });
+    if (request != Request::Devices) add_kernel_options(command, options, raw);
     add_json(command);
     return command;
   };
   add_json(app);
-  CLI::App& run = add_command("run", Action::Run, "Compile a kernel, run it and time it; absent inputs are random");
+  CLI::App& run = add_command("run", Request::Run, "Compile a kernel, run it and time it; absent inputs are random");
   add_repeated(run, "--output", raw.outputs, "C=c.npy", "Where to save a result or an inout");
   run.add_flag("--verify", options.verify, "Check the results against the kernel's maths");
-  add_command("check", Action::Check, "Say whether a kernel fits a target, with the resources of each launch");
-  add_command("emit", Action::Emit, "Print a stage of a kernel's compilation")
+  add_command("check", Request::Check, "Say whether a kernel fits a target, with the resources of each launch");
+  add_command("emit", Request::Emit, "Print a stage of a kernel's compilation")
       .add_option("--stage", raw.stage, "schedule, loops, source or asm")
       ->type_name("STAGE")
       ->required();
-  add_command("devices", Action::Devices, "List the targets that can run on this machine");
+  add_command("devices", Request::Devices, "List the targets that can run on this machine");
 
   try {
     std::ranges::reverse(arguments);
     app.parse(arguments);
   } catch (const CLI::CallForHelp&) {
-    return {.action = Action::Help, .help = app.help()};
+    return {.request = Request::Help, .help = app.help()};
   } catch (const CLI::CallForVersion&) {
-    return {.action = Action::Version};
+    return {.request = Request::Version};
   } catch (const CLI::ParseError& error) {
     fail_usage(app, error.what());
   }

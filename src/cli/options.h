@@ -12,10 +12,10 @@
 
 namespace tw {
 
-enum class Action : uint8_t { Help, Version, Run, Check, Emit, Devices };
+enum class Request : uint8_t { Help, Version, Run, Check, Emit, Devices };
 
 struct CommandOptions {
-  Action action = Action::Help;
+  Request request = Request::Help;
   std::string help;  // what `Help` prints
   std::string file;
   std::optional<std::string> kernel;
