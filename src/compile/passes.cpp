@@ -23,6 +23,7 @@ TileProgram fuse(const Program& program) {
   TileProgram tiles = to_tile_program(program);
   extract_reductions(tiles);
   inline_producers(tiles);
+  share_terms(tiles);
   apply_reciprocals(tiles);
   fuse_epilogues(tiles);
   return tiles;

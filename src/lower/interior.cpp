@@ -8,24 +8,29 @@
 namespace tw {
 namespace {
 
-class InteriorFinder {
- public:
-  explicit InteriorFinder(const TileOp& op) : op_(op) {}
+/// Each interior is code of its own.
+constexpr size_t kMostInteriors = 8;
 
-  Interior run() {
-    search(op_.value, false);
-    return {.slacks = slacks_, .value = slacks_.empty() ? op_.value : substitute_and_simplify(op_.value, assumed_)};
+/// Gathers assumptions about an expression, each of which is a slack that stays at least 0.
+class Assumptions {
+ public:
+  explicit Assumptions(const TileOp& op) : op_(op) {}
+
+  [[nodiscard]] Interior applied_to(Interior interior) const {
+    if (slacks_.empty()) return interior;
+    interior.slacks.insert(interior.slacks.end(), slacks_.begin(), slacks_.end());
+    interior.value = substitute_and_simplify(interior.value, assumed_);
+    return interior;
   }
 
- private:
-  void search(const Expr& expr, bool in_subscript) {
+  void assume_away_edges(const Expr& expr, bool in_subscript) {
     if (expr.op() == Op::Reduce || !seen_.insert(expr).second) return;
     if (expr.op() == Op::Select && contains(expr[1], Op::Load) != contains(expr[2], Op::Load)) {
       assume_condition(expr[0], contains(expr[1], Op::Load));
     }
     if (in_subscript && (expr.op() == Op::Min || expr.op() == Op::Max) && expr.type() == ScalarType::I64)
       assume_unclamped(expr);
-    for (const Expr& operand : expr->operands) search(operand, in_subscript || expr.op() == Op::Load);
+    for (const Expr& operand : expr->operands) assume_away_edges(operand, in_subscript || expr.op() == Op::Load);
   }
 
   void assume_condition(const Expr& condition, bool truth) {
@@ -38,11 +43,12 @@ class InteriorFinder {
     }
   }
 
+ private:
   void assume_unclamped(const Expr& clamp) {
     for (size_t side = 0; side < 2; ++side) {
       if (clamp[1 - side].op() != Op::Const) continue;
       // In `min(max(i, 0), n)` the inner clamp is assumed away too.
-      search(clamp[side], true);
+      assume_away_edges(clamp[side], true);
       const Expr free = substitute(clamp[side], assumed_);
       assume(clamp.op() == Op::Min ? clamp[1 - side] - free : free - clamp[1 - side], clamp, free);
     }
@@ -55,7 +61,7 @@ class InteriorFinder {
       return spans_one_point || stride_in(simple, axis.index);
     };
     if (!slack->range.is_bounded() || contains(simple, Op::Load) || contains(simple, Op::Reduce) ||
-        !std::ranges::all_of(op_.axes, has_corners)) {
+        !std::ranges::all_of(op_.axes, has_corners) || uses_inner_value(op_, simple)) {
       return;
     }
     if (assumed_.emplace(known, value).second) slacks_.push_back(simple);
@@ -67,9 +73,36 @@ class InteriorFinder {
   std::vector<Expr> slacks_;
 };
 
+/// A choice between two tensors, as in a concatenation, has an interior on each side.
+void add_interiors(const TileOp& op, const Interior& region, std::vector<Interior>& interiors) {
+  if (interiors.size() == kMostInteriors) return;
+  std::vector<Expr> choices = collect(region.value, Op::Select);
+  std::erase_if(choices, [](const Expr& choice) {
+    return !contains(choice[1], Op::Load) || !contains(choice[2], Op::Load) || contains(choice[0], Op::Load);
+  });
+  bool is_divided = false;
+  for (const bool truth : {true, false}) {
+    Assumptions assumptions(op);
+    if (!choices.empty()) assumptions.assume_condition(choices.back()[0], truth);
+    const Interior side = assumptions.applied_to(region);
+    if (side.value == region.value) continue;
+    is_divided = true;
+    add_interiors(op, side, interiors);
+  }
+  if (is_divided) return;
+  Assumptions assumptions(op);
+  assumptions.assume_away_edges(region.value, false);
+  Interior interior = assumptions.applied_to(region);
+  if (!interior.slacks.empty()) interiors.push_back(std::move(interior));
+}
+
 }  // namespace
 
-Interior find_interior(const TileOp& op) { return InteriorFinder(op).run(); }
+std::vector<Interior> find_interiors(const TileOp& op) {
+  std::vector<Interior> interiors;
+  add_interiors(op, {.value = op.value}, interiors);
+  return interiors;
+}
 
 Expr holds_box(const Interior& interior, const TileOp& op, const std::vector<Expr>& firsts,
                const std::vector<Expr>& lasts) {

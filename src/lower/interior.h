@@ -13,8 +13,8 @@ struct Interior {
   Expr value;                // the operation's value there
 };
 
-/// No slacks, when the operation has no such guard.
-Interior find_interior(const TileOp& op);
+/// None, when the operation has no such guard.
+std::vector<Interior> find_interiors(const TileOp& op);
 
 /// Whether the interior holds the box that has, along each axis of `op`, the points from `firsts` to `lasts`.
 Expr holds_box(const Interior& interior, const TileOp& op, const std::vector<Expr>& firsts,

@@ -1,10 +1,18 @@
 #include "lower/lane_builder.h"
 
+#include <algorithm>
 #include <utility>
 
 #include "expr/interval.h"
+#include "expr/traverse.h"
 
 namespace tw {
+namespace {
+
+/// Sorting a longer run by depth would load all its inputs first, and spill them.
+constexpr ptrdiff_t kLongestInterleavedRun = 400;
+
+}  // namespace
 
 Expr LaneBuilder::let(const Expr& value) {
   if (value.op() == Op::Const) return value;
@@ -44,6 +52,29 @@ void LaneBuilder::branch(const Expr& condition, const Body& then_body, const Bod
     return;
   }
   add({LaneBranch{.condition = condition, .then_body = nested(then_body), .else_body = nested(else_body)}});
+}
+
+void LaneBuilder::interleaved(const Body& body) {
+  LaneBlock statements = nested(body);
+  ExprMap<int> depths;
+  // Only a run of values is rearranged: nothing crosses a store, a branch or a change to a register.
+  const auto is_value = [](const LaneStatement& statement) { return std::holds_alternative<LaneLet>(statement.node); };
+  for (auto first = statements.begin(); first != statements.end();) {
+    const auto last = std::find_if_not(first, statements.end(), is_value);
+    for (auto statement = first; statement != last; ++statement) {
+      const LaneLet& let = std::get<LaneLet>(statement->node);
+      int depth = 0;
+      for (const Var& var : collect(let.value, Op::Var)) depth = std::max(depth, depths[var]);
+      depths[let.var] = depth + 1;
+    }
+    if (last - first <= kLongestInterleavedRun) {
+      std::ranges::stable_sort(first, last, {}, [&](const LaneStatement& statement) {
+        return depths[std::get<LaneLet>(statement.node).var];
+      });
+    }
+    first = std::find_if(last, statements.end(), is_value);
+  }
+  std::ranges::move(statements, std::back_inserter(block_));
 }
 
 LaneBlock LaneBuilder::nested(const Body& body) {

@@ -39,6 +39,7 @@ struct LaneWrite {
 struct LanePrefetch {
   Buffer buffer;
   Expr offset;
+  bool skips_first_cache = false;
 };
 
 /// Reports that the subscript at a check site had this value, and ends the kernel.

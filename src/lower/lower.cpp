@@ -28,7 +28,7 @@ class Lowering {
     }
   }
 
-  void emit(const TileOp& op) { lower_op(op, loops_, cpu_, builder_); }
+  void emit(const TileOp& op) { lower_op(op, cpu_, builder_); }
 
   void emit(const TileBranch& branch) {
     builder_.branch(emit_scalar(branch.condition), [&] { emit(branch.then_body); }, [&] { emit(branch.else_body); });
@@ -41,9 +41,7 @@ class Lowering {
     }
     const Expr begin = emit_scalar(loop.begin);
     const Expr end = emit_scalar(loop.end);
-    loops_.push_back(&loop);
     builder_.loop(loop.index, begin, end, [&] { emit(loop.body); });
-    loops_.pop_back();
   }
 
   /// A nest of parallel loops is one loop over all their turns.
@@ -62,16 +60,13 @@ class Lowering {
         rest = floor_div(rest, count);
       }
       builder_.add({LaneLet{.var = outermost.index, .value = rest}});
-      loops_.insert(loops_.end(), nest.begin(), nest.end());
       emit(nest.back()->body);
-      loops_.resize(loops_.size() - nest.size());
     };
     builder_.loop(turn, zero, turns, body, true);
   }
 
   const CpuDescription& cpu_;
   LaneBuilder builder_;
-  std::vector<const TileLoop*> loops_;
 };
 
 }  // namespace

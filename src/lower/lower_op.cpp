@@ -6,7 +6,7 @@
 #include "expr/linear.h"
 #include "expr/simplify.h"
 #include "lower/interior.h"
-#include "lower/prefetches.h"
+#include "lower/prefetcher.h"
 #include "lower/prepare.h"
 #include "lower/register_tile.h"
 #include "lower/segments.h"
@@ -18,32 +18,36 @@ namespace {
 /// For each point of a tile, its accumulators: one for each unrolled vector of a vectorised Reduce axis, else one.
 using Accumulators = std::vector<std::vector<Var>>;
 
-/// One version of the innermost work: for the interior, or for anywhere.
+/// Values that are computed in step, so that each hides the latency of the others. More would not fit the registers.
+constexpr size_t kInterleavedValues = 4;
+
+/// One version of the innermost work: for an interior, or, with no slacks, for anywhere.
 struct Version {
+  Interior region;
   Expr value;  // prepared; with a reduction, it is already combined with `Reduction::total`
   std::vector<Axis> reduce_axes;
 };
 
 class OpLowering {
  public:
-  OpLowering(const TileOp& op, const std::vector<const TileLoop*>& loops, const CpuDescription& cpu,
-             LaneBuilder& builder)
-      : op_(op), builder_(builder), interior_(find_interior(op)), target_(prepare(op.target, cpu)) {
-    std::ranges::copy_if(op.axes, std::back_inserter(inside_.reduce_axes), is_reduced);
-    const auto innermost = [&](const Expr& value) {
-      return prepare(op.reduction ? call(combiner(), {op.reduction->total, value}) : value, cpu);
-    };
-    inside_.value = innermost(interior_.value);
-    anywhere_ = inside_;
-    if (!interior_.slacks.empty()) {
-      anywhere_.value = innermost(op.value);
-      // The edges are a small share of the time, and need not be a large share of the code.
-      for (Axis& axis : anywhere_.reduce_axes) axis.unroll = axis.lanes > 1 ? axis.unroll : 1;
+  OpLowering(const TileOp& op, const CpuDescription& cpu, LaneBuilder& builder)
+      : op_(op), builder_(builder), prefetcher_(op, cpu, builder), target_(prepare(op.target, cpu)) {
+    if (op.reduction) {
+      finish_ = prepare(op.reduction->finish, cpu);
+      negates_terms_ =
+          op.reduction->kind == ReduceKind::Max && is_float(op.value.type()) && cpu.architecture == Architecture::X86;
     }
-    if (op.reduction) finish_ = prepare(op.reduction->finish, cpu);
-    for (const Expr& access : plan_prefetches(op, loops)) {
-      const auto moves_it = [&](const Axis& axis) { return uses(access, axis.index); };
-      (std::ranges::any_of(inside_.reduce_axes, moves_it) ? term_prefetches_ : tile_prefetches_).push_back(access);
+    std::vector<Interior> regions = find_interiors(op);
+    regions.push_back({.value = op.value});
+    for (const Interior& region : regions) {
+      const Expr term = negates_terms_ ? call(Op::Neg, {region.value}) : region.value;
+      Version version{.region = region,
+                      .value = prepare(op.reduction ? call(combiner(), {op.reduction->total, term}) : term, cpu)};
+      std::ranges::copy_if(op.axes, std::back_inserter(version.reduce_axes), is_reduced);
+      // The edges are a small share of the time, and need not be a large share of the code.
+      const bool is_edge = region.slacks.empty() && regions.size() > 1;
+      for (Axis& axis : version.reduce_axes) axis.unroll = is_edge && axis.lanes == 1 ? 1 : axis.unroll;
+      versions_.push_back(std::move(version));
     }
   }
 
@@ -65,7 +69,8 @@ class OpLowering {
 
  private:
   static bool is_reduced(const Axis& axis) { return axis.kind == AxisKind::Reduce; }
-  [[nodiscard]] Op combiner() const { return combiner_of(op_.reduction->kind); }
+  [[nodiscard]] ReduceKind accumulation() const { return negates_terms_ ? ReduceKind::Min : op_.reduction->kind; }
+  [[nodiscard]] Op combiner() const { return combiner_of(accumulation()); }
 
   void in_span(const Axis& axis, const Segment& segment, const Expr& turn, const LaneBuilder::Body& body) {
     spans_.push_back(
@@ -76,8 +81,9 @@ class OpLowering {
 
   void emit_tile() {
     points_ = expand_points({TilePoint{}}, spans_, lane_indices_);
-    emit_prefetches(tile_prefetches_, points_, builder_);
+    prefetcher_.at_tile(points_);
     if (!op_.reduction) {
+      prefetcher_.at_turn(points_);
       emit_versions([&](const Version& version) { emit_map(version.value, {}); });
       return;
     }
@@ -88,7 +94,7 @@ class OpLowering {
     emit_finish(totals);
   }
 
-  void emit_versions(const std::function<void(const Version&)>& emit) {
+  void emit_versions(const std::function<void(const Version&)>& emit, size_t first = 0) {
     std::vector<Expr> firsts;
     std::vector<Expr> lasts;
     auto span = spans_.begin();
@@ -97,7 +103,9 @@ class OpLowering {
       lasts.push_back(is_reduced(axis) ? axis.extent - 1 : span->first + (span->points - 1));
       if (!is_reduced(axis)) ++span;
     }
-    builder_.branch(holds_box(interior_, op_, firsts, lasts), [&] { emit(inside_); }, [&] { emit(anywhere_); });
+    const Version& version = versions_[first];
+    builder_.branch(
+        holds_box(version.region, op_, firsts, lasts), [&] { emit(version); }, [&] { emit_versions(emit, first + 1); });
   }
 
   /// `expr` at a point, where `Reduction::total` has the value `total`.
@@ -113,11 +121,16 @@ class OpLowering {
   void emit_map(const Expr& value, const std::vector<Var>& totals) {
     Vectorizer vectorizer(builder_);
     transpose_reads(value, spans_, points_, builder_, vectorizer);
-    for (size_t i = 0; i < points_.size(); ++i) {
-      const TilePoint& point = points_[i];
-      const Expr result = totals.empty() ? vectorizer.emit(point.at(value), point.lanes)
-                                         : emit_with_total(vectorizer, value, point, totals[i]);
-      emit_write(vectorizer, point, result);
+    for (size_t first = 0; first < points_.size(); first += kInterleavedValues) {
+      std::vector<Expr> results;
+      builder_.interleaved([&] {
+        for (size_t i = first; i < std::min(first + kInterleavedValues, points_.size()); ++i) {
+          const TilePoint& point = points_[i];
+          results.push_back(totals.empty() ? vectorizer.emit(point.at(value), point.lanes)
+                                           : emit_with_total(vectorizer, value, point, totals[i]));
+        }
+      });
+      for (size_t i = 0; i < results.size(); ++i) emit_write(vectorizer, points_[first + i], results[i]);
     }
   }
 
@@ -125,7 +138,7 @@ class OpLowering {
     const Lanes& lanes = point.lanes;
     const Expr offset = point.at(target_[0]);
     const int64_t stride = lanes.index ? stride_in(offset, lanes.index).value_or(0) : 0;
-    Expr address = stride == 0 ? offset : substitute_and_simplify(offset, {{lanes.index, index_constant(0)}});
+    Expr address = stride == 0 ? offset : at_first_lane(offset, lanes);
     address = vectorizer.emit(address, lanes);
     if (stride != 0 && stride != 1) address = ramp(address, stride, lanes.count);
     builder_.add(
@@ -138,7 +151,7 @@ class OpLowering {
 
   Accumulators make_accumulators() {
     const ScalarType type = op_.value.type();
-    Expr start = constant(type, identity_of(op_.reduction->kind, type));
+    Expr start = constant(type, identity_of(accumulation(), type));
     // An update in a loop adds nothing but its terms, and only -0 leaves every float as it is.
     if (combiner() == Op::Add && is_integer_constant(op_.reduction->first, 0)) start = real_constant(type, -0.0);
     int lanes = 1;
@@ -206,22 +219,32 @@ class OpLowering {
     const std::vector<Span> reduced(spans_.end() - static_cast<ptrdiff_t>(version.reduce_axes.size()), spans_.end());
     const bool across_lanes = std::ranges::any_of(reduced, [](const Span& span) { return span.axis->lanes > 1; });
     const std::vector<TilePoint> terms = expand_points(points_, reduced, lane_indices_);
-    emit_prefetches(term_prefetches_, terms, builder_);
+    prefetcher_.at_turn(terms);
     Vectorizer vectorizer(builder_);
     transpose_reads(version.value, spans_, terms, builder_, vectorizer);
     // One step of the reduction for the whole tile, then the next: so few loaded values are alive at once.
     const size_t steps = terms.size() / points_.size();
-    for (size_t step = 0; step < steps; ++step) {
+    std::vector<Expr> running(points_.size() * accumulators[0].size());
+    const auto emit_step = [&](size_t step) {
       for (size_t point = 0; point < points_.size(); ++point) {
         const TilePoint& term = terms[point * steps + step];
-        const Var& accumulator = accumulators[point][across_lanes ? term.vector_number : 0];
-        const Expr before = builder_.let(accumulator);
-        Expr after = emit_with_total(vectorizer, version.value, term, before);
-        if (across_lanes && term.lanes.active < term.lanes.count) {
-          after = select(prefix_mask(term.lanes.active, term.lanes.count), broadcast(after, term.lanes.count), before);
-        }
-        builder_.assign(accumulator, after);
+        const size_t part = across_lanes ? term.vector_number : 0;
+        Expr& total = running[part * points_.size() + point];
+        if (!total) total = builder_.let(accumulators[point][part]);
+        const Expr after = broadcast(emit_with_total(vectorizer, version.value, term, total), total.lanes());
+        const bool is_tail = across_lanes && term.lanes.active < term.lanes.count;
+        total = is_tail ? builder_.let(select(prefix_mask(term.lanes.active, term.lanes.count), after, total)) : after;
       }
+    };
+    if (terms.size() <= kInterleavedValues) {
+      builder_.interleaved([&] {
+        for (size_t step = 0; step < steps; ++step) emit_step(step);
+      });
+    } else {
+      for (size_t step = 0; step < steps; ++step) emit_step(step);
+    }
+    for (size_t i = 0; i < running.size(); ++i) {
+      if (running[i]) builder_.assign(accumulators[i % points_.size()][i / points_.size()], running[i]);
     }
   }
 
@@ -237,7 +260,7 @@ class OpLowering {
       std::iota(high.begin(), high.end(), total.lanes() / 2);
       total = builder_.let(call(combiner(), {shuffle({total}, low), shuffle({total}, high)}));
     }
-    return total;
+    return negates_terms_ ? call(Op::Neg, {total}) : total;
   }
 
   void emit_finish(const std::vector<Var>& totals) {
@@ -246,7 +269,7 @@ class OpLowering {
         reduction.first, [] {},
         [&] {
           Vectorizer vectorizer(builder_);
-          const Expr carried = call(combiner(), {target_, reduction.total});
+          const Expr carried = call(combiner_of(reduction.kind), {target_, reduction.total});
           for (size_t i = 0; i < totals.size(); ++i) {
             builder_.assign(totals[i], emit_with_total(vectorizer, carried, points_[i], builder_.let(totals[i])));
           }
@@ -258,13 +281,11 @@ class OpLowering {
 
   const TileOp& op_;
   LaneBuilder& builder_;
-  Interior interior_;
+  Prefetcher prefetcher_;
   Expr target_;
   Expr finish_;
-  Version inside_;
-  Version anywhere_;
-  std::vector<Expr> tile_prefetches_;
-  std::vector<Expr> term_prefetches_;
+  std::vector<Version> versions_;
+  bool negates_terms_ = false;  // on x86, a minimum that keeps NaN and the sign of zero is much cheaper than a maximum
 
   LaneIndices lane_indices_;
   std::vector<Span> spans_;        // of the loops that are open, outermost first
@@ -273,9 +294,8 @@ class OpLowering {
 
 }  // namespace
 
-void lower_op(const TileOp& op, const std::vector<const TileLoop*>& loops, const CpuDescription& cpu,
-              LaneBuilder& builder) {
-  OpLowering(op, loops, cpu, builder).emit_loops();
+void lower_op(const TileOp& op, const CpuDescription& cpu, LaneBuilder& builder) {
+  OpLowering(op, cpu, builder).emit_loops();
 }
 
 }  // namespace tw

@@ -4,11 +4,11 @@
 #include <map>
 
 #include "support/integer.h"
+#include "target/target.h"
 
 namespace tw {
 namespace {
 
-constexpr int64_t kCacheLineBytes = 64;
 /// Sizes stop growing here: no machine has this much, and the runtime says so.
 constexpr int64_t kMostBytes = int64_t{1} << 61;
 

@@ -75,7 +75,7 @@ void transpose_read(const Expr& access, const Span& along, int64_t stride, const
         !done.insert(offset).second) {
       continue;
     }
-    const Expr corner = substitute_and_simplify(offset, {{point.lanes.index, index_constant(0)}});
+    const Expr corner = at_first_lane(offset, point.lanes);
     int64_t column = 0;
     for (const Expr& value : read_columns(access->buffer, corner, stride, lanes, group, builder)) {
       vectorizer.assume(read(access->buffer, simplify(offset + column++), 1), value);

@@ -13,6 +13,8 @@ namespace {
 /// Index arithmetic up to this size stays one expression, so that the code generator sees whole addresses.
 constexpr int64_t kLargestUnnamedTree = 100;
 
+constexpr int64_t kWidestShuffledStride = 4;
+
 bool is_in_range(const Expr& access) {
   return access->buffer->strides.empty() && access[0]->range.within(0, element_count(access->buffer) - 1);
 }
@@ -36,6 +38,10 @@ Expr intersect(const Expr& a, const Expr& b) {
 Expr lane_of(const Expr& value, int lane) { return value.lanes() == 1 ? value : shuffle({value}, {lane}); }
 
 }  // namespace
+
+Expr at_first_lane(const Expr& expr, const Lanes& lanes) {
+  return lanes.index ? substitute_and_simplify(expr, {{lanes.index, index_constant(0)}}) : expr;
+}
 
 Expr Vectorizer::emit(const Expr& expr, const Lanes& lanes) {
   lanes_ = lanes;
@@ -126,7 +132,7 @@ Vectorizer::Value Vectorizer::compute_read(const Expr& expr) {
   const Expr mask = intersect(guard, tail_mask());
   const std::optional<int64_t> stride = lanes_.index ? stride_in(expr[0], lanes_.index) : 0;
   const bool is_strided = stride.value_or(0) != 0;
-  Value offset = value_of(is_strided ? substitute_and_simplify(expr[0], {{lanes_.index, index_constant(0)}}) : expr[0]);
+  Value offset = value_of(is_strided ? at_first_lane(expr[0], lanes_) : expr[0]);
   if (is_strided && offset.expr.lanes() > 1) offset = value_of(expr[0]);
 
   Expr result;
@@ -151,10 +157,17 @@ Expr Vectorizer::read_strided(const Buffer& buffer, const Expr& first, int64_t s
     std::iota(picks.rbegin(), picks.rend(), 0);
     return shuffle({read(buffer, first - (count - 1), count, mask ? shuffle({mask}, picks) : mask)}, picks);
   }
-  if (stride != 2 || mask) return read(buffer, ramp(first, stride, count), count, mask);
-  // The two halves overlap by one element, so that the second ends on the last one wanted.
-  for (int lane = 0; lane < count; ++lane) picks[static_cast<size_t>(lane)] = 2 * lane + (2 * lane < count ? 0 : 1);
-  return shuffle({read(buffer, first, count), read(buffer, first + (count - 1), count)}, picks);
+  if (stride < 2 || stride > kWidestShuffledStride || mask || !buffer->strides.empty())
+    return read(buffer, ramp(first, stride, count), count, mask);
+  // The two halves overlap, so that the second ends on the last element wanted.
+  const int last = (count - 1) * static_cast<int>(stride);
+  const auto half = static_cast<int>(std::bit_floor(static_cast<unsigned>(last)));
+  const int second = last + 1 - half;
+  for (int lane = 0; lane < count; ++lane) {
+    const int element = lane * static_cast<int>(stride);
+    picks[static_cast<size_t>(lane)] = element < half ? element : half + element - second;
+  }
+  return shuffle({read(buffer, first, half), read(buffer, first + second, half)}, picks);
 }
 
 Vectorizer::Value Vectorizer::compute_checked(const Expr& expr) {

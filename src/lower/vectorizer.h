@@ -15,6 +15,9 @@ struct Lanes {
   int active = 1;
 };
 
+/// `expr` in lane 0.
+Expr at_first_lane(const Expr& expr, const Lanes& lanes);
+
 /// Emits prepared scalar expressions as straight Lane IR, across the lanes where they use the lane index. Each value is
 /// emitted once, so no element that an expression reads may be written while one Vectorizer is in use.
 ///

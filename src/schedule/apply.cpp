@@ -15,11 +15,11 @@ namespace {
 constexpr int64_t kLargestNumber = int64_t{1} << 60;
 constexpr int64_t kLargestLayoutNumber = int64_t{1} << 20;
 
-std::optional<int64_t> parse_number(std::string_view text, int64_t largest) {
+std::optional<int64_t> parse_number(std::string_view text, int64_t least, int64_t largest) {
   int64_t value = 0;
   const auto [end, error] = std::from_chars(text.begin(), text.end(), value);
-  return error == std::errc() && end == text.end() && value >= 1 && value <= largest ? std::optional(value)
-                                                                                     : std::nullopt;
+  return error == std::errc() && end == text.end() && value >= least && value <= largest ? std::optional(value)
+                                                                                         : std::nullopt;
 }
 
 /// Takes the words of a step in turn, and refuses one that is not of the expected form.
@@ -39,9 +39,9 @@ class Arguments {
     if (word(fmt::format("`{}`", expected)) != expected) mistake(fmt::format("expected `{}`", expected));
   }
 
-  int64_t number() {
-    const std::optional<int64_t> value = parse_number(word("a number"), kLargestNumber);
-    if (!value) mistake("expected a whole number of at least 1");
+  int64_t number(int64_t least = 1) {
+    const std::optional<int64_t> value = parse_number(word("a number"), least, kLargestNumber);
+    if (!value) mistake(fmt::format("expected a whole number of at least {}", least));
     return *value;
   }
 
@@ -99,7 +99,7 @@ class Arguments {
 
  private:
   [[nodiscard]] int64_t layout_number(std::string_view text) const {
-    const std::optional<int64_t> value = parse_number(text, kLargestLayoutNumber);
+    const std::optional<int64_t> value = parse_number(text, 1, kLargestLayoutNumber);
     if (!value) mistake(fmt::format("expected a whole number from 1 to {} in this dimension", kLargestLayoutNumber));
     return *value;
   }
@@ -204,9 +204,21 @@ void apply_prefetch(TileProgram& program, Arguments& arguments) {
   arguments.keyword("along");
   const std::string along = arguments.word("an axis or a loop");
   arguments.keyword("by");
-  const int64_t distance = arguments.number();
+  const int64_t distance = arguments.number(0);
   arguments.finish();
   prefetch(program, op, tensor, along, distance);
+}
+
+void apply_pair(TileProgram& program, Arguments& arguments) {
+  const AxisName axis = arguments.axis();
+  arguments.finish();
+  pair(find_op(program, axis.op).op(), axis.axis);
+}
+
+void apply_overlay(TileProgram& program, Arguments& arguments) {
+  const auto [op, tensor] = arguments.dotted("OP.TENSOR");
+  arguments.finish();
+  overlay(program, op, tensor);
 }
 
 void apply_stream(TileProgram& program, Arguments& arguments) {
@@ -232,6 +244,8 @@ constexpr auto kVerbs = std::to_array<Verb>({
     {"stage", "OP.OPERAND as NAME [layout DIMENSION...]", apply_stage},
     {"accumulate", "OP as NAME", apply_accumulate},
     {"factor", "OP.AXIS by SIZE as NAME", apply_factor},
+    {"overlay", "OP.TENSOR", apply_overlay},
+    {"pair", "OP.AXIS", apply_pair},
     {"prefetch", "OP.TENSOR along AXIS_OR_LOOP by DISTANCE", apply_prefetch},
     {"stream", "OP", apply_stream},
 });

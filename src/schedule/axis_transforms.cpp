@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 
+#include "expr/simplify.h"
 #include "schedule/lookup.h"
 #include "schedule/transforms.h"
 #include "support/integer.h"
@@ -151,17 +152,32 @@ void unroll(TileOp& op, const std::string& axis_name, int64_t count) {
   axis.unroll = static_cast<int>(count);
 }
 
-void prefetch(TileProgram& program, const std::string& op_name, const std::string& buffer_name,
-              const std::string& along, int64_t distance) {
-  const Place place = find_op(program, op_name);
-  TileOp& op = place.op();
-  if (std::ranges::find(place.loops, along, &TileLoop::name) == place.loops.end()) find_axis(op, along);
-  for (const Expr& access : accesses_of(place.statement())) {
-    if (access->buffer->name != buffer_name) continue;
-    op.prefetches.push_back({.buffer = access->buffer, .along = along, .distance = distance});
-    return;
+void pair(TileOp& op, const std::string& axis_name) {
+  Axis& axis = op.axes[find_axis(op, axis_name)];
+  check_unshaped(op, axis);
+  if (axis.kind != AxisKind::Reduce || !axis.is_constant() || !multiplies_short_integers(op)) {
+    refuse(
+        fmt::format("{}.{} is not a reduced axis, of constant extent, of a sum of products of 16-bit values in `i32`",
+                    op.name, axis_name));
   }
-  refuse(fmt::format("'{}' does not touch a tensor '{}'", op_name, buffer_name));
+  const Axis pairs = make_axis(axis_name, index_constant(ceil_div(axis.largest_extent(), 2)), axis.kind);
+  const auto pack = [&](const Expr& factor) {
+    const Expr odd = pairs.index * 2 + 1;
+    const Expr low = substitute(factor, {{axis.index, pairs.index * 2}});
+    const Expr high =
+        select(less(odd, axis.extent), substitute(factor, {{axis.index, odd}}), integer_constant(ScalarType::I32, 0));
+    return either(both(low, integer_constant(ScalarType::I32, 0xFFFF)),
+                  call(Op::Shl, {high, integer_constant(ScalarType::I32, 16)}));
+  };
+  op.value = simplify(call(Op::DotPairs, {pack(op.value[0]), pack(op.value[1])}));
+  op.prefetches.clear();
+  axis = pairs;
+}
+
+bool multiplies_short_integers(const TileOp& op) {
+  const auto is_short = [](const Expr& factor) { return factor->range.within(INT16_MIN, INT16_MAX); };
+  return op.reduction && op.reduction->kind == ReduceKind::Sum && op.value.op() == Op::Mul &&
+         op.value.type() == ScalarType::I32 && std::ranges::all_of(op.value->operands, is_short);
 }
 
 void stream(TileOp& op) { op.streams = true; }

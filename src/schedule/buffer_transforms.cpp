@@ -7,7 +7,9 @@
 #include "schedule/lookup.h"
 #include "schedule/transforms.h"
 #include "support/integer.h"
+#include "target/target.h"
 #include "tile/access.h"
+#include "tile/dataflow.h"
 
 namespace tw {
 namespace {
@@ -164,6 +166,11 @@ TileOp detach_target(const Place& place, const std::string& name, const Axis* le
   for (const Axis& axis : op.axes) {
     if (axis.kind == AxisKind::Parallel) add(sized_axis(op, axis.name), AxisKind::Parallel);
   }
+  // Rows a power of two apart would fall in the same few sets of the cache.
+  if (std::vector<Expr>& shape = staging.buffer.shape; shape.size() > 1) {
+    const int64_t line = kCacheLineBytes / bytes_of(staging.buffer.type);
+    if (*as_integer(shape.back()) % (16 * line) == 0) shape.back() = simplify(shape.back() + line);
+  }
   const Buffer buffer = allocate(place, staging.buffer);
   substitute_in(rest, renewed);
   rest.value = load(buffer, staging.read);
@@ -218,6 +225,56 @@ void accumulate(TileProgram& program, const std::string& op_name, const std::str
       is_integer_constant(old.first, 1) ? rest.value : call(combiner_of(old.kind), {rest.target, rest.value});
   rest.value = substitute(old.finish, {{old.total, total}});
   place.insert(1, std::move(rest));
+}
+
+bool can_overlay(const TileBlock& block, size_t position, const Buffer& intermediate) {
+  const auto& op = std::get<TileOp>(block.statements[position].node);
+  const Buffer& target = op.target->buffer;
+  const auto is_elsewhere = [&](const Expr& access) { return access->operands != op.target->operands; };
+  if (op.reduction || target->role < BufferRole::Result || target == intermediate ||
+      target->type != intermediate->type || target->shape != intermediate->shape ||
+      std::ranges::count(block.locals, intermediate) == 0 ||
+      point_count(op, AxisKind::Parallel) != element_count(target) ||
+      !std::ranges::all_of(op.axes, &Axis::is_constant) || reads(op.value, target) ||
+      std::ranges::any_of(loads_of(op, intermediate), is_elsewhere)) {
+    return false;
+  }
+
+  for (size_t other = 0; other < block.statements.size(); ++other) {
+    const auto is_alive = [&](const Expr& access) {
+      return access->buffer == (other < position ? target : intermediate);
+    };
+    if (other != position && std::ranges::any_of(accesses_of(block.statements[other]), is_alive)) return false;
+    if (other < position && !std::holds_alternative<TileOp>(block.statements[other].node) &&
+        std::ranges::count(
+            accesses_of(block.statements[other]), intermediate, [](const Expr& access) { return access->buffer; }) >
+            0) {
+      return false;
+    }
+  }
+  return true;
+}
+
+void overlay(TileProgram& program, const std::string& op_name, const std::string& tensor) {
+  const Place place = find_op(program, op_name);
+  const std::vector<Expr> loads = loads_of(place.op());
+  const auto found = std::ranges::find(loads, tensor, [](const Expr& access) { return access->buffer->name; });
+  if (found == loads.end() || place.block != &program.body ||
+      !can_overlay(*place.block, place.position, (*found)->buffer)) {
+    refuse(fmt::format("'{}' cannot live in the target of '{}'", tensor, op_name),
+           "that takes an intermediate of the same type and shape, last read by this operation, at the element that it "
+           "defines; and no earlier `split`");
+  }
+  const Buffer intermediate = (*found)->buffer;
+  const Buffer target = place.op().target->buffer;
+  const auto redirect = [&](const Expr& expr) {
+    return expr.op() == Op::Load && expr->buffer == intermediate ? load(target, expr->operands, expr->loc) : expr;
+  };
+  for (TileStatement& statement : place.block->statements) {
+    auto* op = std::get_if<TileOp>(&statement.node);
+    if (op != nullptr) transform_expressions(*op, [&](const Expr& root) { return rewrite(root, redirect); });
+  }
+  std::erase(place.block->locals, intermediate);
 }
 
 void factor(TileProgram& program, const AxisName& axis_name, int64_t size, const std::string& name) {

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "expr/interval.h"
+#include "expr/linear.h"
 #include "expr/simplify.h"
 #include "schedule/lookup.h"
 #include "schedule/transforms.h"
@@ -85,7 +86,8 @@ std::vector<std::pair<Buffer, size_t>> find_private_buffers(const Place& first, 
     const Buffer& buffer = ops[i]->target->buffer;
     const std::optional<size_t> dimension = shared_dimension(ops, indices, buffer);
     const bool is_new = std::ranges::find(found, buffer, &std::pair<Buffer, size_t>::first) == found.end();
-    if (dimension && is_new && std::ranges::count(first.block->locals, buffer) > 0)
+    if (dimension && is_new && ops[i]->target[*dimension] == indices[i] &&
+        std::ranges::count(first.block->locals, buffer) > 0)
       found.emplace_back(buffer, *dimension);
   }
   for (size_t position = 0; position < first.block->statements.size() && !found.empty(); ++position) {
@@ -117,16 +119,21 @@ void shrink_into(TileLoop& loop, const Buffer& buffer, size_t dimension, int64_t
 
 std::optional<size_t> shared_dimension(const std::vector<const TileOp*>& ops, const std::vector<Var>& axes,
                                        const Buffer& buffer) {
-  std::vector<bool> shared(buffer->shape.size(), true);
-  for (size_t i = 0; i < ops.size(); ++i) {
-    for (const Expr& access : accesses_to(*ops[i], buffer)) {
-      for (size_t dimension = 0; dimension < shared.size(); ++dimension) {
-        if (access[dimension] != axes[i]) shared[dimension] = false;
+  for (size_t dimension = 0; dimension < buffer->shape.size(); ++dimension) {
+    ExprSet origins;
+    bool moves_otherwise = false;
+    for (size_t i = 0; i < ops.size(); ++i) {
+      for (const Expr& access : accesses_to(*ops[i], buffer)) {
+        const Expr origin = to_expr(linear_form(access[dimension] - axes[i]));
+        const auto moves_it = [&](const Axis& axis) { return uses(origin, axis.index); };
+        moves_otherwise = moves_otherwise || contains(origin, Op::Load) || uses_inner_value(*ops[i], origin) ||
+                          std::ranges::any_of(ops[i]->axes, moves_it);
+        origins.insert(origin);
       }
     }
+    if (origins.size() == 1 && !moves_otherwise) return dimension;
   }
-  const auto found = std::find(shared.begin(), shared.end(), true);
-  return found == shared.end() ? std::nullopt : std::optional(static_cast<size_t>(found - shared.begin()));
+  return std::nullopt;
 }
 
 Buffer find_conflict(const std::vector<const TileOp*>& ops, const std::vector<Var>& axes) {

@@ -19,7 +19,8 @@ struct AxisName {
 /// neighbours; an intermediate that only they use then shrinks to one turn's part.
 void split(TileProgram& program, const std::vector<AxisName>& axes, int64_t size, const std::string& loop_name);
 
-/// The dimension of `buffer` in which every access by `ops` has that operation's axis as its subscript, if any.
+/// The dimension of `buffer` in which every access by `ops` has that operation's axis, from one common origin, as its
+/// subscript.
 std::optional<size_t> shared_dimension(const std::vector<const TileOp*>& ops, const std::vector<Var>& axes,
                                        const Buffer& buffer);
 /// A buffer through which a turn of a common loop over `axes` could depend on another turn.
@@ -38,8 +39,15 @@ void vectorize(TileOp& op, const std::string& axis_name, int64_t lanes);
 /// A reduction inside the operation whose bounds would differ between the lanes of `axis`.
 Expr find_ragged_reduction(const TileOp& op, const Axis& axis);
 void unroll(TileOp& op, const std::string& axis_name, int64_t count);
-void prefetch(TileProgram& program, const std::string& op_name, const std::string& buffer_name,
-              const std::string& along, int64_t distance);
+/// Takes two points of a Reduce axis at a time, each factor's two values packed in one `i32`, for one instruction that
+/// multiplies both and adds.
+void pair(TileOp& op, const std::string& axis_name);
+bool multiplies_short_integers(const TileOp& op);
+
+/// Asks for what the operation will touch of a tensor `distance` points of an axis, or turns of a loop, ahead. If only
+/// another operation in that loop touches the tensor, asks for all that that one will, a little in each turn.
+void prefetch(TileProgram& program, const std::string& op_name, const std::string& tensor, const std::string& along,
+              int64_t distance);
 void stream(TileOp& op);
 
 /// One dimension of a staged buffer.
@@ -68,6 +76,10 @@ bool is_window_of(const TileOp& op, const Expr& operand, const Digit& window);
 void accumulate(TileProgram& program, const std::string& op_name, const std::string& name);
 /// Whether the target of a reduction can hold its partial results, so that a Reduce axis can be split.
 bool can_carry_partials(const TileOp& op);
+
+/// Keeps an intermediate in the memory of the tensor that a later operation defines from it, element for element.
+void overlay(TileProgram& program, const std::string& op_name, const std::string& tensor);
+bool can_overlay(const TileBlock& block, size_t position, const Buffer& intermediate);
 
 /// Reduces each `size` points of a Reduce axis apart, in a loop `NAME_parts` of independent turns, and adds an
 /// operation `NAME` that combines the parts along an axis named as the loop is.

@@ -7,6 +7,8 @@
 
 namespace tw {
 
+constexpr int64_t kCacheLineBytes = 64;
+
 enum class Architecture : uint8_t { X86, AArch64 };
 
 /// All that the compiler knows of a processor.

@@ -64,11 +64,17 @@ void Dataflow::note_reads(size_t position) {
 
 void Dataflow::drop(size_t position) { dropped_[position] = true; }
 
+void Dataflow::define_before(size_t position, TileOp op) {
+  block_.locals.push_back(op.target->buffer);
+  added_.emplace(position, std::move(op));
+}
+
 void Dataflow::sweep() {
   std::unordered_set<Buffer> gone;
   std::vector<TileStatement> kept;
   for (size_t position = 0; position < dropped_.size(); ++position) {
     TileStatement& statement = block_.statements[position];
+    if (const auto added = added_.find(position); added != added_.end()) kept.push_back({std::move(added->second)});
     if (dropped_[position]) {
       gone.insert(std::get<TileOp>(statement.node).target->buffer);
     } else {

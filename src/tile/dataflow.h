@@ -24,7 +24,9 @@ class Dataflow {
   /// Records the reads of an operation that has changed.
   void note_reads(size_t position);
   void drop(size_t position);
-  /// Takes the dropped operations, and their buffers, out of the block.
+  /// Adds the definition of a new intermediate, which the queries above do not see.
+  void define_before(size_t position, TileOp op);
+  /// Carries out the drops and the additions, with their buffers.
   void sweep();
 
  private:
@@ -32,6 +34,7 @@ class Dataflow {
 
   TileBlock& block_;
   std::vector<bool> dropped_;
+  std::unordered_map<size_t, TileOp> added_;
   Positions readers_;
   Positions writers_;
 };

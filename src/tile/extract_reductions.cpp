@@ -41,18 +41,6 @@ Expr open_reduction(const Expr& reduction, AxisKind kind, Domain& axes) {
   return substitute_and_simplify(reduction[3], {{reduction[0], axes.back().index + reduction[1]}});
 }
 
-/// Operations share no indices, and within one the names of the axes differ.
-void renew_axes(TileOp& op) {
-  NameSupply names;
-  ExprMap<Expr> renewed;
-  for (Axis& axis : op.axes) {
-    const Var old_index = axis.index;
-    axis = make_axis(names.claim(axis.name), axis.extent, axis.kind);
-    renewed[old_index] = axis.index;
-  }
-  substitute_in(op, renewed);
-}
-
 class Extractor {
  public:
   explicit Extractor(TileProgram& program) : block_(program.body) {

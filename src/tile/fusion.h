@@ -13,6 +13,10 @@ void extract_reductions(TileProgram& program);
 /// Drops the intermediates that nobody reads, and computes others where they are read if that does not multiply work.
 void inline_producers(TileProgram& program);
 
+/// Where the reader of a reduction computes its dear terms again, as a softmax may its exponentials, stores them
+/// instead.
+void share_terms(TileProgram& program);
+
 /// Where many elements are divided by one result of a reduction, multiplies them by its reciprocal instead.
 void apply_reciprocals(TileProgram& program);
 

@@ -68,7 +68,8 @@ class Printer {
     line(fmt::format("{} {} {}{}", kind_of(op), op.name, describe_axes(op, false), op.streams ? " streamed" : ""));
     ++depth_;
     for (const Prefetch& prefetch : op.prefetches) {
-      line(fmt::format("prefetch {} at {} + {}", prefetch.buffer->name, prefetch.along, prefetch.distance));
+      const std::string spread = prefetch.line ? fmt::format(" for line < {}", prefetch.lines) : "";
+      line(fmt::format("prefetch {}{}", to_string(prefetch.access), spread));
     }
     if (op.reduction) {
       print_reduction(op, *op.reduction);

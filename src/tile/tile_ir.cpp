@@ -6,6 +6,7 @@
 #include "expr/simplify.h"
 #include "support/integer.h"
 #include "support/overloaded.h"
+#include "tile/names.h"
 
 namespace tw {
 namespace {
@@ -54,14 +55,40 @@ std::vector<Expr> loads_of(const TileOp& op) {
   return loads;
 }
 
+std::vector<Expr> touched_by(const TileOp& op) {
+  std::vector<Expr> accesses = loads_of(op);
+  if (std::ranges::find(accesses, op.target) == accesses.end()) accesses.push_back(op.target);
+  return accesses;
+}
+
+bool uses_inner_value(const TileOp& op, const Expr& part) {
+  const auto binds_one = [&](const Expr& root) {
+    return std::ranges::any_of(collect(root, Op::Reduce),
+                               [&](const Expr& reduction) { return uses(part, reduction[0]); });
+  };
+  return (op.reduction && uses(part, op.reduction->total)) || std::ranges::any_of(expressions_of(op), binds_one);
+}
+
 void transform_expressions(TileOp& op, const std::function<Expr(const Expr&)>& transform) {
   op.target = transform(op.target);
   op.value = transform(op.value);
   if (op.reduction) op.reduction->finish = transform(op.reduction->finish);
+  for (Prefetch& prefetch : op.prefetches) prefetch.access = transform(prefetch.access);
 }
 
 void substitute_in(TileOp& op, const ExprMap<Expr>& replacements) {
   transform_expressions(op, [&](const Expr& expr) { return substitute_and_simplify(expr, replacements); });
+}
+
+void renew_axes(TileOp& op) {
+  NameSupply names;
+  ExprMap<Expr> renewed;
+  for (Axis& axis : op.axes) {
+    const Var old_index = axis.index;
+    axis = make_axis(names.claim(axis.name), axis.extent, axis.kind, axis.extents);
+    renewed[old_index] = axis.index;
+  }
+  substitute_in(op, renewed);
 }
 
 int64_t point_count(const TileOp& op, std::optional<AxisKind> kind) {

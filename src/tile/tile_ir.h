@@ -48,11 +48,11 @@ struct Reduction {
   Expr last;
 };
 
-/// Asks for the elements of `buffer` that the operation will touch `distance` turns of an axis or a loop from now.
+/// A request to bring memory into the cache, which may name any address.
 struct Prefetch {
-  Buffer buffer;
-  std::string along;
-  int64_t distance = 0;
+  Expr access;  // a Load: made at each point of the operation, or once for each value of `line`
+  Var line;     // runs from 0 to `lines`, spread over the operation's turns
+  int64_t lines = 0;
 };
 
 /// Sets `target` to `value` at every point of `axes`, or to its reduction. It is a copy when `value` only moves data, a
@@ -110,10 +110,16 @@ Reduction plain_reduction(ReduceKind kind, ScalarType type);
 std::vector<Expr> expressions_of(const TileOp& op);
 /// The distinct Loads that an operation evaluates. Its target is one only if an expression reads it.
 std::vector<Expr> loads_of(const TileOp& op);
-/// Replaces each of `expressions_of(op)`.
+/// Its loads and its target.
+std::vector<Expr> touched_by(const TileOp& op);
+/// Whether a part of an operation uses its total, or the index of a reduction inside one of its expressions.
+bool uses_inner_value(const TileOp& op, const Expr& part);
+/// Replaces each of `expressions_of(op)`, and the accesses of its prefetches.
 void transform_expressions(TileOp& op, const std::function<Expr(const Expr&)>& transform);
 /// Substitutes in all of `expressions_of(op)`, and simplifies them.
 void substitute_in(TileOp& op, const ExprMap<Expr>& replacements);
+/// Gives a copied operation indices of its own, and axes whose names differ.
+void renew_axes(TileOp& op);
 /// The product of the largest extents, saturating: of all axes, or of one kind.
 int64_t point_count(const TileOp& op, std::optional<AxisKind> kind = std::nullopt);
 

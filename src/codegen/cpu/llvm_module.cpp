@@ -77,10 +77,11 @@ class FunctionEmitter {
   }
 
   void emit(const LanePrefetch& prefetch) {
-    builder_.CreateIntrinsic(
-        llvm::Intrinsic::prefetch, {pointer()},
-        {address_of(prefetch.buffer, value_of(prefetch.offset)), builder_.getInt32(0) /* to read */,
-         builder_.getInt32(3) /* into every level */, builder_.getInt32(1) /* data */});
+    Value* to_read = builder_.getInt32(0);
+    Value* locality = builder_.getInt32(prefetch.skips_first_cache ? 2 : 3);
+    Value* is_data = builder_.getInt32(1);
+    builder_.CreateIntrinsic(llvm::Intrinsic::prefetch, {pointer()},
+                             {address_of(prefetch.buffer, value_of(prefetch.offset)), to_read, locality, is_data});
   }
 
   void emit(const LaneFail& failure) {

@@ -37,12 +37,6 @@ struct Chain {
   }
 };
 
-std::vector<Expr> accesses_of(const TileOp& op) {
-  std::vector<Expr> accesses = loads_of(op);
-  accesses.push_back(op.target);
-  return accesses;
-}
-
 Chain start_chain(const TileOp& op) {
   Chain chain{.ops = {op}};
   for (const std::string& name : by_stride(op, long_axes(op, AxisKind::Parallel), op.target))
@@ -54,7 +48,7 @@ Chain start_chain(const TileOp& op) {
 bool is_linked(const std::vector<const TileOp*>& ops, const std::vector<Var>& indices) {
   return std::ranges::any_of(loads_of(*ops.back()), [&](const Expr& access) {
     const auto touches = [&](const TileOp* op) {
-      return std::ranges::any_of(accesses_of(*op), [&](const Expr& other) { return other->buffer == access->buffer; });
+      return std::ranges::any_of(touched_by(*op), [&](const Expr& other) { return other->buffer == access->buffer; });
     };
     return std::any_of(ops.begin(), ops.end() - 1, touches) && shared_dimension(ops, indices, access->buffer);
   });
@@ -88,7 +82,7 @@ Chain extend(const Chain& chain, const TileOp& op) {
 int64_t bytes_per_point(const Chain& chain) {
   std::unordered_map<Buffer, int64_t> bytes;
   for (size_t i = 0; i < chain.ops.size(); ++i) {
-    for (const Expr& access : accesses_of(chain.ops[i])) {
+    for (const Expr& access : touched_by(chain.ops[i])) {
       if (!uses(access, chain.axes.back()[i].index)) continue;
       const int64_t share =
           saturating_mul(ceil_div(footprint(chain.ops[i], access), chain.points()), bytes_of(access.type()));
@@ -113,7 +107,7 @@ int64_t fewest_points(const Chain& chain) {
       if (is_contraction(op) && std::ranges::any_of(operands_of(op), is_reused)) {
         fewest = std::max(fewest, std::min(saturating_mul(inner, extent), std::max(kFewestContractedRows, inner)));
       }
-      for (const Expr& access : accesses_of(op)) {
+      for (const Expr& access : touched_by(op)) {
         if (stride_along(access, axis) != 1 || footprint(op, access) <= chain.points()) continue;
         fewest =
             std::max(fewest, saturating_mul(inner, std::min(extent, kNarrowestStripBytes / bytes_of(access.type()))));
@@ -175,10 +169,19 @@ class ChainSteps {
     if (bytes_per_point(chain_) > cpu.l2_bytes / 4 || tune("PFN", 1) == 0) return;
     const TileOp& dearest =
         *std::ranges::max_element(chain_.ops, {}, [&](const TileOp& op) { return estimate_cycles(op, cpu); });
-    for (const Expr& access : loads_of(dearest)) {
-      const Buffer& buffer = access->buffer;
-      if (buffer->role == BufferRole::Input && footprint(dearest, access) * bytes_of(buffer->type) > cpu.l2_bytes) {
-        scheduler_.step("prefetch {}.{} along {} by 1", dearest.name, buffer->name, loop);
+    std::vector<Buffer> done;
+    for (const TileOp& op : chain_.ops) {
+      for (const Expr& access : touched_by(op)) {
+        const Buffer& buffer = access->buffer;
+        if (buffer->role > BufferRole::Result || footprint(op, access) * bytes_of(buffer->type) <= cpu.l2_bytes ||
+            contains(element_offset(access), Op::Load) || contains(op.value, Op::Reduce) ||
+            std::ranges::count(done, buffer) > 0) {
+          continue;
+        }
+        done.push_back(buffer);
+        if (buffer->role == BufferRole::Result && tune("PFY", 1) < 0) continue;
+        scheduler_.step("prefetch {}.{} along {} by {}", dearest.name, buffer->name, loop,
+                        buffer->role == BufferRole::Result ? tune("PFY", 1) : 1);
       }
     }
   }
@@ -216,6 +219,16 @@ std::vector<Chain> find_chains(const TileBlock& block, int threads) {
 }  // namespace
 
 void schedule_chains(Scheduler& scheduler) {
+  const TileBlock& body = scheduler.program().body;
+  for (size_t position = body.statements.size(); position-- > 0 && tune("OVER", 0);) {
+    const auto* op = std::get_if<TileOp>(&body.statements[position].node);
+    if (op == nullptr) continue;
+    for (const Expr& access : loads_of(*op)) {
+      if (!can_overlay(body, position, access->buffer)) continue;
+      scheduler.step("overlay {}.{}", op->name, access->buffer->name);
+      break;
+    }
+  }
   for (const Chain& chain : find_chains(scheduler.program().body, scheduler.cpu().cores))
     ChainSteps(scheduler, chain).write();
 }

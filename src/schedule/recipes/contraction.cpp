@@ -3,6 +3,7 @@
 
 #include "schedule/recipes/contraction_plan.h"
 #include "schedule/recipes/recipes.h"
+#include "schedule/transforms.h"
 #include "support/integer.h"
 
 namespace tw {
@@ -35,7 +36,7 @@ class ContractionSteps {
     make_tasks();
     const bool cuts_depth = plan_.depth_block.count > 1;
     if (plan_.detaches_finish && cuts_depth) detach_finish(scheduler_, name_);
-    split_blocks(scheduler_, name_, plan_.depth_to_block, plan_.depth_block);
+    split_blocks(scheduler_, name_, plan_.depth_to_block, plan_.depth_block, &pack_loops_);
     if (plan_.packs_columns) pack_columns();
     if (plan_.stages_rows || (plan_.detaches_finish && !cuts_depth)) take_a_few_rows();
     if (plan_.detaches_finish && !cuts_depth) detach_finish(scheduler_, name_);
@@ -51,6 +52,7 @@ class ContractionSteps {
     Names loops;
     split_blocks(scheduler_, name_, plan_.batch, plan_.batch_block, &loops);
     split_blocks(scheduler_, name_, plan_.columns, plan_.column_block, &loops);
+    pack_loops_ = loops;
     split_blocks(scheduler_, name_, plan_.rows, plan_.row_block, &loops);
     if (plan_.is_parallel) scheduler_.parallel(loops);
     if (plan_.packs_columns || plan_.stages_rows || plan_.detaches_finish || plan_.depth_block.count > 1) {
@@ -80,6 +82,12 @@ class ContractionSteps {
       const Names outer = used_by(op, operand, Names(plan_.columns.begin(), plan_.columns.end() - 1));
       const Names panel = {fmt::format("{}/{}", across_, tile_columns())};
       const Names lane = {fmt::format("{}%{}", across_, tile_columns())};
+      const Expr source = dominant_load(op, operand);
+      if (source->buffer->role <= BufferRole::Result && !contains(element_offset(source), Op::Load) &&
+          !contains(operand, Op::Reduce) &&
+          element_count(source->buffer) * bytes_of(source.type()) > scheduler_.cpu().l2_bytes) {
+        packed_tensors_.push_back(source->buffer->name);
+      }
       stage_operand(scheduler_, name_, operand, joined({outer, panel, used_by(op, operand, plan_.depth), lane}));
     });
   }
@@ -136,11 +144,15 @@ class ContractionSteps {
         element_count(target) * bytes_of(target->type) > scheduler_.cpu().l2_bytes / 4) {
       scheduler_.step("prefetch {}.{} along {} by {}", name_, target->name, across_, tile_columns());
     }
-    if (!plan_.streams_columns || tune("PFB", 4) == 0) return;
+    if (!pack_loops_.empty() && plan_.row_block.points <= tune("PFROWS", 256)) {
+      for (const std::string& tensor : packed_tensors_)
+        scheduler_.step("prefetch {}.{} along {} by 1", name_, tensor, pack_loops_.back());
+    }
+    if (!plan_.streams_columns || tune("PFB", 0) == 0 || pack_loops_.empty()) return;
     for (const Operand& operand : operands_of(op)) {
       if (!uses(operand.value, axis_named(op, across_).index)) continue;
-      scheduler_.step("prefetch {}.{} along {} by {}", name_, dominant_load(op, operand.value)->buffer->name, across_,
-                      tune("PFB", 4) * tile_columns());
+      scheduler_.step("prefetch {}.{} along {} by {}", name_, dominant_load(op, operand.value)->buffer->name,
+                      pack_loops_.back(), tune("PFB", 0));
     }
   }
 
@@ -148,11 +160,27 @@ class ContractionSteps {
   const std::string& name_;
   const ContractionPlan& plan_;
   const std::string& across_;
+  Names pack_loops_;  // those whose turns have different vector operands
+  std::vector<std::string> packed_tensors_;
 };
+
+/// x86 multiplies pairs of 16-bit integers, and adds each pair, faster than it multiplies 32-bit ones.
+void pair_short_integers(Scheduler& scheduler, const std::string& name) {
+  const TileOp op = scheduler.op(name);
+  const Names depth = long_axes(op, AxisKind::Reduce);
+  if (scheduler.cpu().architecture != Architecture::X86 || depth.empty() || !multiplies_short_integers(op)) return;
+  const std::string longest =
+      std::ranges::max(depth, {}, [&](const std::string& axis) { return axis_named(op, axis).largest_extent(); });
+  // Packing the pairs pays only when each is used several times.
+  const auto is_reused = [&](const Expr& factor) { return footprint(op, factor) <= point_count(op) / 8; };
+  if (axis_named(op, longest).is_constant() && std::ranges::all_of(op.value->operands, is_reused))
+    scheduler.step("pair {}.{}", name, longest);
+}
 
 }  // namespace
 
 void schedule_contraction(Scheduler& scheduler, const std::string& name) {
+  pair_short_integers(scheduler, name);
   const TileOp op = scheduler.op(name);
   std::optional<ContractionPlan> best;
   for (const std::string& axis : long_axes(op, AxisKind::Parallel)) {

@@ -138,7 +138,7 @@ class Planner {
     const int64_t fits_first_cache = cpu_.l1_bytes * tune("KC", 384) / 1024 / (6 * bytes_) * 3 / 4;
     const int64_t fits_second_cache = packed_bytes() / bytes_ / std::max(columns_, tile_columns());
     int64_t points = std::max(fits_first_cache, std::min(fits_second_cache, 3 * fits_first_cache));
-    if (!plan_.packs_columns) points = plan_.streams_columns ? tune("SKC", 16) : std::max(points, depth_ / 64);
+    if (!plan_.packs_columns) points = plan_.streams_columns ? tune("SKC", 8) : std::max(points, depth_ / 64);
     const std::vector<int64_t> extents = extents_of(op_, plan_.depth_to_block);
     // A little over one block is better left whole.
     plan_.depth_block = plan_blocks(extents, depth_ <= points + points / 4 ? depth_ : points, 4);
@@ -149,7 +149,8 @@ class Planner {
       plan_.depth_block = {.size = size, .points = size * inner, .count = ceil_div(extents[0], size)};
     }
     const bool is_cut = plan_.depth_block.count > 1;
-    plan_.detaches_finish = stride_along(op_.target, across_) != 1 || (is_cut && !can_carry_partials(op_)) ||
+    plan_.detaches_finish = (plan_.streams_columns && tune("SDET", 0)) || stride_along(op_.target, across_) != 1 ||
+                            (is_cut && !can_carry_partials(op_)) ||
                             arithmetic_cost(op_.reduction->finish) > tune("HEAVY", kHeaviestFusedFinish) ||
                             contains(op_.reduction->finish, Op::Reduce);
   }

@@ -8,7 +8,6 @@
 namespace tw {
 namespace {
 
-constexpr int64_t kCacheLineBytes = 64;
 /// Along a shorter axis, arithmetic would leave most lanes idle.
 constexpr int64_t kShortestVector = 4;
 constexpr int64_t kCheapCost = 8;
@@ -18,7 +17,7 @@ constexpr int64_t kPrefetchedBytes = 2048;
 
 int64_t unroll_for(const TileOp& op) {
   if (op.value->tree_size > kLargestUnrolledTree || contains(op.value, Op::Reduce)) return 1;
-  return arithmetic_cost(op.value) <= kCheapCost ? 4 : 2;
+  return arithmetic_cost(op.value) <= kCheapCost ? 4 : tune("HU", 4);
 }
 
 /// An axis along which the largest read is contiguous, when it is not along `across`.
@@ -40,7 +39,7 @@ void schedule_transpose(Scheduler& scheduler, const std::string& name, Names axe
   const TileOp op = scheduler.op(name);
   const int64_t lanes = lanes_for(op, axis_named(op, across), scheduler.cpu());
   const int64_t line = std::min<int64_t>(kCacheLineBytes / bytes_of(op.target.type()), 16);
-  const std::optional<int64_t> panel = divisor_of(op.target, axis_named(op, across));
+  const std::optional<int64_t> panel = divisor_of(element_offset(op.target), axis_named(op, across));
   std::erase(axes, down);
   axes.insert(panel ? axes.end() : axes.end() - 1, down);
   scheduler.reorder(name, axes);
@@ -57,8 +56,9 @@ void schedule_transpose(Scheduler& scheduler, const std::string& name, Names axe
     if (in_parallel) scheduler.parallel(loops);
   }
   scheduler.vectorize(name, across, lanes);
-  const bool is_cheap = unroll_for(op) == 4;
+  const bool is_cheap = arithmetic_cost(op.value) <= kCheapCost && unroll_for(op) > 1;
   scheduler.unroll(name, across, panel ? *panel / lanes : is_cheap ? line / lanes : 1);
+  if (tune("STREAM", 0) && op.target->buffer->role == BufferRole::Result) scheduler.step("stream {}", name);
   scheduler.unroll(name, down, is_cheap && !panel ? tune("TDOWN", line) : 16 / bytes_of(op.target.type()));
 }
 
@@ -67,10 +67,8 @@ void prefetch_rows(Scheduler& scheduler, const std::string& name, const std::str
   const TileOp op = scheduler.op(name);
   const int64_t row_bytes =
       across.empty() ? 1 : saturating_mul(axis_named(op, across).largest_extent(), bytes_of(op.target.type()));
-  std::vector<Expr> accesses = loads_of(op);
-  accesses.push_back(op.target);
   std::vector<Buffer> done;
-  for (const Expr& access : accesses) {
+  for (const Expr& access : touched_by(op)) {
     const Buffer& buffer = access->buffer;
     const auto jumps = [&](const Axis& axis) {
       return axis.name != across && stride_along(access, axis) == kIrregularStride;
@@ -126,19 +124,21 @@ void schedule_map(Scheduler& scheduler, const std::string& name) {
     return;
   }
   int64_t unroll = unroll_for(op);
-  if (axes.size() > 1 && across.is_constant() && across.largest_extent() < kShortestVector && unroll == 2) {
+  if (axes.size() > 1 && across.is_constant() && across.largest_extent() < kShortestVector && unroll > 1 &&
+      arithmetic_cost(op.value) > kCheapCost) {
     scheduler.unroll(name, across.name, across.largest_extent());
     across = axis_named(op, axes[axes.size() - 2]);
     unroll = 1;
   }
   const int64_t lanes = lanes_for(op, across, scheduler.cpu());
   // A turn that fills one panel of a packed buffer needs no division to find it.
-  const std::optional<int64_t> panel = divisor_of(op.target, across);
+  const std::optional<int64_t> panel = divisor_of(element_offset(op.target), across);
   if (panel && *panel <= scheduler.cpu().vector_registers * lanes) unroll = std::max<int64_t>(*panel / lanes, 1);
   distribute(scheduler, name, axes, std::max(lanes * unroll, kCacheLineBytes / bytes_of(op.target.type())));
   scheduler.vectorize(name, across.name, lanes);
   scheduler.unroll(name, across.name, unroll);
   prefetch_rows(scheduler, name, across.name);
+  if (tune("STREAM", 0) && op.target->buffer->role == BufferRole::Result) scheduler.step("stream {}", name);
 }
 
 }  // namespace tw

@@ -78,8 +78,17 @@ void stage_windows(Scheduler& scheduler, const std::string& name, const Names& a
   });
   if (worthy == operands.end()) return;
   const int64_t points = scheduler.cpu().l2_bytes / tune("WIN", 8) / bytes_of(worthy->value.type());
-  const std::vector<int64_t> extents = extents_of(whole, axes);
-  split_blocks(scheduler, name, axes, plan_blocks(extents, points));
+  // Thin blocks would copy their overlap many times, so a long innermost axis outside the window is cut first.
+  const Axis& innermost = axis_named(whole, axes.back());
+  const int64_t row = point_count(whole, axes.size() > 1 ? Names(axes.end() - 2, axes.end()) : axes);
+  const Names layout = natural_layout(whole, worthy->value);
+  if (std::ranges::count(layout, innermost.name) > 0 && row > points / tune("WROWS", 8)) {
+    const int64_t width = row / innermost.largest_extent();
+    const int64_t granule = 2 * kCacheLineBytes / bytes_of(worthy->value.type());
+    scheduler.split(name, innermost.name,
+                    plan_blocks({innermost.largest_extent()}, points / tune("WROWS", 8) / width, granule).size);
+  }
+  split_blocks(scheduler, name, axes, plan_blocks(extents_of(scheduler.op(name), axes), points));
   const TileOp op = scheduler.op(name);
   for (const Operand& operand : operands_of(op)) {
     if (operand.name == worthy->name && has_window(op, operand.value)) {
@@ -161,7 +170,7 @@ void schedule_row_reduction(Scheduler& scheduler, const std::string& name, const
   stage_shared_operands(scheduler, name, along);
 
   op = scheduler.op(name);
-  int64_t budget = is_cheap(op) ? kAccumulators : 2;
+  int64_t budget = is_cheap(op) ? kAccumulators : 4;
   if (is_cheap(op) && !inner.empty()) budget = scheduler.cpu().vector_registers * 3 / 4;
   const auto spend = [&](const std::string& axis, int64_t most) {
     const int64_t count = std::min({most, budget, axis_named(op, axis).largest_extent()});
