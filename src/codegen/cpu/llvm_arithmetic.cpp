@@ -167,15 +167,28 @@ class Arithmetic {
     const std::vector<llvm::Type*> parameters(operands_.size(), scalar);
     const llvm::FunctionCallee function = builder_.GetInsertBlock()->getModule()->getOrInsertFunction(
         expr_.type() == ScalarType::F32 ? name + "f" : name, llvm::FunctionType::get(scalar, parameters, false));
+    return lane_by_lane(operands_,
+                        [&](const std::vector<Value*>& scalars) { return builder_.CreateCall(function, scalars); });
+  }
+
+  template <typename Operation>
+  Value* lane_by_lane(std::span<Value* const> vectors, const Operation& operation) {
     Value* result = llvm::PoisonValue::get(result_type());
     for (uint64_t lane = 0; lane < lanes(); ++lane) {
-      std::vector<Value*> arguments;
-      for (Value* operand : operands_)
-        arguments.push_back(lanes() == 1 ? operand : builder_.CreateExtractElement(operand, lane));
-      Value* value = builder_.CreateCall(function, arguments);
-      result = lanes() == 1 ? value : builder_.CreateInsertElement(result, value, lane);
+      std::vector<Value*> scalars;
+      for (Value* vector : vectors)
+        scalars.push_back(lanes() == 1 ? vector : builder_.CreateExtractElement(vector, lane));
+      result = lanes() == 1 ? operation(scalars) : builder_.CreateInsertElement(result, operation(scalars), lane);
     }
     return result;
+  }
+
+  /// No target divides vectors. LLVM 19 would also take a zero in a lane that a select discards for a division by zero.
+  Value* divide(llvm::Instruction::BinaryOps opcode, Value* divisor) {
+    if (llvm::isa<llvm::Constant>(divisor)) return builder_.CreateBinOp(opcode, a(), divisor);
+    return lane_by_lane(std::array{a(), divisor}, [&](const std::vector<Value*>& scalars) {
+      return builder_.CreateBinOp(opcode, scalars[0], scalars[1]);
+    });
   }
 
   Value* emit_integer() {
@@ -222,15 +235,15 @@ class Arithmetic {
     Value* negates = has_sign ? builder_.CreateICmpEQ(b(), whole(-1)) : by_zero;
     Value* divisor = builder_.CreateSelect(builder_.CreateOr(by_zero, negates), whole(1), b());
     if (!has_sign) {
-      return remainder ? builder_.CreateURem(a(), divisor)
-                       : builder_.CreateSelect(by_zero, whole(0), builder_.CreateUDiv(a(), divisor));
+      return remainder ? divide(llvm::Instruction::URem, divisor)
+                       : builder_.CreateSelect(by_zero, whole(0), divide(llvm::Instruction::UDiv, divisor));
     }
-    Value* rest = builder_.CreateSRem(a(), divisor);
+    Value* rest = divide(llvm::Instruction::SRem, divisor);
     Value* rounded_up =
         builder_.CreateAnd(builder_.CreateIsNotNull(rest), builder_.CreateIsNeg(builder_.CreateXor(rest, divisor)));
     if (remainder) return builder_.CreateAdd(rest, builder_.CreateSelect(rounded_up, divisor, whole(0)));
     Value* quotient =
-        builder_.CreateAdd(builder_.CreateSDiv(a(), divisor), builder_.CreateSExt(rounded_up, result_type()));
+        builder_.CreateAdd(divide(llvm::Instruction::SDiv, divisor), builder_.CreateSExt(rounded_up, result_type()));
     return builder_.CreateSelect(by_zero, whole(0), builder_.CreateSelect(negates, builder_.CreateNeg(a()), quotient));
   }
 
