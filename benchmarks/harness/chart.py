@@ -60,9 +60,7 @@ def draw(runs: list[Run], paths: list[Path]) -> None:
         raise BenchmarkError("the chart needs matplotlib; install it, or pass --no-chart") from None
     groups = {row.name: row.group for run in runs for row in run.rows}
     panels = {
-        group: [name for name in groups if groups[name] == group]
-        for group in MEAN_TARGETS
-        if group in groups.values()
+        group: [name for name in groups if groups[name] == group] for group in MEAN_TARGETS if group in groups.values()
     }
     height_inches = _ROW_INCHES * len(groups) + len(panels) + 0.4
     figure = figures.Figure(figsize=(10, height_inches), layout="constrained")

@@ -15,9 +15,7 @@ def load(name: str) -> Any:
     try:
         return importlib.import_module(name)
     except ImportError as error:
-        raise BenchmarkError(
-            f"cannot import {name} ({error}); benchmarks/run installs it"
-        ) from None
+        raise BenchmarkError(f"cannot import {name} ({error}); benchmarks/run installs it") from None
 
 
 # PyTorch comes first because it may need a newer C++ runtime than the others would load.

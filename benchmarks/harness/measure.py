@@ -76,9 +76,7 @@ def _measure_overhead(request: Request) -> Overhead:
 
 def findings(request: Request) -> Iterator[Finding]:
     cases = _SUITES[request.suite]
-    measurements: dict[str, Callable[[], Finding]] = {
-        case.name: partial(_measure_row, case, request) for case in cases
-    }
+    measurements: dict[str, Callable[[], Finding]] = {case.name: partial(_measure_row, case, request) for case in cases}
     measurements[_OVERHEAD] = partial(_measure_overhead, request)
     selected = list(filter(request.only.search, measurements))
     if not selected:

@@ -48,9 +48,7 @@ def onnx_peer(
     return Contender(f"ort {form}".strip(), partial(session.run, ["y"], dict(inputs)), to_array)
 
 
-def onnx_session(
-    nodes: Sequence[Any], inputs: Mapping[str, Array], weights: Mapping[str, Array]
-) -> Any:
+def onnx_session(nodes: Sequence[Any], inputs: Mapping[str, Array], weights: Mapping[str, Array]) -> Any:
     helper = onnx.helper
     graph = helper.make_graph(
         nodes,
@@ -69,9 +67,7 @@ def onnx_session(
     options.intra_op_num_threads = thread_count()
     # As for the other pools: hot between calls, asleep soon after a turn.
     options.add_session_config_entry("session.intra_op.spin_duration_us", "2000")
-    return onnxruntime.InferenceSession(
-        model.SerializeToString(), options, providers=["CPUExecutionProvider"]
-    )
+    return onnxruntime.InferenceSession(model.SerializeToString(), options, providers=["CPUExecutionProvider"])
 
 
 def thread_count() -> int:

@@ -77,9 +77,7 @@ def still_in_the_running(turns: Mapping[str, list[float]], rounds: int) -> list[
     """Tilewright, and the peers that may yet be the fastest. One round can be unlucky."""
     limit = 4 if rounds < 3 else 1.5
     best_peer = min(min(times) for name, times in turns.items() if name != OURS)
-    return [
-        name for name, times in turns.items() if name == OURS or min(times) <= limit * best_peer
-    ]
+    return [name for name, times in turns.items() if name == OURS or min(times) <= limit * best_peer]
 
 
 def estimates(turns: Mapping[str, list[float]]) -> dict[str, float]:

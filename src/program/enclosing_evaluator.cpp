@@ -10,7 +10,7 @@
 namespace tw {
 namespace {
 
-bool is_float_sum(const Step& step) {
+bool is_float_sum(const RoutineStep& step) {
   return step.op == Op::Reduce && step.reduction == ReduceKind::Sum && is_float(step.type);
 }
 
@@ -52,7 +52,8 @@ EnclosingEvaluator::EnclosingEvaluator(const Routine& routine, std::vector<Tenso
 }
 
 [[gnu::always_inline]] inline Enclosure EnclosingEvaluator::get(StepId id) {
-  return registers_.get(id, [this](const Step& step) { return step.op == Op::Load ? load(step) : compute(step); });
+  return registers_.get(id,
+                        [this](const RoutineStep& step) { return step.op == Op::Load ? load(step) : compute(step); });
 }
 
 Enclosure EnclosingEvaluator::value(StepId id) { return get(id); }
@@ -64,7 +65,7 @@ Enclosure EnclosingEvaluator::stored_value(StepId id, size_t tensor) {
 }
 
 Enclosure EnclosingEvaluator::rounded_or_not(StepId id) {
-  const Step& step = routine_.steps[id];
+  const RoutineStep& step = routine_.steps[id];
   if (step.op == Op::Select) return choose(step, &EnclosingEvaluator::rounded_or_not);
   if (step.op != Op::Cast) return get(id);
   const Enclosure unrounded = enclose_cast(ScalarType::F32, step.operand_type, get(step.operands[0]));
@@ -74,7 +75,7 @@ Enclosure EnclosingEvaluator::rounded_or_not(StepId id) {
   return hull(step.type, unrounded, rounded);
 }
 
-Enclosure EnclosingEvaluator::compute(const Step& step) {
+Enclosure EnclosingEvaluator::compute(const RoutineStep& step) {
   ++context_.effort;
   switch (step.op) {
     case Op::Reduce: return reduce(step);
@@ -88,7 +89,7 @@ Enclosure EnclosingEvaluator::compute(const Step& step) {
   return enclose(step.op, step.operand_type, first, step.op < Op::Add ? Enclosure{} : get(step.operands[1]));
 }
 
-const Box& EnclosingEvaluator::box_of(const Step& access) {
+const Box& EnclosingEvaluator::box_of(const RoutineStep& access) {
   Box& box = boxes_[static_cast<size_t>(&access - routine_.steps.data())];
   const std::vector<int64_t>& extents = extents_[access.table_entry];
   for (size_t dimension = 0; dimension < extents.size(); ++dimension) {
@@ -100,7 +101,7 @@ const Box& EnclosingEvaluator::box_of(const Step& access) {
   return box;
 }
 
-Enclosure EnclosingEvaluator::load(const Step& step) {
+Enclosure EnclosingEvaluator::load(const RoutineStep& step) {
   ++context_.effort;
   const Box& box = box_of(step);
   TensorState& tensor = *tensors_[step.table_entry];
@@ -115,7 +116,7 @@ Enclosure EnclosingEvaluator::load(const Step& step) {
   return result;
 }
 
-Enclosure EnclosingEvaluator::check(const Step& step) {
+Enclosure EnclosingEvaluator::check(const RoutineStep& step) {
   const Enclosure subscript = get(step.operands[0]);
   const IndexCheck& site = context_.checks->at(step.table_entry);
   if (context_.doubts == 0 && (subscript.high.integer < 0 || subscript.low.integer >= site.extent)) {
@@ -128,7 +129,7 @@ Enclosure EnclosingEvaluator::check(const Step& step) {
   return subscript;
 }
 
-Enclosure EnclosingEvaluator::choose(const Step& step, Enclosure (EnclosingEvaluator::*evaluate)(StepId)) {
+Enclosure EnclosingEvaluator::choose(const RoutineStep& step, Enclosure (EnclosingEvaluator::*evaluate)(StepId)) {
   const Enclosure condition = get(step.operands[0]);
   if (condition.is_single()) return (this->*evaluate)(step.operands[condition.low.integer != 0 ? 1 : 2]);
   const DoubtScope doubt(context_, false);
@@ -145,7 +146,7 @@ Iterations EnclosingEvaluator::iterations(StepId begin, StepId end) {
 }
 
 void EnclosingEvaluator::add_terms(StepId id, bool negate, bool is_sure, Tally& tally) {
-  const Step* step = &routine_.steps[id];
+  const RoutineStep* step = &routine_.steps[id];
   while (step->op == Op::Select) {
     const Enclosure condition = get(step->operands[0]);
     if (!condition.is_single()) break;
@@ -161,7 +162,7 @@ void EnclosingEvaluator::add_terms(StepId id, bool negate, bool is_sure, Tally& 
   tally.add(is_sure ? addend : hull(step->type, addend, {}));
 }
 
-void EnclosingEvaluator::add_sum(const Step& sum, bool negate, bool is_sure, Tally& tally) {
+void EnclosingEvaluator::add_sum(const RoutineStep& sum, bool negate, bool is_sure, Tally& tally) {
   const Iterations range = iterations(sum.operands[1], sum.operands[2]);
   if (range.is_too_uncertain()) {
     tally.add(anything(sum.type));
@@ -175,7 +176,7 @@ void EnclosingEvaluator::add_sum(const Step& sum, bool negate, bool is_sure, Tal
   }
 }
 
-Enclosure EnclosingEvaluator::term(const Step& reduction, int64_t index, bool is_sure) {
+Enclosure EnclosingEvaluator::term(const RoutineStep& reduction, int64_t index, bool is_sure) {
   ++context_.effort;
   const DoubtScope doubt(context_, is_sure);
   set_index(reduction.operands[0], index);
@@ -184,7 +185,7 @@ Enclosure EnclosingEvaluator::term(const Step& reduction, int64_t index, bool is
   return hull(reduction.type, result, exactly(reduction.type, identity_of(reduction.reduction, reduction.type)));
 }
 
-Enclosure EnclosingEvaluator::reduce(const Step& step) {
+Enclosure EnclosingEvaluator::reduce(const RoutineStep& step) {
   if (is_float_sum(step)) {
     Tally tally;
     add_sum(step, false, true, tally);
@@ -206,7 +207,7 @@ Enclosure EnclosingEvaluator::reduce(const Step& step) {
   return result;
 }
 
-Enclosure EnclosingEvaluator::find_extreme(const Step& step, const Iterations& range) {
+Enclosure EnclosingEvaluator::find_extreme(const RoutineStep& step, const Iterations& range) {
   const auto index = [](int64_t value) { return exactly(ScalarType::I64, {value}); };
   if (range.begin >= range.end) return index(-1);
   if (range.begin != range.sure_begin || range.end != range.sure_end) {

@@ -68,20 +68,20 @@ class EnclosingEvaluator {
   void add_terms(StepId id, bool negate, bool is_sure, Tally& tally);
 
   /// Valid until the same Load is evaluated again.
-  const Box& box_of(const Step& access);
+  const Box& box_of(const RoutineStep& access);
   Iterations iterations(StepId begin, StepId end);
 
  private:
   Enclosure get(StepId id);
   Enclosure rounded_or_not(StepId id);
-  Enclosure compute(const Step& step);
-  Enclosure load(const Step& step);
-  Enclosure check(const Step& step);
-  Enclosure choose(const Step& step, Enclosure (EnclosingEvaluator::*evaluate)(StepId));
-  Enclosure reduce(const Step& step);
-  Enclosure find_extreme(const Step& step, const Iterations& range);
-  Enclosure term(const Step& reduction, int64_t index, bool is_sure);
-  void add_sum(const Step& sum, bool negate, bool is_sure, Tally& tally);
+  Enclosure compute(const RoutineStep& step);
+  Enclosure load(const RoutineStep& step);
+  Enclosure check(const RoutineStep& step);
+  Enclosure choose(const RoutineStep& step, Enclosure (EnclosingEvaluator::*evaluate)(StepId));
+  Enclosure reduce(const RoutineStep& step);
+  Enclosure find_extreme(const RoutineStep& step, const Iterations& range);
+  Enclosure term(const RoutineStep& reduction, int64_t index, bool is_sure);
+  void add_sum(const RoutineStep& sum, bool negate, bool is_sure, Tally& tally);
 
   const Routine& routine_;
   std::vector<TensorState*> tensors_;

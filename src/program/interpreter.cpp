@@ -85,7 +85,7 @@ class Machine {
   }
 
   void execute(const UpdateAction& update) {
-    const Step& target = routine_.steps[update.target];
+    const RoutineStep& target = routine_.steps[update.target];
     std::byte* address = address_of(target);
     store_scalar(target.type, address, get(update.value));
   }
@@ -104,10 +104,10 @@ class Machine {
   }
 
   [[gnu::always_inline]] Scalar get(StepId id) {
-    return registers_.get(id, [this](const Step& step) { return compute(step); });
+    return registers_.get(id, [this](const RoutineStep& step) { return compute(step); });
   }
 
-  [[gnu::always_inline]] std::byte* address_of(const Step& access) {
+  [[gnu::always_inline]] std::byte* address_of(const RoutineStep& access) {
     const TensorView& tensor = tensors_[access.table_entry];
     int64_t offset = 0;
     const int64_t* stride = tensor.byte_strides.data();
@@ -115,7 +115,7 @@ class Machine {
     return tensor.data + offset;
   }
 
-  Scalar compute(const Step& step) {
+  Scalar compute(const RoutineStep& step) {
     const StepId* operands = step.operands.data();
     if (step.op == Op::Load) {
       const std::byte* address = address_of(step);
@@ -144,7 +144,7 @@ class Machine {
   }
 
   template <typename Consume>
-  void for_each_term(const Step& reduction, const Consume& consume) {
+  void for_each_term(const RoutineStep& reduction, const Consume& consume) {
     const int64_t begin = get(reduction.operands[1]).integer;
     const int64_t end = get(reduction.operands[2]).integer;
     for (int64_t i = begin; i < end; ++i) {
@@ -153,7 +153,7 @@ class Machine {
     }
   }
 
-  [[gnu::noinline]] Scalar reduce(const Step& step) {
+  [[gnu::noinline]] Scalar reduce(const RoutineStep& step) {
     if (is_arg_reduction(step.reduction)) return find_extreme(step);
     if (step.reduction == ReduceKind::Sum && is_float(step.type)) {
       CompensatedSum sum;
@@ -166,7 +166,7 @@ class Machine {
     return result;
   }
 
-  Scalar find_extreme(const Step& step) {
+  Scalar find_extreme(const RoutineStep& step) {
     const ScalarType type = step.operand_type;
     const auto beats = [&](Scalar term, Scalar best) {
       if (is_nan(type, best) || is_nan(type, term)) return !is_nan(type, best);

@@ -60,7 +60,7 @@ class RoutineBuilder {
     return entry->second;
   }
 
-  StepId add_step(Step step, std::vector<StepId> indices) {
+  StepId add_step(RoutineStep step, std::vector<StepId> indices) {
     routine_.steps.push_back(std::move(step));
     indices_.push_back(std::move(indices));
     return static_cast<StepId>(routine_.steps.size() - 1);
@@ -98,7 +98,7 @@ class RoutineBuilder {
   StepId add_operation(const Expr& expr) {
     ensure(expr.op() <= Op::DotPairs, "a program holds no vector operations");
     const bool is_reduction = expr.op() == Op::Reduce;
-    Step step{.op = expr.op(), .type = expr.type(), .reduction = expr->reduction, .value = expr->value};
+    RoutineStep step{.op = expr.op(), .type = expr.type(), .reduction = expr->reduction, .value = expr->value};
     step.table_entry = expr.op() == Op::Load ? tensor_entry(expr->buffer) : static_cast<size_t>(expr->site);
     if (is_reduction) add_inner_index(expr[0]);
     std::vector<StepId> indices;

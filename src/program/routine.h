@@ -12,7 +12,7 @@ namespace tw {
 using StepId = uint32_t;
 
 /// One distinct node of a statement's expressions.
-struct Step {
+struct RoutineStep {
   static constexpr StepId kNoClock = UINT32_MAX;
 
   Op op = Op::Const;
@@ -61,7 +61,7 @@ struct Action {
 
 /// A top-level statement in the compact form that the interpreter and the verifier run.
 struct Routine {
-  std::vector<Step> steps;
+  std::vector<RoutineStep> steps;
   std::vector<Buffer> tensors;  // all that it reads or writes
   Action action;
 };
@@ -90,10 +90,10 @@ class Registers {
 
   template <typename Compute>
   [[gnu::always_inline]] Value get(StepId id, const Compute& compute) {
-    const Step& step = steps_[id];
+    const RoutineStep& step = steps_[id];
     Slot& slot = slots_[id];
     if (step.op <= Op::Var) return slot.value;
-    if (step.clock == Step::kNoClock) return compute(step);
+    if (step.clock == RoutineStep::kNoClock) return compute(step);
     if (slot.time < slots_[step.clock].time) slot = {compute(step), now_};
     return slot.value;
   }
@@ -104,7 +104,7 @@ class Registers {
     uint64_t time = 0;
   };
 
-  const Step* steps_;
+  const RoutineStep* steps_;
   std::vector<Slot> slots_;
   uint64_t now_ = 0;
 };

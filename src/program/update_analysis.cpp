@@ -12,14 +12,14 @@ constexpr int kDeepestTarget = 6;
 
 /// Whether `id` is the target's old value, widened at most.
 bool is_old_value(const Routine& routine, StepId id, StepId target) {
-  const Step& step = routine.steps[id];
+  const RoutineStep& step = routine.steps[id];
   return id == target || (step.op == Op::Cast && step.operands[0] == target && is_float(step.type) &&
                           bytes_of(step.type) > bytes_of(step.operand_type));
 }
 
 bool find_addends(const Routine& routine, StepId id, StepId target, int depth, std::vector<Addend>& addends) {
   if (is_old_value(routine, id, target)) return true;
-  const Step& step = routine.steps[id];
+  const RoutineStep& step = routine.steps[id];
   if (depth == kDeepestTarget || (step.op != Op::Add && step.op != Op::Sub)) return false;
   if (find_addends(routine, step.operands[0], target, depth + 1, addends)) {
     addends.push_back({.value = step.operands[1], .is_negated = step.op == Op::Sub});
@@ -32,7 +32,7 @@ bool find_addends(const Routine& routine, StepId id, StepId target, int depth, s
 
 /// The value of an update before it is cast to the target's type.
 StepId computed_value(const Routine& routine, const UpdateAction& update) {
-  const Step& step = routine.steps[update.value];
+  const RoutineStep& step = routine.steps[update.value];
   return step.op == Op::Cast && is_float(step.operand_type) ? step.operands[0] : update.value;
 }
 
@@ -94,7 +94,7 @@ class SliceFinder {
   /// The loops whose indices are this dimension's subscripts, provided that no iteration of them affects another.
   [[nodiscard]] std::vector<StepId> loops_across(size_t tensor, size_t dimension) const {
     std::vector<StepId> indices;
-    for (const Step& step : routine_.steps) {
+    for (const RoutineStep& step : routine_.steps) {
       if (step.op != Op::Load || step.table_entry != tensor) continue;
       const StepId index = step.operands[dimension];
       if (!outer_loops_[index] || carries_a_var_[index] || slicing_.dimension_of[index]) return {};
@@ -125,7 +125,7 @@ std::vector<Addend> addends_of(const Routine& routine, const UpdateAction& updat
 }
 
 bool is_scaling(const Routine& routine, const UpdateAction& update) {
-  const Step& step = routine.steps[computed_value(routine, update)];
+  const RoutineStep& step = routine.steps[computed_value(routine, update)];
   if (!is_float(routine.steps[update.target].type) || (step.op != Op::Mul && step.op != Op::Div)) return false;
   return is_old_value(routine, step.operands[0], update.target) ||
          (step.op == Op::Mul && is_old_value(routine, step.operands[1], update.target));

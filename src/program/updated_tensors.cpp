@@ -187,7 +187,7 @@ class UpdateRunner {
   }
 
   void execute(const UpdateAction& update) {
-    const Step& target = routine_.steps[update.target];
+    const RoutineStep& target = routine_.steps[update.target];
     const Box& box = evaluator_.box_of(target);
     const int64_t alternatives = box.size();
     if (alternatives > kMostAlternatives) slice_->is_unknown = true;

@@ -29,9 +29,7 @@ def scatter_add(rows: int, columns: int, updates: int) -> Problem:
     peers = [
         numpy_peer(with_numpy, d, i, v),
         torch_peer(lambda d, i, v: d.index_add(0, i, v), d, i, v, form="index_add"),
-        torch_peer(
-            lambda d, i, v: d.scatter_add(0, i[:, None].expand_as(v), v), d, i, v, form="scatter"
-        ),
+        torch_peer(lambda d, i, v: d.scatter_add(0, i[:, None].expand_as(v), v), d, i, v, form="scatter"),
     ]
     if thread_count() == 1:
         # With more threads, ScatterND races on repeated rows and loses updates.

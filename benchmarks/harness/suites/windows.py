@@ -79,9 +79,7 @@ def _numpy_convolution(window: Window, x: Array, w: Array, bias: Array | None = 
     return y if bias is None else np.maximum(y + bias, 0)
 
 
-def _framework_peers(
-    window: Window, x: Array, w: Array, bias: list[Array], nchw: bool
-) -> list[Contender]:
+def _framework_peers(window: Window, x: Array, w: Array, bias: list[Array], nchw: bool) -> list[Contender]:
     """A bias brings a ReLU with it. ONNX Runtime always gets NCHW, its own layout."""
 
     def with_torch(x: Any, w: Any, b: Any = None) -> Any:
