@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <numeric>
 
 #include "expr/linear.h"
 #include "expr/simplify.h"
@@ -117,6 +118,36 @@ int64_t count_tasks(double cycles, int threads) {
   const auto tasks = static_cast<int64_t>(
       std::clamp(cycles / kFewestCyclesPerTask, 1.0, static_cast<double>(kMostTasksPerThread * threads)));
   return tasks > threads ? tasks / threads * threads : tasks;
+}
+
+bool rows_collide(int64_t stride_bytes, int64_t rows) {
+  // A way of the first cache is one page on every processor that we know, and there are eight of them or more.
+  constexpr int64_t kWayBytes = 4096;
+  constexpr int64_t kWays = 8;
+  return rows > kWayBytes / std::max(std::gcd(stride_bytes, kWayBytes), kCacheLineBytes) * kWays / 2;
+}
+
+int64_t bytes_of(const Buffer& buffer) { return saturating_mul(element_count(buffer), bytes_of(buffer->type)); }
+
+bool should_stream(const Scheduler& scheduler, const TileOp& op, double share) {
+  const Buffer& target = op.target->buffer;
+  int64_t total = 0;
+  for (const Buffer& argument : scheduler.program().arguments) total = saturating_add(total, bytes_of(argument));
+  if (scheduler.cpu().architecture != Architecture::X86 || target->role != BufferRole::Result || op.reduction ||
+      static_cast<double>(total) < share * static_cast<double>(scheduler.cpu().l3_bytes) ||
+      bytes_of(target) < total / 8 || !tune("STREAM", 1)) {
+    return false;
+  }
+  int64_t uses_of_target = 0;
+  for (const TileStatement& statement : scheduler.program().body.statements) {
+    uses_of_target +=
+        std::ranges::count(accesses_of(statement), target, [](const Expr& access) { return access->buffer; });
+  }
+  const int64_t line = kCacheLineBytes / bytes_of(target->type);
+  const LinearForm offset = linear_form(element_offset(op.target));
+  return uses_of_target == 1 && std::ranges::all_of(offset.terms, [&](const LinearForm::Term& term) {
+           return term.coefficient == 1 || term.coefficient % line == 0;
+         });
 }
 
 bool is_plain(const Expr& operand) {

@@ -15,6 +15,11 @@ inline int64_t tune(const char* n, int64_t d) {
 /// Stands for the stride of an access that jumps about.
 constexpr int64_t kIrregularStride = int64_t{1} << 40;
 
+/// An operation with no more arithmetic than this waits for memory or for latency, not for its instructions.
+constexpr int64_t kCheapCost = 8;
+/// See `should_stream`.
+constexpr double kStreamingShare = 0.75;
+
 /// How far, in elements and in either direction, a Load moves for the first step of an axis.
 int64_t stride_along(const Expr& access, const Axis& axis);
 /// The largest such stride among the loads of `expr`.
@@ -42,6 +47,14 @@ int64_t lanes_for(const TileOp& op, const Axis& axis, const CpuDescription& cpu)
 double estimate_cycles(const TileOp& op, const CpuDescription& cpu);
 /// Into how many tasks work is worth dividing: 1 when waking a thread would cost more than it saves.
 int64_t count_tasks(double cycles, int threads);
+
+/// Whether rows this many bytes apart fall into so few sets of the first cache that `rows` of them push each other out.
+bool rows_collide(int64_t stride_bytes, int64_t rows);
+
+/// Whether the stores of a map should go around the cache: its result is written once, in whole cache lines, and the
+/// kernel's arguments take more than `share` of the last cache, so the result would not be found there afterwards.
+bool should_stream(const Scheduler& scheduler, const TileOp& op, double share);
+int64_t bytes_of(const Buffer& buffer);
 
 /// Whether an operand is a load, perhaps cast: as cheap to read in place as from a copy.
 bool is_plain(const Expr& operand);

@@ -167,21 +167,24 @@ class ChainSteps {
   void prefetch_next_block(const std::string& loop) {
     const CpuDescription& cpu = scheduler_.cpu();
     if (bytes_per_point(chain_) > cpu.l2_bytes / 4 || tune("PFN", 1) == 0) return;
-    const TileOp& dearest =
-        *std::ranges::max_element(chain_.ops, {}, [&](const TileOp& op) { return estimate_cycles(op, cpu); });
+    const TileOp& dearest = tune("PFOP", -1) >= 0 ? chain_.ops.at(tune("PFOP", 0))
+                                                  : *std::ranges::max_element(chain_.ops, {}, [&](const TileOp& op) {
+                                                      return saturating_mul(point_count(op), arithmetic_cost(op.value));
+                                                    });
+    // Light arithmetic hides little, and what the last cache holds comes quickly enough without asking.
+    const int64_t smallest_bytes = arithmetic_cost(dearest.value) > kCheapCost ? cpu.l2_bytes : cpu.l3_bytes / 4;
     std::vector<Buffer> done;
     for (const TileOp& op : chain_.ops) {
       for (const Expr& access : touched_by(op)) {
         const Buffer& buffer = access->buffer;
-        if (buffer->role > BufferRole::Result || footprint(op, access) * bytes_of(buffer->type) <= cpu.l2_bytes ||
+        if (buffer->role > BufferRole::Result || footprint(op, access) <= smallest_bytes / bytes_of(buffer->type) ||
             contains(element_offset(access), Op::Load) || contains(op.value, Op::Reduce) ||
             std::ranges::count(done, buffer) > 0) {
           continue;
         }
         done.push_back(buffer);
-        if (buffer->role == BufferRole::Result && tune("PFY", 1) < 0) continue;
-        scheduler_.step("prefetch {}.{} along {} by {}", dearest.name, buffer->name, loop,
-                        buffer->role == BufferRole::Result ? tune("PFY", 1) : 1);
+        if (access == op.target && should_stream(scheduler_, op, kStreamingShare)) continue;
+        scheduler_.step("prefetch {}.{} along {} by 1", dearest.name, buffer->name, loop);
       }
     }
   }
@@ -220,11 +223,18 @@ std::vector<Chain> find_chains(const TileBlock& block, int threads) {
 
 void schedule_chains(Scheduler& scheduler) {
   const TileBlock& body = scheduler.program().body;
-  for (size_t position = body.statements.size(); position-- > 0 && tune("OVER", 0);) {
+  for (size_t position = body.statements.size(); position-- > 0 && tune("OVER", 1);) {
     const auto* op = std::get_if<TileOp>(&body.statements[position].node);
     if (op == nullptr) continue;
     for (const Expr& access : loads_of(*op)) {
-      if (!can_overlay(body, position, access->buffer)) continue;
+      // A row that stays in cache and is then streamed out is better kept apart.
+      const bool has_short_rows = !op->axes.empty() && op->axes.back().largest_extent() <=
+                                                           scheduler.cpu().l2_bytes / 4 / bytes_of(access.type());
+      if (access->buffer->role < BufferRole::Intermediate || bytes_of(access->buffer) <= scheduler.cpu().l1_bytes ||
+          (has_short_rows && should_stream(scheduler, *op, kStreamingShare)) ||
+          !can_overlay(body, position, access->buffer)) {
+        continue;
+      }
       scheduler.step("overlay {}.{}", op->name, access->buffer->name);
       break;
     }

@@ -60,13 +60,12 @@ class ContractionSteps {
     }
   }
 
-  /// Calls `action` on each operand in turn. Staging one leaves the others as they are.
+  /// Calls `action` on each operand in turn, with the operation as it then is.
   template <typename Action>
   void for_each_operand(const Action& action) {
     for (const Operand& operand : operands_of(scheduler_.op(name_))) {
       const TileOp op = scheduler_.op(name_);
-      const std::vector<Operand> current = operands_of(op);
-      if (std::ranges::find(current, operand.value, &Operand::value) != current.end()) action(op, operand.value);
+      if (has_operand(op, operand.value)) action(op, operand.value);
     }
   }
 
@@ -84,8 +83,7 @@ class ContractionSteps {
       const Names lane = {fmt::format("{}%{}", across_, tile_columns())};
       const Expr source = dominant_load(op, operand);
       if (source->buffer->role <= BufferRole::Result && !contains(element_offset(source), Op::Load) &&
-          !contains(operand, Op::Reduce) &&
-          element_count(source->buffer) * bytes_of(source.type()) > scheduler_.cpu().l2_bytes) {
+          !contains(operand, Op::Reduce) && bytes_of(source->buffer) > scheduler_.cpu().l2_bytes) {
         packed_tensors_.push_back(source->buffer->name);
       }
       stage_operand(scheduler_, name_, operand, joined({outer, panel, used_by(op, operand, plan_.depth), lane}));
@@ -132,27 +130,21 @@ class ContractionSteps {
     scheduler_.unroll(name_, across_, plan_.tile_vectors);
     const bool is_multiply_add =
         arithmetic_cost(scheduler_.op(name_).value) == 1 && op.reduction->kind == ReduceKind::Sum;
-    unroll_reduced_axes(scheduler_, name_, plan_.depth, is_multiply_add ? tune("KU", kDepthUnroll) : 1,
-                        is_multiply_add ? kLargestUnrolledWindow : 1);
+    unroll_reduced_axes(
+        scheduler_, name_, plan_.depth, is_multiply_add ? tune("KU", kDepthUnroll) : 1,
+        is_multiply_add ? (plan_.depth.size() > 1 ? kLargestUnrolledWindow : tune("KW", kDepthUnroll)) : 1);
     prefetch();
   }
 
   void prefetch() {
     const TileOp op = scheduler_.op(name_);
     const Buffer& target = op.target->buffer;
-    if (tune("PFC", 1) && !plan_.streams_columns &&
-        element_count(target) * bytes_of(target->type) > scheduler_.cpu().l2_bytes / 4) {
+    if (tune("PFC", 1) && !plan_.streams_columns && bytes_of(target) > scheduler_.cpu().l2_bytes / 4) {
       scheduler_.step("prefetch {}.{} along {} by {}", name_, target->name, across_, tile_columns());
     }
-    if (!pack_loops_.empty() && plan_.row_block.points <= tune("PFROWS", 256)) {
+    if (!pack_loops_.empty() && plan_.fetches_ahead) {
       for (const std::string& tensor : packed_tensors_)
         scheduler_.step("prefetch {}.{} along {} by 1", name_, tensor, pack_loops_.back());
-    }
-    if (!plan_.streams_columns || tune("PFB", 0) == 0 || pack_loops_.empty()) return;
-    for (const Operand& operand : operands_of(op)) {
-      if (!uses(operand.value, axis_named(op, across_).index)) continue;
-      scheduler_.step("prefetch {}.{} along {} by {}", name_, dominant_load(op, operand.value)->buffer->name,
-                      pack_loops_.back(), tune("PFB", 0));
     }
   }
 

@@ -11,7 +11,7 @@ namespace {
 
 // The model of a core: two multiply-adds and two loads a cycle, and four cycles before a sum can be added to again.
 constexpr double kOperationsPerCycle = 2;
-constexpr double kAddLatency = 4;
+constexpr double kAddLatency = 4.5;
 constexpr double kPackedBytesPerCycle = 12;
 constexpr double kStreamedBytesPerCycle = 40;
 constexpr double kGatherCycles = 1.5;
@@ -20,6 +20,9 @@ constexpr double kTransposeCycles = 0.3;
 /// Each row of a tile may need an address register.
 constexpr int64_t kMostTileRows = 8;
 constexpr int64_t kHeaviestFusedFinish = 12;
+
+/// Each is a stream for the prefetcher to follow, and a way of the cache if they collide.
+constexpr int64_t kStreamedRows = 8;
 
 double real(int64_t value) { return static_cast<double>(value); }
 
@@ -101,7 +104,7 @@ class Planner {
       const int64_t rows = std::clamp<int64_t>(room / vectors, 1, step_cost_ > 8 ? 2 : kMostTileRows);
       // Panels that are whole cache lines are the cheaper to pack and to store.
       const double cycles =
-          step_cycles(rows_, columns_, rows, vectors) * (vectors * cpu_.vector_bytes % 64 == 0 ? 1 : 1.015);
+          step_cycles(rows_, columns_, rows, vectors) * (vectors * cpu_.vector_bytes % 64 == 0 ? 1 : 1.025);
       if (cycles >= best && vectors != tune("NV", 0)) continue;
       best = vectors == tune("NV", 0) ? 0 : cycles;
       plan_.tile_rows = rows;
@@ -118,9 +121,16 @@ class Planner {
         std::ranges::all_of(vectors_, [](const Expr& operand) { return operand.op() == Op::Load; });
     const int64_t operand_bytes = saturating_mul(saturating_mul(columns_, depth_), bytes_);
     const bool is_small = operand_bytes <= cpu_.l1_bytes * tune("SMALL", 4) / 8;
-    const bool few_rows = rows_ <= (needs_no_cast ? tune("FEW", 16) : plan_.tile_rows);
+    const bool is_large = operand_bytes > cpu_.l2_bytes * tune("LARGE", 8) / 8;
+    const int64_t stride_bytes =
+        plan_.depth.empty()
+            ? 0
+            : saturating_mul(largest_stride_along(largest(vectors_), axis_named(op_, plan_.depth.back())), bytes_);
+    collides_ = rows_collide(stride_bytes, 2 * kStreamedRows);
+    const bool few_rows = rows_ <= (needs_no_cast ? tune("FEW", collides_ ? 10 : 16) : plan_.tile_rows);
     plan_.packs_columns = !readable || !(few_rows || (is_small && needs_no_cast && rows_ <= tune("SMALLROWS", 128)));
-    plan_.streams_columns = !plan_.packs_columns && !is_small && across_.largest_extent() > 2 * tile_columns();
+    plan_.streams_columns = !plan_.packs_columns && is_large && across_.largest_extent() > 2 * tile_columns();
+    plan_.fetches_ahead = plan_.packs_columns && is_large && rows_ <= tune("PFROWS", 256);
     plan_.stages_rows =
         std::ranges::any_of(scalars_, [&](const Expr& operand) { return needs_staging(op_, operand, cpu_); });
   }
@@ -138,7 +148,12 @@ class Planner {
     const int64_t fits_first_cache = cpu_.l1_bytes * tune("KC", 384) / 1024 / (6 * bytes_) * 3 / 4;
     const int64_t fits_second_cache = packed_bytes() / bytes_ / std::max(columns_, tile_columns());
     int64_t points = std::max(fits_first_cache, std::min(fits_second_cache, 3 * fits_first_cache));
-    if (!plan_.packs_columns) points = plan_.streams_columns ? tune("SKC", 8) : std::max(points, depth_ / 64);
+    // With few rows the results are cheap to revisit, and a shallow, wide block is read from memory in long runs.
+    if (plan_.fetches_ahead)
+      points = std::min(points, std::max<int64_t>(rows_ * tune("KROWS", 4) / 2, tune("KMIN", 32)));
+    if (plan_.streams_columns) points = collides_ ? kStreamedRows : tune("SKC", 2 * kStreamedRows);
+    if (!plan_.packs_columns && !plan_.streams_columns)
+      points = rows_ > 2 * plan_.tile_rows && !collides_ ? points : tune("DKC", 64);
     const std::vector<int64_t> extents = extents_of(op_, plan_.depth_to_block);
     // A little over one block is better left whole.
     plan_.depth_block = plan_blocks(extents, depth_ <= points + points / 4 ? depth_ : points, 4);
@@ -149,13 +164,17 @@ class Planner {
       plan_.depth_block = {.size = size, .points = size * inner, .count = ceil_div(extents[0], size)};
     }
     const bool is_cut = plan_.depth_block.count > 1;
-    plan_.detaches_finish = (plan_.streams_columns && tune("SDET", 0)) || stride_along(op_.target, across_) != 1 ||
-                            (is_cut && !can_carry_partials(op_)) ||
+    const bool is_shallow = is_cut && plan_.depth_block.points <= 64;
+    const int64_t target_pitch = saturating_mul(stride_along(op_.target, axis_named(op_, plan_.rows.back())), bytes_);
+    plan_.detaches_finish = (is_shallow && tune("SDET", 1) && rows_collide(target_pitch, rows_)) ||
+                            stride_along(op_.target, across_) != 1 || (is_cut && !can_carry_partials(op_)) ||
                             arithmetic_cost(op_.reduction->finish) > tune("HEAVY", kHeaviestFusedFinish) ||
                             contains(op_.reduction->finish, Op::Reduce);
   }
 
-  [[nodiscard]] int64_t packed_bytes() const { return cpu_.l2_bytes * tune("PACKED", 8) / 16; }
+  [[nodiscard]] int64_t packed_bytes() const {
+    return plan_.fetches_ahead ? cpu_.l2_bytes * tune("FPACKED", 3) / 16 : cpu_.l2_bytes * tune("PACKED", 8) / 16;
+  }
 
   [[nodiscard]] double pack_cycles_per_element() const {
     double cycles = 0;
@@ -170,14 +189,22 @@ class Planner {
     return cycles;
   }
 
+  [[nodiscard]] double row_cycles_per_element() const {
+    const Expr operand = largest(scalars_);
+    if (!plan_.stages_rows || has_window(op_, operand)) return real(bytes_) / kStreamedBytesPerCycle;
+    // A transposing copy of a few rows also reads its source in short runs.
+    const bool is_transposed =
+        !plan_.depth.empty() && largest_stride_along(operand, axis_named(op_, plan_.depth.back())) > 1;
+    return real(bytes_) / kPackedBytesPerCycle + (is_transposed ? 2 * kTransposeCycles : 0);
+  }
+
   [[nodiscard]] double task_cycles(int64_t rows, int64_t columns) const {
     const double per_column = plan_.packs_columns ? pack_cycles_ : real(bytes_) / kStreamedBytesPerCycle;
-    const double per_row =
-        real(bytes_) / (plan_.stages_rows && !windowed_ ? kPackedBytesPerCycle : kStreamedBytesPerCycle);
+
     const double per_result = real(plan_.depth_block.count) / real(plan_.lanes) +
                               (stride_along(op_.target, across_) == 1 ? 0 : 2 * kTransposeCycles);
     return real(depth_) * (step_cycles(rows, columns, plan_.tile_rows, plan_.tile_vectors) +
-                           real(columns) * per_column + real(rows) * per_row) +
+                           real(columns) * per_column + real(rows) * row_cycles_) +
            real(rows) * real(columns) * per_result;
   }
 
@@ -185,15 +212,16 @@ class Planner {
   /// columns reads the rows again: take the grid that ends first.
   void choose_tasks() {
     pack_cycles_ = pack_cycles_per_element();
-    windowed_ = has_window(op_, largest(scalars_));
+    row_cycles_ = row_cycles_per_element();
     const int64_t batches = point_count(op_, plan_.batch);
     const int64_t useful_tasks = count_tasks(real(batches) * task_cycles(rows_, columns_), threads_);
     const int64_t threads = std::min<int64_t>(threads_, useful_tasks);
     plan_.is_parallel = threads > 1;
     plan_.batch_block = plan_blocks(extents_of(op_, plan_.batch), ceil_div(batches, useful_tasks));
 
-    const int64_t widest =
+    int64_t widest =
         plan_.packs_columns ? packed_bytes() / bytes_ / plan_.depth_block.points : packed_bytes() / bytes_ / rows_;
+    if (plan_.fetches_ahead) widest = std::min(widest, tune("FNC", 2048) / bytes_);
     const int64_t fewest_column_blocks = ceil_div(columns_, std::max(widest, tile_columns()));
     double best = HUGE_VAL;
     for (int64_t more_columns = 0; more_columns < 2 * threads - (threads == 1 ? 1 : 0); ++more_columns) {
@@ -230,7 +258,8 @@ class Planner {
   int64_t depth_ = 1;
   double step_cost_ = 1;
   double pack_cycles_ = 0;
-  bool windowed_ = false;
+  double row_cycles_ = 0;
+  bool collides_ = false;
   ContractionPlan plan_;
 };
 

@@ -22,6 +22,7 @@ struct ContractionPlan {
 
   bool packs_columns = false;    // else the vector operands are read in place
   bool streams_columns = false;  // in place, a few rows at a time, because they are large and hardly reused
+  bool fetches_ahead = false;    // the next block to pack, because there are too few rows to make up for waiting
   bool stages_rows = false;
   bool detaches_finish = false;
 

@@ -10,14 +10,19 @@ namespace {
 
 /// Along a shorter axis, arithmetic would leave most lanes idle.
 constexpr int64_t kShortestVector = 4;
-constexpr int64_t kCheapCost = 8;
+
+constexpr int64_t kDearestUnrolled = 100;
 constexpr int64_t kLargestUnrolledTree = 400;
 /// A gathered or scattered row is asked for this many bytes of rows ahead.
 constexpr int64_t kPrefetchedBytes = 2048;
 
+constexpr int64_t kTransposedSide = 64;
+/// A transpose gains from streaming sooner than others, as the prefetchers cannot follow both of its sides.
+constexpr double kTransposeStreamingShare = 0.33;
+
 int64_t unroll_for(const TileOp& op) {
   if (op.value->tree_size > kLargestUnrolledTree || contains(op.value, Op::Reduce)) return 1;
-  return arithmetic_cost(op.value) <= kCheapCost ? 4 : tune("HU", 4);
+  return arithmetic_cost(op.value) <= kDearestUnrolled ? 4 : 1;
 }
 
 /// An axis along which the largest read is contiguous, when it is not along `across`.
@@ -32,34 +37,43 @@ std::optional<std::string> find_transposed_axis(const TileOp& op, const Names& a
   return std::nullopt;
 }
 
-/// Whole cache lines are read and written by each register tile, so that power-of-two strides, which put a column's
-/// lines in one set of the cache, cost no second fetch. Blocks keep the pages in use few.
+/// A register tile writes whole cache lines, and takes the rows that it reads a few elements at a time.
 void schedule_transpose(Scheduler& scheduler, const std::string& name, Names axes, const std::string& down,
                         const std::string& across) {
   const TileOp op = scheduler.op(name);
+  const int64_t bytes = bytes_of(op.target.type());
   const int64_t lanes = lanes_for(op, axis_named(op, across), scheduler.cpu());
-  const int64_t line = std::min<int64_t>(kCacheLineBytes / bytes_of(op.target.type()), 16);
+  const int64_t line = std::min<int64_t>(kCacheLineBytes / bytes, 16);
   const std::optional<int64_t> panel = divisor_of(element_offset(op.target), axis_named(op, across));
+  const bool streams = line * bytes == kCacheLineBytes && axis_named(op, down).largest_extent() >= line &&
+                       should_stream(scheduler, op, kTransposeStreamingShare);
+  // Streamed lines may go anywhere, so then the source is read from end to end. So it is for a packed panel.
+  const bool follows_source = panel || streams;
   std::erase(axes, down);
-  axes.insert(panel ? axes.end() : axes.end() - 1, down);
+  axes.insert(follows_source ? axes.end() : axes.end() - 1, down);
   scheduler.reorder(name, axes);
-  if (!panel && std::ranges::all_of(op.axes, &Axis::is_constant)) {
-    const int64_t side = tune("TSIDE", 64);
-    const bool in_parallel = count_tasks(2 * estimate_cycles(op, scheduler.cpu()), scheduler.threads_for(name)) > 1;
-    const int64_t height = std::min(axis_named(op, down).largest_extent(), side);
-    const int64_t width = std::min(axis_named(op, across).largest_extent(), tune("TW", 64) * side / height);
+  if (streams) {
+    distribute(scheduler, name, Names(axes.begin(), axes.end() - 1), line);
+    scheduler.step("stream {}", name);
+  } else if (!panel && std::ranges::all_of(op.axes, &Axis::is_constant)) {
+    const int64_t area = kTransposedSide * kTransposedSide;
+    const int64_t height = std::min(axis_named(op, down).largest_extent(), kTransposedSide);
+    const int64_t width = std::min(axis_named(op, across).largest_extent(), area / height);
     const Names outer(axes.begin(), axes.end() - 2);
     Names loops;
-    split_blocks(scheduler, name, outer, plan_blocks(extents_of(op, outer), side * side / (height * width)), &loops);
-    scheduler.split(name, down, round_up(side * std::max<int64_t>(side / width, 1), line), &loops);
+    split_blocks(scheduler, name, outer, plan_blocks(extents_of(op, outer), area / (height * width)), &loops);
+    scheduler.split(name, down, round_up(area / width, line), &loops);
     scheduler.split(name, across, round_up(width, line), &loops);
-    if (in_parallel) scheduler.parallel(loops);
+    if (count_tasks(2 * estimate_cycles(op, scheduler.cpu()), scheduler.threads_for(name)) > 1)
+      scheduler.parallel(loops);
   }
-  scheduler.vectorize(name, across, lanes);
   const bool is_cheap = arithmetic_cost(op.value) <= kCheapCost && unroll_for(op) > 1;
-  scheduler.unroll(name, across, panel ? *panel / lanes : is_cheap ? line / lanes : 1);
-  if (tune("STREAM", 0) && op.target->buffer->role == BufferRole::Result) scheduler.step("stream {}", name);
-  scheduler.unroll(name, down, is_cheap && !panel ? tune("TDOWN", line) : 16 / bytes_of(op.target.type()));
+  // Lines that would be pushed out before the next tile comes to them must be used up at once.
+  const int64_t source_stride = saturating_mul(largest_stride_along(op.value, axis_named(op, across)), bytes);
+  const bool takes_whole_lines = is_cheap && !follows_source && rows_collide(source_stride, kTransposedSide);
+  scheduler.vectorize(name, across, lanes);
+  scheduler.unroll(name, across, panel ? *panel / lanes : is_cheap || streams ? line / lanes : 1);
+  scheduler.unroll(name, down, takes_whole_lines ? line : 16 / bytes);
 }
 
 /// The processor's own prefetcher cannot foresee rows that are chosen by loaded subscripts.
@@ -75,8 +89,7 @@ void prefetch_rows(Scheduler& scheduler, const std::string& name, const std::str
     };
     const auto along = std::find_if(op.axes.rbegin(), op.axes.rend(), jumps);
     if (along == op.axes.rend() || !contains(element_offset(access), Op::Load) || row_bytes > 2 * kPrefetchedBytes ||
-        element_count(buffer) * bytes_of(buffer->type) < scheduler.cpu().l2_bytes ||
-        std::ranges::count(done, buffer) > 0) {
+        bytes_of(buffer) < scheduler.cpu().l2_bytes || std::ranges::count(done, buffer) > 0) {
       continue;
     }
     scheduler.step("prefetch {}.{} along {} by {}", name, buffer->name, along->name,
@@ -132,13 +145,16 @@ void schedule_map(Scheduler& scheduler, const std::string& name) {
   }
   const int64_t lanes = lanes_for(op, across, scheduler.cpu());
   // A turn that fills one panel of a packed buffer needs no division to find it.
-  const std::optional<int64_t> panel = divisor_of(element_offset(op.target), across);
-  if (panel && *panel <= scheduler.cpu().vector_registers * lanes) unroll = std::max<int64_t>(*panel / lanes, 1);
+  if (const std::optional<int64_t> panel = divisor_of(element_offset(op.target), across)) {
+    unroll = std::clamp<int64_t>(*panel / lanes, 1, scheduler.cpu().vector_registers);
+  }
   distribute(scheduler, name, axes, std::max(lanes * unroll, kCacheLineBytes / bytes_of(op.target.type())));
+  stage_shared_operands(scheduler, name, across.name);
   scheduler.vectorize(name, across.name, lanes);
   scheduler.unroll(name, across.name, unroll);
   prefetch_rows(scheduler, name, across.name);
-  if (tune("STREAM", 0) && op.target->buffer->role == BufferRole::Result) scheduler.step("stream {}", name);
+  if (stride_along(op.target, across) == 1 && should_stream(scheduler, op, kStreamingShare))
+    scheduler.step("stream {}", name);
 }
 
 }  // namespace tw

@@ -10,7 +10,7 @@ namespace {
 
 /// Enough independent accumulators to hide the latency of an add.
 constexpr int64_t kAccumulators = 8;
-constexpr int64_t kCheapCost = 8;
+
 /// Up to this many terms are read at once for each result; more would be more streams than a prefetcher follows.
 constexpr int64_t kMostRowsAtOnce = 16;
 constexpr int64_t kRowsPerPass = 8;
@@ -38,27 +38,6 @@ Names factor_terms(Scheduler& scheduler, const std::string& name, int64_t parts,
   return {total + "_parts"};
 }
 
-/// Copies the operands that many results share, where they are dear to compute or awkward to read along `along`.
-void stage_shared_operands(Scheduler& scheduler, const std::string& name, const std::string& along) {
-  const size_t count = operands_of(scheduler.op(name)).size();
-  for (size_t i = 0; i < count; ++i) {
-    const TileOp op = scheduler.op(name);
-    const Expr operand = operands_of(op).at(i).value;
-    const int64_t elements = footprint(op, operand);
-    const bool is_awkward = !is_plain(operand) || largest_stride_along(operand, axis_named(op, along)) > 1;
-    if (!is_awkward || !uses(operand, axis_named(op, along).index) || !has_known_extents(op) ||
-        elements > point_count(op) / 4 || elements > scheduler.cpu().l2_bytes / bytes_of(operand.type())) {
-      continue;
-    }
-    Names layout;
-    for (const Axis& axis : op.axes) {
-      if (axis.name != along && uses(operand, axis.index)) layout.push_back(axis.name);
-    }
-    layout.push_back(along);
-    stage_operand(scheduler, name, operand, layout);
-  }
-}
-
 /// The innermost of `axes` along which some operand that is read in vectors stays the same.
 std::optional<std::string> find_reuse_axis(const TileOp& op, const Names& axes, const Axis& vector_axis) {
   for (auto name = axes.rbegin(); name != axes.rend(); ++name) {
@@ -77,16 +56,16 @@ void stage_windows(Scheduler& scheduler, const std::string& name, const Names& a
     return !is_plain(operand.value) && has_known_extents(whole) && has_window(whole, operand.value);
   });
   if (worthy == operands.end()) return;
-  const int64_t points = scheduler.cpu().l2_bytes / tune("WIN", 8) / bytes_of(worthy->value.type());
+  const int64_t points = scheduler.cpu().l2_bytes / tune("WIN", 16) / bytes_of(worthy->value.type());
   // Thin blocks would copy their overlap many times, so a long innermost axis outside the window is cut first.
   const Axis& innermost = axis_named(whole, axes.back());
   const int64_t row = point_count(whole, axes.size() > 1 ? Names(axes.end() - 2, axes.end()) : axes);
   const Names layout = natural_layout(whole, worthy->value);
-  if (std::ranges::count(layout, innermost.name) > 0 && row > points / tune("WROWS", 8)) {
+  if (std::ranges::count(layout, innermost.name) > 0 && row > points / tune("WROWS", 12)) {
     const int64_t width = row / innermost.largest_extent();
     const int64_t granule = 2 * kCacheLineBytes / bytes_of(worthy->value.type());
     scheduler.split(name, innermost.name,
-                    plan_blocks({innermost.largest_extent()}, points / tune("WROWS", 8) / width, granule).size);
+                    plan_blocks({innermost.largest_extent()}, points / tune("WROWS", 12) / width, granule).size);
   }
   split_blocks(scheduler, name, axes, plan_blocks(extents_of(scheduler.op(name), axes), points));
   const TileOp op = scheduler.op(name);

@@ -159,6 +159,32 @@ void stage_operand(Scheduler& scheduler, const std::string& op_name, const Expr&
   schedule_map(scheduler, name);
 }
 
+void stage_shared_operands(Scheduler& scheduler, const std::string& op_name, const std::string& along) {
+  TileOp op = scheduler.op(op_name);
+  for (const Operand& shared : operands_of(op)) {
+    const Expr& operand = shared.value;
+    const Axis& axis = axis_named(op, along);
+    const int64_t elements = footprint(op, operand);
+    if (!uses(operand, axis.index) || !has_known_extents(op) || elements > point_count(op) / 4 ||
+        elements > scheduler.cpu().l2_bytes / bytes_of(operand.type()) || reads(operand, op.target->buffer)) {
+      continue;
+    }
+    const bool is_dear = op.reduction ? !is_plain(operand) : arithmetic_cost(operand) > 4;
+    if ((!is_dear && largest_stride_along(operand, axis) <= 1) || !has_operand(op, operand)) continue;
+    Names layout;
+    for (const Axis& other : op.axes) {
+      if (other.name != along && uses(operand, other.index)) layout.push_back(other.name);
+    }
+    layout.push_back(along);
+    stage_operand(scheduler, op_name, operand, layout);
+    op = scheduler.op(op_name);
+  }
+}
+
+bool has_operand(const TileOp& op, const Expr& operand) {
+  return std::ranges::count(operands_of(op), operand, &Operand::value) > 0;
+}
+
 void detach_finish(Scheduler& scheduler, const std::string& op_name) {
   const std::string name = scheduler.new_name(op_name + "_total");
   scheduler.step("accumulate {} as {}", op_name, name);

@@ -33,8 +33,13 @@ void distribute(Scheduler& scheduler, const std::string& op_name, const Names& a
 Names natural_layout(const TileOp& op, const Expr& operand);
 bool has_window(const TileOp& op, const Expr& operand);
 
+/// Staging one operand changes any other that contains it.
+bool has_operand(const TileOp& op, const Expr& operand);
 /// Stages an operand, and schedules the copy.
 void stage_operand(Scheduler& scheduler, const std::string& op_name, const Expr& operand, const Names& layout);
+
+/// Stages the small operands that many points share, where they are dear to compute or awkward to read along `along`.
+void stage_shared_operands(Scheduler& scheduler, const std::string& op_name, const std::string& along);
 
 /// Moves the finish of a reduction to an operation of its own, and schedules that.
 void detach_finish(Scheduler& scheduler, const std::string& op_name);
