@@ -48,8 +48,7 @@ class ContractionSteps {
   [[nodiscard]] int64_t tile_columns() const { return plan_.lanes * plan_.tile_vectors; }
 
   void make_tasks() {
-    // The counts of the loops that are launched together must be constant.
-    Names loops;
+    Names loops = factor_terms(scheduler_, name_, plan_.depth_parts, plan_.depth_block.size);
     split_blocks(scheduler_, name_, plan_.batch, plan_.batch_block, &loops);
     split_blocks(scheduler_, name_, plan_.columns, plan_.column_block, &loops);
     pack_loops_ = loops;
@@ -130,9 +129,8 @@ class ContractionSteps {
     scheduler_.unroll(name_, across_, plan_.tile_vectors);
     const bool is_multiply_add =
         arithmetic_cost(scheduler_.op(name_).value) == 1 && op.reduction->kind == ReduceKind::Sum;
-    unroll_reduced_axes(
-        scheduler_, name_, plan_.depth, is_multiply_add ? tune("KU", kDepthUnroll) : 1,
-        is_multiply_add ? (plan_.depth.size() > 1 ? kLargestUnrolledWindow : tune("KW", kDepthUnroll)) : 1);
+    unroll_reduced_axes(scheduler_, name_, plan_.depth, is_multiply_add ? tune("KU", kDepthUnroll) : 1,
+                        is_multiply_add ? kLargestUnrolledWindow : 1);
     prefetch();
   }
 

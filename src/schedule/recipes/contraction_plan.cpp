@@ -15,10 +15,13 @@ constexpr double kAddLatency = 4.5;
 constexpr double kPackedBytesPerCycle = 12;
 constexpr double kStreamedBytesPerCycle = 40;
 constexpr double kGatherCycles = 1.5;
+constexpr double kLaggingShare = 0.1;
+constexpr double kRunCycles = 150;
 constexpr double kTransposeCycles = 0.3;
 
 /// Each row of a tile may need an address register.
 constexpr int64_t kMostTileRows = 8;
+constexpr int64_t kWidestFetchedBytes = 2048;
 constexpr int64_t kHeaviestFusedFinish = 12;
 
 /// Each is a stream for the prefetcher to follow, and a way of the cache if they collide.
@@ -41,8 +44,8 @@ class Planner {
     rows_ = point_count(op_, plan_.rows);
     columns_ = point_count(op_, plan_.columns);
     depth_ = point_count(op_, plan_.depth);
-    choose_register_tile();
     choose_copies();
+    choose_register_tile();
     choose_depth_block();
     choose_tasks();
     return plan_;
@@ -104,7 +107,9 @@ class Planner {
       const int64_t rows = std::clamp<int64_t>(room / vectors, 1, step_cost_ > 8 ? 2 : kMostTileRows);
       // Panels that are whole cache lines are the cheaper to pack and to store.
       const double cycles =
-          step_cycles(rows_, columns_, rows, vectors) * (vectors * cpu_.vector_bytes % 64 == 0 ? 1 : 1.025);
+          step_cycles(rows_, columns_, rows, vectors) * (vectors * cpu_.vector_bytes % kCacheLineBytes == 0 ? 1
+                                                         : plan_.streams_columns                            ? 1.2
+                                                                                                            : 1.025);
       if (cycles >= best && vectors != tune("NV", 0)) continue;
       best = vectors == tune("NV", 0) ? 0 : cycles;
       plan_.tile_rows = rows;
@@ -127,9 +132,9 @@ class Planner {
             ? 0
             : saturating_mul(largest_stride_along(largest(vectors_), axis_named(op_, plan_.depth.back())), bytes_);
     collides_ = rows_collide(stride_bytes, 2 * kStreamedRows);
-    const bool few_rows = rows_ <= (needs_no_cast ? tune("FEW", collides_ ? 10 : 16) : plan_.tile_rows);
+    const bool few_rows = rows_ <= (!needs_no_cast ? 6 : collides_ ? 10 : 16);
     plan_.packs_columns = !readable || !(few_rows || (is_small && needs_no_cast && rows_ <= tune("SMALLROWS", 128)));
-    plan_.streams_columns = !plan_.packs_columns && is_large && across_.largest_extent() > 2 * tile_columns();
+    plan_.streams_columns = !plan_.packs_columns && is_large && across_.largest_extent() > 8 * plan_.lanes;
     plan_.fetches_ahead = plan_.packs_columns && is_large && rows_ <= tune("PFROWS", 256);
     plan_.stages_rows =
         std::ranges::any_of(scalars_, [&](const Expr& operand) { return needs_staging(op_, operand, cpu_); });
@@ -151,12 +156,13 @@ class Planner {
     // With few rows the results are cheap to revisit, and a shallow, wide block is read from memory in long runs.
     if (plan_.fetches_ahead)
       points = std::min(points, std::max<int64_t>(rows_ * tune("KROWS", 4) / 2, tune("KMIN", 32)));
-    if (plan_.streams_columns) points = collides_ ? kStreamedRows : tune("SKC", 2 * kStreamedRows);
+    if (plan_.streams_columns) points = collides_ ? kStreamedRows - 1 : 2 * kStreamedRows;
     if (!plan_.packs_columns && !plan_.streams_columns)
       points = rows_ > 2 * plan_.tile_rows && !collides_ ? points : tune("DKC", 64);
     const std::vector<int64_t> extents = extents_of(op_, plan_.depth_to_block);
     // A little over one block is better left whole.
-    plan_.depth_block = plan_blocks(extents, depth_ <= points + points / 4 ? depth_ : points, 4);
+    plan_.depth_block =
+        plan_blocks(extents, depth_ <= points + points / 4 ? depth_ : points, points < kStreamedRows ? 1 : 4);
     if (plan_.depth.size() > 1 && plan_.depth_block.position == 0 && plan_.depth_block.size < extents[0] &&
         plan_.depth_block.size > plan_.lanes) {
       const int64_t inner = plan_.depth_block.points / plan_.depth_block.size;
@@ -201,15 +207,24 @@ class Planner {
   [[nodiscard]] double task_cycles(int64_t rows, int64_t columns) const {
     const double per_column = plan_.packs_columns ? pack_cycles_ : real(bytes_) / kStreamedBytesPerCycle;
 
-    const double per_result = real(plan_.depth_block.count) / real(plan_.lanes) +
-                              (stride_along(op_.target, across_) == 1 ? 0 : 2 * kTransposeCycles);
+    const double per_result =
+        1 / real(plan_.lanes) +
+        (stride_along(op_.target, across_) == 1 ? 0 : 2 * kTransposeCycles / real(plan_.depth_block.count));
+    // Each run of a large target begins with misses that no prefetcher foresees.
+    const double per_run = columns < columns_ && bytes_of(op_.target->buffer) > cpu_.l2_bytes ? kRunCycles : 0;
     return real(depth_) * (step_cycles(rows, columns, plan_.tile_rows, plan_.tile_vectors) +
                            real(columns) * per_column + real(rows) * row_cycles_) +
-           real(rows) * real(columns) * per_result;
+           real(plan_.depth_block.count) * real(rows) * (real(columns) * per_result + per_run);
   }
 
-  /// Each task packs for itself, so none waits for another. Cutting the rows packs the columns again, and cutting the
-  /// columns reads the rows again: take the grid that ends first.
+  [[nodiscard]] int64_t widest_block() const {
+    if (!plan_.packs_columns) return packed_bytes() / bytes_ / rows_;
+    const int64_t fitting = packed_bytes() / bytes_ / plan_.depth_block.points;
+    return plan_.fetches_ahead ? std::min(fitting, kWidestFetchedBytes / bytes_) : fitting;
+  }
+
+  /// Each task packs for itself, so none waits for another. Cutting the rows packs the columns again, cutting the
+  /// columns reads the rows again, and cutting the depth leaves parts to add up: take the grid that ends first.
   void choose_tasks() {
     pack_cycles_ = pack_cycles_per_element();
     row_cycles_ = row_cycles_per_element();
@@ -218,32 +233,42 @@ class Planner {
     const int64_t threads = std::min<int64_t>(threads_, useful_tasks);
     plan_.is_parallel = threads > 1;
     plan_.batch_block = plan_blocks(extents_of(op_, plan_.batch), ceil_div(batches, useful_tasks));
+    plan_.cycles = HUGE_VAL;
 
-    int64_t widest =
-        plan_.packs_columns ? packed_bytes() / bytes_ / plan_.depth_block.points : packed_bytes() / bytes_ / rows_;
-    if (plan_.fetches_ahead) widest = std::min(widest, tune("FNC", 2048) / bytes_);
-    const int64_t fewest_column_blocks = ceil_div(columns_, std::max(widest, tile_columns()));
-    double best = HUGE_VAL;
-    for (int64_t more_columns = 0; more_columns < 2 * threads - (threads == 1 ? 1 : 0); ++more_columns) {
+    const bool can_factor = plan_.depth.size() == 1 && std::ranges::all_of(op_.axes, &Axis::is_constant) &&
+                            saturating_mul(saturating_mul(batches, rows_), columns_) <= cpu_.l2_bytes / bytes_;
+    const int64_t fewest_column_blocks = ceil_div(columns_, std::max(widest_block(), tile_columns()));
+    const bool holds_totals = plan_.detaches_finish && plan_.depth_block.count > 1;
+    for (int64_t more_columns = 0; more_columns < (threads == 1 ? 1 : 2 * threads); ++more_columns) {
       const Blocking columns = plan_blocks(extents_of(op_, plan_.columns),
                                            ceil_div(columns_, fewest_column_blocks + more_columns), tile_columns());
-      const bool holds_totals = plan_.detaches_finish && plan_.depth_block.count > 1;
       const int64_t fewest_row_blocks =
           holds_totals ? ceil_div(rows_, std::max<int64_t>(cpu_.l2_bytes / bytes_ / columns.points, 64)) : 1;
       for (int64_t more_rows = 0; more_rows < (threads == 1 ? 1 : 8 * threads); ++more_rows) {
         const Blocking rows =
             plan_blocks(extents_of(op_, plan_.rows), ceil_div(rows_, fewest_row_blocks + more_rows), plan_.tile_rows);
-        const int64_t tasks = saturating_mul(plan_.batch_block.count, saturating_mul(rows.count, columns.count));
-        const double cycles = real(plan_.batch_block.points) * task_cycles(rows.points, columns.points);
-        // Cores do not run evenly, and the last task to end keeps the others waiting for a part of its length.
-        const double span = cycles * (real(ceil_div(tasks, threads)) + (threads > 1 ? real(tune("LAG", 10)) / 100 : 0));
-        if (span >= best) continue;
-        best = span;
-        plan_.row_block = rows;
-        plan_.column_block = columns;
+        consider(rows, columns, 1, threads);
+        for (int64_t parts = threads; can_factor && more_rows == 0 && parts > 1; parts /= 2) {
+          if (plan_.depth_block.count >= 2 * parts) consider(rows, columns, parts, threads);
+        }
       }
     }
-    plan_.cycles = best * real(threads);
+    if (plan_.depth_parts > 1) plan_.detaches_finish = false;
+  }
+
+  void consider(const Blocking& rows, const Blocking& columns, int64_t parts, int64_t threads) {
+    const int64_t tasks = saturating_mul(plan_.batch_block.count * parts, saturating_mul(rows.count, columns.count));
+    double cycles = real(plan_.batch_block.points) * task_cycles(rows.points, columns.points) / real(parts);
+    if (plan_.streams_columns && columns.count > 1)
+      cycles += real(plan_.batch_block.points * depth_ / parts) * 4 * kRunCycles;
+    // Cores do not run evenly, and the last task to end keeps the others waiting for a part of its length.
+    cycles *= real(ceil_div(tasks, threads)) + (threads > 1 ? kLaggingShare : 0);
+    if (parts > 1) cycles += real(point_count(op_, AxisKind::Parallel)) * real(parts * bytes_) / kPackedBytesPerCycle;
+    if (cycles * real(threads) >= plan_.cycles) return;
+    plan_.cycles = cycles * real(threads);
+    plan_.row_block = rows;
+    plan_.column_block = columns;
+    plan_.depth_parts = parts;
   }
 
   const TileOp& op_;

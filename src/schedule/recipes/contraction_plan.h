@@ -31,6 +31,7 @@ struct ContractionPlan {
   Blocking batch_block;  // these three make a task
   Blocking row_block;
   Blocking column_block;
+  int64_t depth_parts = 1;  // summed apart, by different threads
   bool is_parallel = false;
 
   double cycles = 0;  // an estimate, on one core

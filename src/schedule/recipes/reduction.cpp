@@ -20,24 +20,6 @@ constexpr int64_t kLargestUnrolledWindow = 25;
 
 bool is_cheap(const TileOp& op) { return arithmetic_cost(op.value) <= kCheapCost && op.value->tree_size <= 400; }
 
-/// Cuts the reduced axes into parts, as threads need when there are few results, and accuracy does when there are very
-/// many terms. Gives the loop over the parts, if it made one.
-Names factor_terms(Scheduler& scheduler, const std::string& name, int64_t parts, int64_t granule) {
-  const TileOp op = scheduler.op(name);
-  const Names reduced = long_axes(op, AxisKind::Reduce);
-  if (parts <= 1 || reduced.empty() || !std::ranges::all_of(op.axes, &Axis::is_constant)) return {};
-  const auto has_room = [&](const std::string& axis) { return axis_named(op, axis).largest_extent() >= parts; };
-  const auto roomy = std::ranges::find_if(reduced, has_room);
-  const Axis& axis = axis_named(op, roomy == reduced.end() ? reduced.front() : *roomy);
-  const int64_t size = round_up(ceil_div(axis.largest_extent(), parts), axis.name == reduced.back() ? granule : 1);
-  if (size >= axis.largest_extent()) return {};
-  const std::string total = scheduler.new_name(name + "_total");
-  ensure(scheduler.new_name(total + "_parts") == total + "_parts", "the name of the loop over the parts is taken");
-  scheduler.step("factor {}.{} by {} as {}", name, axis.name, size, total);
-  schedule_op(scheduler, total);
-  return {total + "_parts"};
-}
-
 /// The innermost of `axes` along which some operand that is read in vectors stays the same.
 std::optional<std::string> find_reuse_axis(const TileOp& op, const Names& axes, const Axis& vector_axis) {
   for (auto name = axes.rbegin(); name != axes.rend(); ++name) {

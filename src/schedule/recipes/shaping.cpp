@@ -185,6 +185,22 @@ bool has_operand(const TileOp& op, const Expr& operand) {
   return std::ranges::count(operands_of(op), operand, &Operand::value) > 0;
 }
 
+Names factor_terms(Scheduler& scheduler, const std::string& op_name, int64_t parts, int64_t granule) {
+  const TileOp op = scheduler.op(op_name);
+  const Names reduced = long_axes(op, AxisKind::Reduce);
+  if (parts <= 1 || reduced.empty() || !std::ranges::all_of(op.axes, &Axis::is_constant)) return {};
+  const auto has_room = [&](const std::string& axis) { return axis_named(op, axis).largest_extent() >= parts; };
+  const auto roomy = std::ranges::find_if(reduced, has_room);
+  const Axis& axis = axis_named(op, roomy == reduced.end() ? reduced.front() : *roomy);
+  const int64_t size = round_up(ceil_div(axis.largest_extent(), parts), axis.name == reduced.back() ? granule : 1);
+  if (size >= axis.largest_extent()) return {};
+  std::string total = scheduler.new_name(op_name + "_total");
+  while (scheduler.new_name(total + "_parts") != total + "_parts") total = scheduler.new_name(total);
+  scheduler.step("factor {}.{} by {} as {}", op_name, axis.name, size, total);
+  schedule_op(scheduler, total);
+  return {total + "_parts"};
+}
+
 void detach_finish(Scheduler& scheduler, const std::string& op_name) {
   const std::string name = scheduler.new_name(op_name + "_total");
   scheduler.step("accumulate {} as {}", op_name, name);

@@ -41,6 +41,10 @@ void stage_operand(Scheduler& scheduler, const std::string& op_name, const Expr&
 /// Stages the small operands that many points share, where they are dear to compute or awkward to read along `along`.
 void stage_shared_operands(Scheduler& scheduler, const std::string& op_name, const std::string& along);
 
+/// Cuts the reduced axes into parts, as threads need when there are few results, and accuracy does when there are very
+/// many terms. Gives the loop over the parts, if it made one.
+Names factor_terms(Scheduler& scheduler, const std::string& op_name, int64_t parts, int64_t granule);
+
 /// Moves the finish of a reduction to an operation of its own, and schedules that.
 void detach_finish(Scheduler& scheduler, const std::string& op_name);
 
