@@ -3,6 +3,8 @@
 import operator
 import os
 
+# Not left to the first call that needs it: a `fork` during an import leaves that module locked in the child.
+from tilewright import _dlpack  # noqa: F401
 from tilewright._error import Error
 from tilewright._native import Kernel, make_kernel
 

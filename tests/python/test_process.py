@@ -13,6 +13,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+# NumPy would import this in the first thread to use it, and a `fork` meanwhile would leave it locked in the child.
+from numpy.random import default_rng
+
 import tilewright as tw
 
 MATMUL = "kernel f(A: f32[M, K], B: f32[K, N]) -> Y { Y[i, j] = sum[k](A[i, k] * B[k, j]) }"
@@ -24,7 +27,7 @@ unsanitized = pytest.mark.skipif(
 
 
 def multiplies(kernel, size):
-    a = np.random.default_rng(size).integers(-4, 4, (size, size)).astype(np.float32)
+    a = default_rng(size).integers(-4, 4, (size, size)).astype(np.float32)
     return np.array_equal(kernel(a, a), np.einsum("ik,kj->ij", a, a))
 
 
@@ -95,6 +98,19 @@ def test_fork_while_other_threads_call_and_compile():
         finally:
             stop.set()
     assert [future.result() for future in busy] == [None, None]
+
+
+def test_calls_import_nothing_that_a_fork_could_interrupt():
+    code = """
+        import sys
+        class Foreign:
+            def __dlpack__(self, **options): return a.__dlpack__(**options)
+            def __dlpack_device__(self): return a.__dlpack_device__()
+        a, before = np.ones((2, 2), np.float32), set(sys.modules)
+        tw.compile(MATMUL)(a, Foreign())
+        print(set(sys.modules) - before)
+    """
+    assert run_python(code) == "set()"
 
 
 def test_threads_start_lazily_and_follow_the_request_or_the_mask():
@@ -173,7 +189,7 @@ def test_memory_stays_flat_over_compiles():
 
     compile_for(range(50))
     before = resident_bytes()
-    compile_for(range(50, 350))
+    compile_for(range(50, 1050))
     assert resident_bytes() - before < 2 << 20
 
 
