@@ -46,6 +46,22 @@ std::string describe(const OutputSummary& output) {
                      output.path.empty() ? "" : ", saved as " + output.path);
 }
 
+std::string verification_text(const Verification& verification) {
+  std::string text = fmt::format("  verified {} of {}", verification.checked_elements,
+                                 counted(verification.total_elements, "element"));
+  if (verification.checked_elements > 0) {
+    text += fmt::format("; the worst error is {:.2g}% of its tolerance", 100 * verification.worst_share);
+  }
+  if (verification.undecided_elements > 0) {
+    text += fmt::format("; {} undecided, as rounding could give any value", verification.undecided_elements);
+  }
+  return text + '\n';
+}
+
+bool is_verified(const Verification& verification) {
+  return verification.checked_elements > 0 || verification.total_elements == 0;
+}
+
 std::string run_text(const RunReport& run) {
   std::string text = fmt::format("{} on {}, {}\n", run.kernel, run.target, counted(run.threads, "thread"));
   if (!run.random_inputs.empty()) text += fmt::format("  random   {}\n", fmt::join(run.random_inputs, ", "));
@@ -55,10 +71,7 @@ std::string run_text(const RunReport& run) {
     text += fmt::format("  speed    {} GFLOP/s, {} GB/s\n", three_digits(run.work.operations / run.seconds / 1e9),
                         three_digits(run.work.bytes / run.seconds / 1e9));
   }
-  if (const auto& checked = run.verification) {
-    text += fmt::format("  verified {} of {}; the worst error is {:.2g}% of its tolerance\n", checked->checked_elements,
-                        counted(checked->total_elements, "element"), 100 * checked->worst_share);
-  }
+  if (run.verification) text += verification_text(*run.verification);
   for (const OutputSummary& output : run.outputs) text += describe(output);
   return text;
 }
@@ -72,7 +85,11 @@ Report report_run(const RunReport& run) {
   object["threads"] = run.threads;
   object["seconds"] = run.seconds;
   object["compile_seconds"] = run.compile_seconds;
-  object["verified"] = run.verification.has_value();
+  object["verified"] = run.verification && is_verified(*run.verification);
+  if (run.verification) {
+    object["checked_elements"] = run.verification->checked_elements;
+    object["undecided_elements"] = run.verification->undecided_elements;
+  }
   object["random_inputs"] = run.random_inputs;
   return {run_text(run), serialize(object)};
 }

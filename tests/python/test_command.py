@@ -77,6 +77,21 @@ def test_run_reports_for_people(command):
     assert command.json("run", *MATMUL, *SIZES)["verified"] is False
 
 
+@pytest.mark.parametrize(
+    ("rows", "checked", "undecided", "verified"),
+    [([[1, 1e-9, -1]], 0, 1, False), ([[1, 1e-9, -1], [1, 2, 3]], 1, 1, True), ([], 0, 0, True)],
+)
+def test_undecided_elements_do_not_count_as_verified(command, rows, checked, undecided, verified):
+    Path("k.tw").write_text("kernel f(A: f32[N, 3]) -> Y { Y[i] = 1 / sum[k](A[i, k]) }")
+    np.save("a.npy", np.array(rows, np.float32).reshape(-1, 3))
+    run = ("run", "k.tw", "--input", "A=a.npy", "--verify")
+    report, text = command.json(*run), command.text(*run)
+    assert report["verified"] is verified
+    assert (report["checked_elements"], report["undecided_elements"]) == (checked, undecided)
+    assert f"verified {checked} of {len(rows)} element" in text
+    assert ("1 undecided" in text) == bool(undecided)
+
+
 def test_types_come_from_the_option_or_an_input(command):
     command.run("run", *MATMUL, *SIZES, "--type", "T=f16", "--output", "C=c.npy")
     assert np.load("c.npy").dtype == np.float16
