@@ -123,7 +123,8 @@ class Arguments {
 std::vector<std::string> axes_of_one_op(const std::vector<AxisName>& axes) {
   std::vector<std::string> names;
   for (const AxisName& axis : axes) {
-    if (axis.op != axes[0].op) refuse(fmt::format("'{}' and '{}' are different operations", axes[0].op, axis.op));
+    if (axis.op != axes[0].op)
+      refuse(fmt::format("'{}' and '{}' are different operations", axes[0].op, axis.op), "name axes of one operation");
     names.push_back(axis.axis);
   }
   return names;

@@ -36,7 +36,8 @@ std::vector<size_t> find_distinct_axes(const TileOp& op, const std::vector<std::
   std::vector<size_t> positions;
   for (const std::string& name : names) {
     const size_t position = find_axis(op, name);
-    if (std::ranges::find(positions, position) != positions.end()) refuse(fmt::format("'{}' is named twice", name));
+    if (std::ranges::find(positions, position) != positions.end())
+      refuse(fmt::format("'{}' is named twice", name), "name each axis once");
     positions.push_back(position);
   }
   return positions;
@@ -53,14 +54,18 @@ void fuse_axes(TileOp& op, const std::vector<std::string>& axis_names, const std
     const Axis& axis = op.axes[position];
     check_unshaped(op, axis);
     check_reorderable(op, axis);
-    if (axis.kind != outer.kind) refuse(fmt::format("only one of '{}' and '{}' is reduced", outer.name, axis.name));
+    if (axis.kind != outer.kind)
+      refuse(fmt::format("only one of '{}' and '{}' is reduced", outer.name, axis.name),
+             "fuse the reduced axes apart from the others");
     if (position == positions.front()) continue;
     if (!axis.is_constant()) {
-      refuse(fmt::format("the extent of {}.{} varies, so it can only be the first to fuse", op.name, axis.name));
+      refuse(fmt::format("the extent of {}.{} varies, so it can only be the first to fuse", op.name, axis.name),
+             "name it first, or split it by a size that divides it");
     }
     inner_points = saturating_mul(inner_points, axis.largest_extent());
   }
-  if (!checked_mul(outer.largest_extent(), inner_points)) refuse("the fused axis would have over 2^63 points");
+  if (!checked_mul(outer.largest_extent(), inner_points))
+    refuse("the fused axis would have over 2^63 points", "fuse fewer axes");
   std::vector<int64_t> extents = outer.extents;
   for (int64_t& extent : extents) extent *= inner_points;
   const Axis fused = make_axis(fused_name, outer.extent * inner_points, outer.kind, extents);
@@ -131,7 +136,9 @@ void vectorize(TileOp& op, const std::string& axis_name, int64_t lanes) {
     refuse(fmt::format("a vector cannot have {} lanes", lanes), fmt::format("use a power of two up to {}", kMostLanes));
   }
   for (const Axis& other : op.axes) {
-    if (other.lanes > 1) refuse(fmt::format("'{}' is already vectorized, along '{}'", op.name, other.name));
+    if (other.lanes > 1)
+      refuse(fmt::format("'{}' is already vectorized, along '{}'", op.name, other.name),
+             "vectorize one axis, and unroll the others");
   }
   if (const Expr reduction = find_ragged_reduction(op, axis)) {
     refuse(fmt::format("the bounds of '{}' differ along {}.{}", reduction[0]->name, op.name, axis_name),
@@ -146,8 +153,8 @@ void unroll(TileOp& op, const std::string& axis_name, int64_t count) {
   int64_t points = count;
   for (const Axis& other : op.axes) points = saturating_mul(points, &other == &axis ? 1 : other.unroll);
   if (points > kMostUnrolledPoints) {
-    refuse(
-        fmt::format("'{}' would be unrolled {} times in all; the limit is {}", op.name, points, kMostUnrolledPoints));
+    refuse(fmt::format("'{}' would be unrolled {} times in all; the limit is {}", op.name, points, kMostUnrolledPoints),
+           "unroll it less");
   }
   axis.unroll = static_cast<int>(count);
 }
@@ -158,7 +165,8 @@ void pair(TileOp& op, const std::string& axis_name) {
   if (axis.kind != AxisKind::Reduce || !axis.is_constant() || !multiplies_short_integers(op)) {
     refuse(
         fmt::format("{}.{} is not a reduced axis, of constant extent, of a sum of products of 16-bit values in `i32`",
-                    op.name, axis_name));
+                    op.name, axis_name),
+        "leave this step out, or pair the axis before splitting it");
   }
   const Axis pairs = make_axis(axis_name, index_constant(ceil_div(axis.largest_extent(), 2)), axis.kind);
   const auto pack = [&](const Expr& factor) {

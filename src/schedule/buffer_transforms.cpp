@@ -34,7 +34,8 @@ struct Staging {
 const Axis& sized_axis(const TileOp& op, const std::string& name) {
   const Axis& axis = op.axes[find_axis(op, name)];
   if (axis.extents.empty())
-    refuse(fmt::format("the extent of {}.{} is not known, so no buffer can span it", op.name, name));
+    refuse(fmt::format("the extent of {}.{} is not known, so no buffer can span it", op.name, name),
+           "leave this step out: it takes extents that depend on sizes alone");
   return axis;
 }
 
@@ -137,13 +138,16 @@ Expr find_operand(const TileOp& op, const std::string& name) {
 Buffer allocate(const Place& place, BufferNode node) {
   Buffer buffer = make_buffer(std::move(node));
   if (element_count(buffer) > kMostStagedElements)
-    refuse(fmt::format("'{}' would be too large to address", buffer->name));
+    refuse(fmt::format("'{}' would be too large to address", buffer->name),
+           "first split the operation, so that the buffer holds one part");
   place.block->locals.push_back(buffer);
   return buffer;
 }
 
 void check_whole_reduction(const TileOp& op) {
-  if (!op.reduction) refuse(fmt::format("'{}' reduces nothing", op.name));
+  if (!op.reduction)
+    refuse(fmt::format("'{}' reduces nothing", op.name),
+           "choose an operation that `emit --stage loops` shows as `reduce` or `mma`");
   if (op.reduction->first.op() != Op::Const || !is_integer_constant(op.reduction->last, 1)) {
     refuse(fmt::format("a reduced axis of '{}' is already split", op.name), "move this step before that one");
   }
@@ -193,7 +197,8 @@ void stage(TileProgram& program, const std::string& op_name, const std::string& 
   const Expr operand = find_operand(op, operand_name);
   if (reads(operand, op.target->buffer)) {
     refuse(
-        fmt::format("'{}' writes '{}' while it reads it, so a copy would be stale", op_name, op.target->buffer->name));
+        fmt::format("'{}' writes '{}' while it reads it, so a copy would be stale", op_name, op.target->buffer->name),
+        "stage an operand that reads other tensors only");
   }
   if (layout.empty()) {
     for (const Axis& axis : op.axes) {
@@ -284,7 +289,8 @@ void factor(TileProgram& program, const AxisName& axis_name, int64_t size, const
   const size_t position = find_axis(op, axis_name.axis);
   const Axis whole = op.axes[position];
   if (whole.kind != AxisKind::Reduce || !whole.is_constant()) {
-    refuse(fmt::format("{}.{} is not a reduced axis with a constant extent", op.name, whole.name));
+    refuse(fmt::format("{}.{} is not a reduced axis with a constant extent", op.name, whole.name),
+           "choose a reduced axis that has not been split");
   }
   const std::string loop_name = name + "_parts";
   if (is_statement_name(program, loop_name) || std::ranges::find(op.axes, loop_name, &Axis::name) != op.axes.end()) {

@@ -28,6 +28,6 @@ size_t find_axis(const TileOp& op, const std::string& name);
 /// Whether an operation or a loop has this name.
 bool is_statement_name(const TileProgram& program, const std::string& name);
 
-[[noreturn]] void refuse(std::string message, std::string hint = {});
+[[noreturn]] void refuse(std::string message, std::string hint);
 
 }  // namespace tw

@@ -27,11 +27,13 @@ void check_common_split(const std::vector<Place>& places, const std::vector<cons
              "name neighbouring operations, in their order");
     }
     if (axes[i]->kind != AxisKind::Parallel) {
-      refuse(fmt::format("{}.{} is not a parallel axis, so it cannot share a loop", ops[i]->name, axes[i]->name));
+      refuse(fmt::format("{}.{} is not a parallel axis, so it cannot share a loop", ops[i]->name, axes[i]->name),
+             "split this operation in a step of its own");
     }
     if (axes[i]->extent != axes[0]->extent) {
       refuse(fmt::format("{}.{} and {}.{} have different extents", ops[0]->name, axes[0]->name, ops[i]->name,
-                         axes[i]->name));
+                         axes[i]->name),
+             "choose axes of one extent, or split each operation in a step of its own");
     }
     indices.push_back(axes[i]->index);
   }
@@ -47,7 +49,8 @@ void check_lone_split(const TileOp& op, const Axis& axis) {
            fmt::format("first write `accumulate {} as NAME`", op.name));
   }
   if (axis.kind == AxisKind::Reduce && axis.extents.empty()) {
-    refuse(fmt::format("{}.{} may be empty, so it cannot be split", op.name, axis.name));
+    refuse(fmt::format("{}.{} may be empty, so it cannot be split", op.name, axis.name),
+           "choose an axis whose extent depends on sizes alone");
   }
   const auto outermost = std::ranges::find_if(
       op.axes, [](const Axis& other) { return other.kind == AxisKind::Ordered && other.largest_extent() > 1; });
@@ -200,7 +203,8 @@ void parallelize(TileProgram& program, const std::vector<std::string>& loop_name
         nest.empty() || (place.block == &nest.back()->body && place.block->statements.size() == 1 &&
                          place.block->locals.empty() && as_integer(loop.end));
     if (!fills_parent)
-      refuse(fmt::format("'{}' is not the whole body of '{}', with a constant count", name, nest.back()->name));
+      refuse(fmt::format("'{}' is not the whole body of '{}', with a constant count", name, nest.back()->name),
+             "name the loops outermost first, or leave the inner one out");
     nest.push_back(&loop);
   }
   for (TileLoop* loop : nest) loop->parallel = true;
