@@ -1,5 +1,6 @@
 #include "codegen/cpu/llvm_module.h"
 
+#include <llvm/Analysis/VectorUtils.h>
 #include <llvm/IR/IRBuilder.h>
 #include <llvm/IR/IntrinsicsX86.h>
 #include <llvm/IR/MDBuilder.h>
@@ -228,6 +229,19 @@ class FunctionEmitter {
     return value;
   }
 
+  /// A register at a time. When LLVM 19 splits a wider load itself, it may read a part whose mask is all false.
+  Value* emit_masked_read(const Buffer& buffer, Value* address, Value* mask, int lanes) {
+    const int count = std::min(lanes, cpu_.vector_bytes / bytes_of(buffer->type));
+    llvm::Type* type = stored_type(buffer, count);
+    llvm::SmallVector<Value*, 4> parts;
+    for (int first = 0; first < lanes; first += count) {
+      Value* start = builder_.CreateConstGEP1_64(type->getScalarType(), address, static_cast<uint64_t>(first));
+      parts.push_back(tagged(buffer, builder_.CreateMaskedLoad(type, start, kAnyAlignment, slice(mask, first, count),
+                                                               llvm::Constant::getNullValue(type))));
+    }
+    return parts.size() == 1 ? parts.front() : llvm::concatenateVectors(builder_, parts);
+  }
+
   Value* emit_read(const Expr& read) {
     const Buffer& buffer = read->buffer;
     llvm::Type* type = stored_type(buffer, read.lanes());
@@ -236,7 +250,7 @@ class FunctionEmitter {
     if (read[0].lanes() == 1) {
       Value* address = address_of(buffer, value_of(read[0]));
       if (mask == nullptr) return tagged(buffer, builder_.CreateAlignedLoad(type, address, kAnyAlignment));
-      return tagged(buffer, builder_.CreateMaskedLoad(type, address, kAnyAlignment, mask, zeros));
+      return emit_masked_read(buffer, address, mask, read.lanes());
     }
     auto* known_mask = llvm::dyn_cast_if_present<llvm::Constant>(mask);
     if (mask != nullptr && known_mask == nullptr) {
