@@ -42,6 +42,9 @@ struct LanePrefetch {
   bool skips_first_cache = false;
 };
 
+/// Does nothing, but what is read after it is read afresh, and not kept in a register from before.
+struct LaneForget {};
+
 /// Reports that the subscript at a check site had this value, and ends the kernel.
 struct LaneFail {
   int site = 0;
@@ -64,7 +67,7 @@ struct LaneBranch {
 };
 
 struct LaneStatement {
-  std::variant<LaneLet, LaneAssign, LaneWrite, LanePrefetch, LaneFail, LaneLoop, LaneBranch> node;
+  std::variant<LaneLet, LaneAssign, LaneWrite, LanePrefetch, LaneForget, LaneFail, LaneLoop, LaneBranch> node;
 };
 
 enum class Memory : uint8_t { Argument, SharedScratch, ThreadScratch, Stack };

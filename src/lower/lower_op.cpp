@@ -15,11 +15,12 @@
 namespace tw {
 namespace {
 
-/// For each point of a tile, its accumulators: one for each unrolled vector of a vectorised Reduce axis, else one.
+/// For each point of a tile, its accumulators.
 using Accumulators = std::vector<std::vector<Var>>;
 
 /// Values that are computed in step, so that each hides the latency of the others. More would not fit the registers.
 constexpr size_t kInterleavedValues = 4;
+constexpr int64_t kAccumulatorsInFlight = 8;
 
 /// One version of the innermost work: for an interior, or, with no slacks, for anywhere.
 struct Version {
@@ -31,7 +32,11 @@ struct Version {
 class OpLowering {
  public:
   OpLowering(const TileOp& op, const CpuDescription& cpu, LaneBuilder& builder)
-      : op_(op), builder_(builder), prefetcher_(op, cpu, builder), target_(prepare(op.target, cpu)) {
+      : op_(op),
+        builder_(builder),
+        registers_(cpu.vector_registers),
+        prefetcher_(op, cpu, builder),
+        target_(prepare(op.target, cpu)) {
     if (op.reduction) {
       finish_ = prepare(op.reduction->finish, cpu);
       negates_terms_ =
@@ -149,18 +154,24 @@ class OpLowering {
                    .streams = op_.streams && (!op_.reduction || is_integer_constant(op_.reduction->last, 1))}});
   }
 
+  /// Unrolled steps of the reduction have accumulators of their own where the tile has too few to hide an add's
+  /// latency.
+  [[nodiscard]] int64_t accumulators_per_point() const {
+    const std::vector<Axis>& reduced = versions_.front().reduce_axes;
+    for (const Axis& axis : reduced) {
+      if (axis.lanes > 1) return std::clamp<int64_t>(ceil_div(axis.largest_extent(), axis.lanes), 1, axis.unroll);
+    }
+    if (reduced.empty() || point_count(op_, AxisKind::Reduce) < 4 * kAccumulatorsInFlight) return 1;
+    return std::clamp<int64_t>(kAccumulatorsInFlight / std::ssize(points_), 1, reduced.back().unroll);
+  }
+
   Accumulators make_accumulators() {
     const ScalarType type = op_.value.type();
     Expr start = constant(type, identity_of(accumulation(), type));
     // An update in a loop adds nothing but its terms, and only -0 leaves every float as it is.
     if (combiner() == Op::Add && is_integer_constant(op_.reduction->first, 0)) start = real_constant(type, -0.0);
-    int lanes = 1;
-    int64_t count = 1;
-    for (const Axis& axis : op_.axes) {
-      lanes = std::max(lanes, axis.lanes);
-      if (axis.lanes > 1 && is_reduced(axis))
-        count = std::clamp<int64_t>(ceil_div(axis.largest_extent(), axis.lanes), 1, axis.unroll);
-    }
+    const int lanes = op_.axes.empty() ? 1 : std::ranges::max(op_.axes, {}, &Axis::lanes).lanes;
+    const int64_t count = accumulators_per_point();
     Accumulators accumulators(points_.size());
     for (std::vector<Var>& parts : accumulators) {
       for (int64_t i = 0; i < count; ++i) parts.push_back(builder_.make_register(broadcast(start, lanes)));
@@ -220,18 +231,24 @@ class OpLowering {
     const bool across_lanes = std::ranges::any_of(reduced, [](const Span& span) { return span.axis->lanes > 1; });
     const std::vector<TilePoint> terms = expand_points(points_, reduced, lane_indices_);
     prefetcher_.at_turn(terms);
-    Vectorizer vectorizer(builder_);
-    transpose_reads(version.value, spans_, terms, builder_, vectorizer);
+    std::optional<Vectorizer> vectorizer(builder_);
+    // Steps of a sliding window read the same elements. Keeping those would push accumulators out of the registers.
+    const bool fills_registers = 2 * std::ssize(points_) > registers_;
+    if (!fills_registers) transpose_reads(version.value, spans_, terms, builder_, *vectorizer);
     // One step of the reduction for the whole tile, then the next: so few loaded values are alive at once.
     const size_t steps = terms.size() / points_.size();
     std::vector<Expr> running(points_.size() * accumulators[0].size());
     const auto emit_step = [&](size_t step) {
+      if (fills_registers && step > 0) {
+        builder_.add({LaneForget{}});
+        vectorizer.emplace(builder_);
+      }
       for (size_t point = 0; point < points_.size(); ++point) {
         const TilePoint& term = terms[point * steps + step];
-        const size_t part = across_lanes ? term.vector_number : 0;
+        const size_t part = across_lanes ? term.vector_number : step % accumulators[point].size();
         Expr& total = running[part * points_.size() + point];
         if (!total) total = builder_.let(accumulators[point][part]);
-        const Expr after = broadcast(emit_with_total(vectorizer, version.value, term, total), total.lanes());
+        const Expr after = broadcast(emit_with_total(*vectorizer, version.value, term, total), total.lanes());
         const bool is_tail = across_lanes && term.lanes.active < term.lanes.count;
         total = is_tail ? builder_.let(select(prefix_mask(term.lanes.active, term.lanes.count), after, total)) : after;
       }
@@ -281,6 +298,7 @@ class OpLowering {
 
   const TileOp& op_;
   LaneBuilder& builder_;
+  int registers_;
   Prefetcher prefetcher_;
   Expr target_;
   Expr finish_;

@@ -16,7 +16,8 @@ constexpr int64_t kMostLinesPerTurn = 8;
 int64_t count_turns(const TileOp& op) {
   int64_t turns = 1;
   for (const Axis& axis : op.axes) {
-    turns = saturating_mul(turns, std::max<int64_t>(ceil_div(axis.largest_extent(), int64_t{axis.lanes} * axis.unroll), 1));
+    turns =
+        saturating_mul(turns, std::max<int64_t>(ceil_div(axis.largest_extent(), int64_t{axis.lanes} * axis.unroll), 1));
   }
   return turns;
 }
@@ -26,15 +27,18 @@ int64_t count_turns(const TileOp& op) {
 Prefetcher::Prefetcher(const TileOp& op, const CpuDescription& cpu, LaneBuilder& builder) : builder_(builder) {
   for (Prefetch prefetch : op.prefetches) {
     prefetch.access = flatten(prefetch.access);
-    const auto moves_it = [&](const Axis& axis) { return axis.kind == AxisKind::Reduce && uses(prefetch.access, axis.index); };
+    const auto moves_it = [&](const Axis& axis) {
+      return axis.kind == AxisKind::Reduce && uses(prefetch.access, axis.index);
+    };
     if (!prefetch.line) {
       (std::ranges::any_of(op.axes, moves_it) ? turn_reads_ : tile_reads_).push_back(prefetch.access);
       continue;
     }
-    spreads_.push_back({.prefetch = prefetch,
-                        .next_line = builder.make_register(index_constant(0)),
-                        .lines_per_turn = std::min(ceil_div(prefetch.lines - prefetch.lines / 16, count_turns(op)), kMostLinesPerTurn),
-                        .is_large = prefetch.lines * kCacheLineBytes > cpu.l1_bytes / 4});
+    spreads_.push_back(
+        {.prefetch = prefetch,
+         .next_line = builder.make_register(index_constant(0)),
+         .lines_per_turn = std::min(ceil_div(prefetch.lines - prefetch.lines / 16, count_turns(op)), kMostLinesPerTurn),
+         .is_large = prefetch.lines * kCacheLineBytes > cpu.l1_bytes / 4});
   }
 }
 

@@ -24,7 +24,8 @@ bool can_work_out(const Expr& subscript) {
 /// The accesses of `op` to a tensor whose addresses can be worked out ahead without failing.
 std::vector<Expr> foreseeable_accesses(const TileOp& op, const std::string& tensor) {
   std::vector<Expr> accesses = touched_by(op);
-  for (Expr& access : accesses) access = rewrite(access, [](const Expr& expr) { return expr.op() == Op::Checked ? expr[0] : expr; });
+  for (Expr& access : accesses)
+    access = rewrite(access, [](const Expr& expr) { return expr.op() == Op::Checked ? expr[0] : expr; });
   std::erase_if(accesses, [&](const Expr& access) {
     return access->buffer->name != tensor || !std::ranges::all_of(access->operands, can_work_out) ||
            uses_inner_value(op, access);
@@ -43,7 +44,9 @@ std::optional<Prefetch> number_lines(const TileOp& owner, const Expr& access) {
   const int64_t line = kCacheLineBytes / bytes_of(access.type());
   const auto step = [&](const Axis& axis) { return &axis == axes.data() && stride(axis) == 1 ? line : 1; };
   // A run that starts inside a line ends in one more.
-  const auto count = [&](const Axis& axis) { return ceil_div(axis.largest_extent(), step(axis)) + (step(axis) > 1 ? 1 : 0); };
+  const auto count = [&](const Axis& axis) {
+    return ceil_div(axis.largest_extent(), step(axis)) + (step(axis) > 1 ? 1 : 0);
+  };
   int64_t lines = 1;
   for (const Axis& axis : axes) lines = saturating_mul(lines, axis.extents.empty() ? INT64_MAX : count(axis));
   if (lines > kMostPrefetchedLines) return std::nullopt;
@@ -64,19 +67,21 @@ void prefetch_own(TileOp& op, const std::vector<Expr>& accesses, const Var& inde
       op.prefetches.push_back({.access = substitute_and_simplify(access, {{index, index + distance}})});
     } else if (!contains(end, Op::Load) && !contains(end, Op::Reduce)) {
       // A prefetch may go past the end, but the loads that give its address may not.
-      op.prefetches.push_back({.access = substitute_and_simplify(access, {{index, minimum(index + distance, end - 1)}})});
+      op.prefetches.push_back(
+          {.access = substitute_and_simplify(access, {{index, minimum(index + distance, end - 1)}})});
     }
   }
 }
 
-std::optional<Prefetch> prefetch_of_neighbour(const TileLoop& loop, const Place& place, const std::string& tensor, int64_t distance) {
+std::optional<Prefetch> prefetch_of_neighbour(const std::vector<Buffer>& arguments, const TileLoop& loop,
+                                              const Place& place, const std::string& tensor, int64_t distance) {
   // An operation in a loop of its own has an index that this one lacks.
   for (auto around = std::ranges::find(place.loops, &loop); around != place.loops.end(); ++around) {
     for (const TileStatement& statement : (*around)->body.statements) {
       const auto* neighbour = std::get_if<TileOp>(&statement.node);
       if (neighbour == nullptr) continue;
       for (const Expr& access : foreseeable_accesses(*neighbour, tensor)) {
-        if (access->buffer->role > BufferRole::Result || loads_its_address(access)) continue;
+        if (loads_its_address(access) || std::ranges::count(arguments, access->buffer) == 0) continue;
         return number_lines(*neighbour, substitute(access, {{loop.index, loop.index + distance}}));
       }
     }
@@ -86,7 +91,8 @@ std::optional<Prefetch> prefetch_of_neighbour(const TileLoop& loop, const Place&
 
 }  // namespace
 
-void prefetch(TileProgram& program, const std::string& op_name, const std::string& tensor, const std::string& along, int64_t distance) {
+void prefetch(TileProgram& program, const std::string& op_name, const std::string& tensor, const std::string& along,
+              int64_t distance) {
   const Place place = find_op(program, op_name);
   TileOp& op = place.op();
   const auto loop = std::ranges::find(place.loops, along, &TileLoop::name);
@@ -94,13 +100,17 @@ void prefetch(TileProgram& program, const std::string& op_name, const std::strin
   const Axis* axis = is_loop ? nullptr : &op.axes[find_axis(op, along)];
   const auto is_the_tensor = [&](const Expr& access) { return access->buffer->name == tensor; };
   if (std::ranges::any_of(touched_by(op), is_the_tensor)) {
-    prefetch_own(op, foreseeable_accesses(op, tensor), is_loop ? (*loop)->index : axis->index, is_loop ? (*loop)->end : axis->extent, distance);
-  } else if (std::optional<Prefetch> spread = is_loop ? prefetch_of_neighbour(**loop, place, tensor, distance) : std::nullopt) {
-    op.prefetches.push_back(std::move(*spread));
-  } else {
-    refuse(fmt::format("'{}' does not touch '{}', and cannot fetch it for another operation", op_name, tensor),
-           "that takes an argument of the kernel, plain subscripts, and a loop around both operations");
+    prefetch_own(op, foreseeable_accesses(op, tensor), is_loop ? (*loop)->index : axis->index,
+                 is_loop ? (*loop)->end : axis->extent, distance);
+    return;
   }
+  const auto is_an_argument = [&](const Buffer& argument) { return argument->name == tensor; };
+  if (!is_loop || std::ranges::none_of(program.arguments, is_an_argument)) {
+    refuse(fmt::format("'{}' does not touch '{}'", op_name, tensor),
+           "to fetch for another operation, name an argument of the kernel and a loop around both");
+  }
+  if (std::optional<Prefetch> spread = prefetch_of_neighbour(program.arguments, **loop, place, tensor, distance))
+    op.prefetches.push_back(std::move(*spread));
 }
 
 }  // namespace tw

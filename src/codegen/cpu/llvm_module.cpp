@@ -85,6 +85,10 @@ class FunctionEmitter {
                              {address_of(prefetch.buffer, value_of(prefetch.offset)), to_read, locality, is_data});
   }
 
+  void emit(const LaneForget& /*forget*/) {
+    builder_.CreateFence(llvm::AtomicOrdering::AcquireRelease, llvm::SyncScope::SingleThread);
+  }
+
   void emit(const LaneFail& failure) {
     llvm::CallInst* report = builder_.CreateCall(
         signature({pointer(), builder_.getInt64Ty(), builder_.getInt64Ty()}),

@@ -135,7 +135,7 @@ bool should_stream(const Scheduler& scheduler, const TileOp& op, double share) {
   for (const Buffer& argument : scheduler.program().arguments) total = saturating_add(total, bytes_of(argument));
   if (scheduler.cpu().architecture != Architecture::X86 || target->role != BufferRole::Result || op.reduction ||
       static_cast<double>(total) < share * static_cast<double>(scheduler.cpu().l3_bytes) ||
-      bytes_of(target) < total / 8 || !tune("STREAM", 1)) {
+      bytes_of(target) < total / 8) {
     return false;
   }
   int64_t uses_of_target = 0;

@@ -7,11 +7,6 @@
 
 namespace tw {
 
-inline int64_t tune(const char* n, int64_t d) {
-  const char* v = getenv((std::string("TW_") + n).c_str());
-  return v ? atoll(v) : d;
-}
-
 /// Stands for the stride of an access that jumps about.
 constexpr int64_t kIrregularStride = int64_t{1} << 40;
 

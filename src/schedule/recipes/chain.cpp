@@ -124,13 +124,13 @@ class ChainSteps {
 
   void write() {
     const CpuDescription& cpu = scheduler_.cpu();
-    const int threads = scheduler_.threads_for(chain_.ops.front().name);
+    const int threads = scheduler_.threads();
     double cycles = 0;
     for (const TileOp& op : chain_.ops) cycles += estimate_cycles(op, cpu);
     const int64_t tasks = count_tasks(cycles, threads);
     const int64_t fewest = fewest_points(chain_);
     const bool contracts = std::ranges::any_of(chain_.ops, is_contraction);
-    const int64_t fitting = (contracts ? cpu.l2_bytes : cpu.l1_bytes * tune("CHAIN", 4) / 8) / bytes_per_point(chain_);
+    const int64_t fitting = (contracts ? cpu.l2_bytes : cpu.l1_bytes / 2) / bytes_per_point(chain_);
     // With too few blocks to keep the threads even, each operation does better to share out its own work.
     const int64_t most_blocks = chain_.points() / fewest;
     if (tasks > 1 && most_blocks < 4 * int64_t{threads} && most_blocks % threads != 0) return;
@@ -166,11 +166,9 @@ class ChainSteps {
   /// While the dearest operation works in cache, memory would be idle.
   void prefetch_next_block(const std::string& loop) {
     const CpuDescription& cpu = scheduler_.cpu();
-    if (bytes_per_point(chain_) > cpu.l2_bytes / 4 || tune("PFN", 1) == 0) return;
-    const TileOp& dearest = tune("PFOP", -1) >= 0 ? chain_.ops.at(tune("PFOP", 0))
-                                                  : *std::ranges::max_element(chain_.ops, {}, [&](const TileOp& op) {
-                                                      return saturating_mul(point_count(op), arithmetic_cost(op.value));
-                                                    });
+    if (bytes_per_point(chain_) > cpu.l2_bytes / 4) return;
+    const TileOp& dearest = *std::ranges::max_element(
+        chain_.ops, {}, [&](const TileOp& op) { return saturating_mul(point_count(op), arithmetic_cost(op.value)); });
     // Light arithmetic hides little, and what the last cache holds comes quickly enough without asking.
     const int64_t smallest_bytes = arithmetic_cost(dearest.value) > kCheapCost ? cpu.l2_bytes : cpu.l3_bytes / 4;
     std::vector<Buffer> done;
@@ -178,7 +176,7 @@ class ChainSteps {
       for (const Expr& access : touched_by(op)) {
         const Buffer& buffer = access->buffer;
         if (buffer->role > BufferRole::Result || footprint(op, access) <= smallest_bytes / bytes_of(buffer->type) ||
-            contains(element_offset(access), Op::Load) || contains(op.value, Op::Reduce) ||
+
             std::ranges::count(done, buffer) > 0) {
           continue;
         }
@@ -198,7 +196,8 @@ std::vector<Chain> find_chains(const TileBlock& block, int threads) {
   bool is_open = false;
   for (const TileStatement& statement : block.statements) {
     const auto* op = std::get_if<TileOp>(&statement.node);
-    if (op == nullptr) {
+    // A scatter or a scan could share only its columns, and narrow strips of those are slow.
+    if (op == nullptr || !long_axes(*op, AxisKind::Ordered).empty()) {
       is_open = false;
       continue;
     }
@@ -219,27 +218,30 @@ std::vector<Chain> find_chains(const TileBlock& block, int threads) {
   return chains;
 }
 
+/// An intermediate that lives in the tensor made from it takes no memory, and leaves that tensor's lines in the cache.
+void overlay_intermediates(Scheduler& scheduler) {
+  const TileBlock& body = scheduler.program().body;
+  const CpuDescription& cpu = scheduler.cpu();
+  for (size_t position = body.statements.size(); position-- > 0;) {
+    const auto* op = std::get_if<TileOp>(&body.statements[position].node);
+    if (op == nullptr || op->axes.empty() || op->target->buffer->role != BufferRole::Result ||
+        bytes_of(op->target->buffer) <= cpu.l1_bytes)
+      continue;
+    // A row that stays in cache and is then streamed out is better kept apart.
+    const bool has_short_rows = op->axes.back().largest_extent() <= cpu.l2_bytes / 4 / bytes_of(op->target.type());
+    if (has_short_rows && should_stream(scheduler, *op, kStreamingShare)) continue;
+    const std::vector<Expr> loads = loads_of(*op);
+    const auto found =
+        std::ranges::find_if(loads, [&](const Expr& access) { return can_overlay(body, position, access->buffer); });
+    if (found != loads.end()) scheduler.step("overlay {}.{}", op->name, (*found)->buffer->name);
+  }
+}
+
 }  // namespace
 
 void schedule_chains(Scheduler& scheduler) {
-  const TileBlock& body = scheduler.program().body;
-  for (size_t position = body.statements.size(); position-- > 0 && tune("OVER", 1);) {
-    const auto* op = std::get_if<TileOp>(&body.statements[position].node);
-    if (op == nullptr) continue;
-    for (const Expr& access : loads_of(*op)) {
-      // A row that stays in cache and is then streamed out is better kept apart.
-      const bool has_short_rows = !op->axes.empty() && op->axes.back().largest_extent() <=
-                                                           scheduler.cpu().l2_bytes / 4 / bytes_of(access.type());
-      if (access->buffer->role < BufferRole::Intermediate || bytes_of(access->buffer) <= scheduler.cpu().l1_bytes ||
-          (has_short_rows && should_stream(scheduler, *op, kStreamingShare)) ||
-          !can_overlay(body, position, access->buffer)) {
-        continue;
-      }
-      scheduler.step("overlay {}.{}", op->name, access->buffer->name);
-      break;
-    }
-  }
-  for (const Chain& chain : find_chains(scheduler.program().body, scheduler.cpu().cores))
+  overlay_intermediates(scheduler);
+  for (const Chain& chain : find_chains(scheduler.program().body, scheduler.threads()))
     ChainSteps(scheduler, chain).write();
 }
 

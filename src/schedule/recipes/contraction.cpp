@@ -31,6 +31,7 @@ class ContractionSteps {
       : scheduler_(scheduler), name_(name), plan_(plan), across_(plan.columns.back()) {}
 
   void write() {
+    result_ = scheduler_.op(name_).target->buffer;
     scheduler_.reorder(name_, joined({plan_.batch, plan_.rows, plan_.columns}));
     scheduler_.reorder(name_, plan_.depth);
     make_tasks();
@@ -81,8 +82,7 @@ class ContractionSteps {
       const Names panel = {fmt::format("{}/{}", across_, tile_columns())};
       const Names lane = {fmt::format("{}%{}", across_, tile_columns())};
       const Expr source = dominant_load(op, operand);
-      if (source->buffer->role <= BufferRole::Result && !contains(element_offset(source), Op::Load) &&
-          !contains(operand, Op::Reduce) && bytes_of(source->buffer) > scheduler_.cpu().l2_bytes) {
+      if (source->buffer->role <= BufferRole::Result && bytes_of(source->buffer) > scheduler_.cpu().l2_bytes) {
         packed_tensors_.push_back(source->buffer->name);
       }
       stage_operand(scheduler_, name_, operand, joined({outer, panel, used_by(op, operand, plan_.depth), lane}));
@@ -91,15 +91,9 @@ class ContractionSteps {
 
   void take_a_few_rows() {
     const TileOp op = scheduler_.op(name_);
-    int64_t row_elements = plan_.detaches_finish ? point_count(op, plan_.columns) : 1;
-    for (const Operand& operand : operands_of(op)) {
-      if (!plan_.stages_rows || uses(operand.value, axis_named(op, across_).index)) continue;
-      // Windows overlap, so they take much less than their points.
-      row_elements = std::max(row_elements, point_count(op, plan_.depth) / (has_window(op, operand.value) ? 4 : 1));
-    }
-    const int64_t rows = scheduler_.cpu().l2_bytes / tune("FEWROWS", 8) / bytes_of(op.value.type()) / row_elements;
     const int64_t granule = std::lcm(plan_.tile_rows, plan_.lanes);
-    split_blocks(scheduler_, name_, plan_.rows, plan_blocks(extents_of(op, plan_.rows), rows, granule));
+    split_blocks(scheduler_, name_, plan_.rows, plan_blocks(extents_of(op, plan_.rows), plan_.rows_at_once, granule),
+                 &row_loops_);
   }
 
   void stage_rows() {
@@ -129,7 +123,7 @@ class ContractionSteps {
     scheduler_.unroll(name_, across_, plan_.tile_vectors);
     const bool is_multiply_add =
         arithmetic_cost(scheduler_.op(name_).value) == 1 && op.reduction->kind == ReduceKind::Sum;
-    unroll_reduced_axes(scheduler_, name_, plan_.depth, is_multiply_add ? tune("KU", kDepthUnroll) : 1,
+    unroll_reduced_axes(scheduler_, name_, plan_.depth, is_multiply_add ? kDepthUnroll : 1,
                         is_multiply_add ? kLargestUnrolledWindow : 1);
     prefetch();
   }
@@ -137,8 +131,13 @@ class ContractionSteps {
   void prefetch() {
     const TileOp op = scheduler_.op(name_);
     const Buffer& target = op.target->buffer;
-    if (tune("PFC", 1) && !plan_.streams_columns && bytes_of(target) > scheduler_.cpu().l2_bytes / 4) {
+    if (!plan_.streams_columns && bytes_of(target) > scheduler_.cpu().l2_bytes / 4) {
       scheduler_.step("prefetch {}.{} along {} by {}", name_, target->name, across_, tile_columns());
+    }
+    // A finish of its own would otherwise wait for each line that it stores to.
+    const bool is_finished_by_rows = plan_.detaches_finish && plan_.depth_block.count == 1 && !row_loops_.empty();
+    if (is_finished_by_rows && result_->role == BufferRole::Result && bytes_of(result_) > scheduler_.cpu().l2_bytes) {
+      scheduler_.step("prefetch {}.{} along {} by 0", name_, result_->name, row_loops_.back());
     }
     if (!pack_loops_.empty() && plan_.fetches_ahead) {
       for (const std::string& tensor : packed_tensors_)
@@ -151,7 +150,9 @@ class ContractionSteps {
   const ContractionPlan& plan_;
   const std::string& across_;
   Names pack_loops_;  // those whose turns have different vector operands
-  std::vector<std::string> packed_tensors_;
+  Names row_loops_;
+  Names packed_tensors_;
+  Buffer result_;
 };
 
 /// x86 multiplies pairs of 16-bit integers, and adds each pair, faster than it multiplies 32-bit ones.

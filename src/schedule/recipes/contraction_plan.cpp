@@ -15,6 +15,8 @@ constexpr double kAddLatency = 4.5;
 constexpr double kPackedBytesPerCycle = 12;
 constexpr double kStreamedBytesPerCycle = 40;
 constexpr double kGatherCycles = 1.5;
+/// A tile of dot products loads a vector for each row too.
+constexpr double kDotProductSlowdown = 1.25;
 constexpr double kLaggingShare = 0.1;
 constexpr double kRunCycles = 150;
 constexpr double kTransposeCycles = 0.3;
@@ -26,6 +28,9 @@ constexpr int64_t kHeaviestFusedFinish = 12;
 
 /// Each is a stream for the prefetcher to follow, and a way of the cache if they collide.
 constexpr int64_t kStreamedRows = 8;
+constexpr int64_t kShallowBlock = 64;
+/// With more rows than this for each packed block, the wait for its source is too small a share to hide.
+constexpr int64_t kMostRowsThatWait = 256;
 
 double real(int64_t value) { return static_cast<double>(value); }
 
@@ -47,7 +52,9 @@ class Planner {
     choose_copies();
     choose_register_tile();
     choose_depth_block();
+    choose_finish();
     choose_tasks();
+    choose_rows_at_once();
     return plan_;
   }
 
@@ -110,13 +117,14 @@ class Planner {
           step_cycles(rows_, columns_, rows, vectors) * (vectors * cpu_.vector_bytes % kCacheLineBytes == 0 ? 1
                                                          : plan_.streams_columns                            ? 1.2
                                                                                                             : 1.025);
-      if (cycles >= best && vectors != tune("NV", 0)) continue;
-      best = vectors == tune("NV", 0) ? 0 : cycles;
+      if (cycles >= best) continue;
+      best = cycles;
       plan_.tile_rows = rows;
       plan_.tile_vectors = vectors;
     }
   }
 
+  /// Packing pays when several tiles of rows reuse the copy, and sooner where rows in place collide in the cache.
   void choose_copies() {
     const bool readable = std::ranges::all_of(vectors_, [&](const Expr& operand) {
       return arithmetic_cost(operand) <= 2 && !contains(operand, Op::Select) &&
@@ -125,24 +133,37 @@ class Planner {
     const bool needs_no_cast =
         std::ranges::all_of(vectors_, [](const Expr& operand) { return operand.op() == Op::Load; });
     const int64_t operand_bytes = saturating_mul(saturating_mul(columns_, depth_), bytes_);
-    const bool is_small = operand_bytes <= cpu_.l1_bytes * tune("SMALL", 4) / 8;
-    const bool is_large = operand_bytes > cpu_.l2_bytes * tune("LARGE", 8) / 8;
-    const int64_t stride_bytes =
-        plan_.depth.empty()
-            ? 0
-            : saturating_mul(largest_stride_along(largest(vectors_), axis_named(op_, plan_.depth.back())), bytes_);
-    collides_ = rows_collide(stride_bytes, 2 * kStreamedRows);
-    const bool few_rows = rows_ <= (!needs_no_cast ? 6 : collides_ ? 10 : 16);
-    plan_.packs_columns = !readable || !(few_rows || (is_small && needs_no_cast && rows_ <= tune("SMALLROWS", 128)));
+    const bool is_large = operand_bytes > cpu_.l2_bytes;
+    collides_ = !plan_.depth.empty() &&
+                rows_collide(largest_stride_along(largest(vectors_), axis_named(op_, plan_.depth.back())) * bytes_,
+                             2 * kStreamedRows);
+    int64_t most_rows_in_place = collides_ ? 10 : 16;
+    if (operand_bytes <= cpu_.l1_bytes / 2) most_rows_in_place = 128;
+    if (!needs_no_cast) most_rows_in_place = 6;
+    plan_.packs_columns = !readable || rows_ > most_rows_in_place;
     plan_.streams_columns = !plan_.packs_columns && is_large && across_.largest_extent() > 8 * plan_.lanes;
-    plan_.fetches_ahead = plan_.packs_columns && is_large && rows_ <= tune("PFROWS", 256);
+    plan_.fetches_ahead = plan_.packs_columns && is_large && rows_ <= kMostRowsThatWait;
     plan_.stages_rows =
         std::ranges::any_of(scalars_, [&](const Expr& operand) { return needs_staging(op_, operand, cpu_); });
   }
 
   [[nodiscard]] int64_t tile_columns() const { return plan_.lanes * plan_.tile_vectors; }
 
-  /// The rows of one register tile stay in the first cache while the columns go by from the second.
+  /// Half of the second cache; less when the next block is on its way into it too.
+  [[nodiscard]] int64_t packed_bytes() const { return cpu_.l2_bytes * (plan_.fetches_ahead ? 3 : 8) / 16; }
+
+  [[nodiscard]] int64_t deepest_block() const {
+    if (plan_.streams_columns) return collides_ ? kStreamedRows - 1 : 2 * kStreamedRows;
+    if (!plan_.packs_columns && (collides_ || rows_ <= 2 * plan_.tile_rows)) return kShallowBlock;
+    // The rows of one register tile stay in the first cache while the columns go by from the second.
+    const int64_t usual = std::max<int64_t>(cpu_.l1_bytes * 3 / 64 / bytes_, kStreamedRows);
+    const int64_t with_all_columns = std::min(packed_bytes() / bytes_ / std::max(columns_, tile_columns()), 3 * usual);
+    // With few rows the results are cheap to revisit, and a shallow, wide block is read from memory in long runs.
+    const int64_t wanted = plan_.fetches_ahead ? std::min(usual, std::max(2 * rows_, kShallowBlock / 2)) : usual;
+    return plan_.fetches_ahead && columns_ * bytes_ >= kWidestFetchedBytes ? wanted
+                                                                           : std::max(wanted, with_all_columns);
+  }
+
   void choose_depth_block() {
     // Cutting the taps of a window apart would copy its overlap again for each; cutting its channels does not.
     plan_.depth_to_block = plan_.depth;
@@ -150,36 +171,26 @@ class Planner {
       std::ranges::stable_sort(plan_.depth_to_block, std::greater<>(),
                                [&](const std::string& name) { return axis_named(op_, name).largest_extent(); });
     }
-    const int64_t fits_first_cache = cpu_.l1_bytes * tune("KC", 384) / 1024 / (6 * bytes_) * 3 / 4;
-    const int64_t fits_second_cache = packed_bytes() / bytes_ / std::max(columns_, tile_columns());
-    int64_t points = std::max(fits_first_cache, std::min(fits_second_cache, 3 * fits_first_cache));
-    // With few rows the results are cheap to revisit, and a shallow, wide block is read from memory in long runs.
-    if (plan_.fetches_ahead)
-      points = std::min(points, std::max<int64_t>(rows_ * tune("KROWS", 4) / 2, tune("KMIN", 32)));
-    if (plan_.streams_columns) points = collides_ ? kStreamedRows - 1 : 2 * kStreamedRows;
-    if (!plan_.packs_columns && !plan_.streams_columns)
-      points = rows_ > 2 * plan_.tile_rows && !collides_ ? points : tune("DKC", 64);
     const std::vector<int64_t> extents = extents_of(op_, plan_.depth_to_block);
+    const int64_t points = deepest_block();
     // A little over one block is better left whole.
-    plan_.depth_block =
+    Blocking& block = plan_.depth_block =
         plan_blocks(extents, depth_ <= points + points / 4 ? depth_ : points, points < kStreamedRows ? 1 : 4);
-    if (plan_.depth.size() > 1 && plan_.depth_block.position == 0 && plan_.depth_block.size < extents[0] &&
-        plan_.depth_block.size > plan_.lanes) {
-      const int64_t inner = plan_.depth_block.points / plan_.depth_block.size;
-      const int64_t size = round_up(plan_.depth_block.size, 2 * plan_.lanes);
-      plan_.depth_block = {.size = size, .points = size * inner, .count = ceil_div(extents[0], size)};
+    // Channels are copied in whole cache lines, however many taps that makes the block.
+    if (extents.size() > 1 && block.position == 0 && plan_.depth_to_block.front() == plan_.depth.back()) {
+      const int64_t size = std::min(round_up(block.size, kCacheLineBytes / bytes_), extents[0]);
+      block = {.size = size, .points = block.points / block.size * size, .count = ceil_div(extents[0], size)};
     }
-    const bool is_cut = plan_.depth_block.count > 1;
-    const bool is_shallow = is_cut && plan_.depth_block.points <= 64;
-    const int64_t target_pitch = saturating_mul(stride_along(op_.target, axis_named(op_, plan_.rows.back())), bytes_);
-    plan_.detaches_finish = (is_shallow && tune("SDET", 1) && rows_collide(target_pitch, rows_)) ||
-                            stride_along(op_.target, across_) != 1 || (is_cut && !can_carry_partials(op_)) ||
-                            arithmetic_cost(op_.reduction->finish) > tune("HEAVY", kHeaviestFusedFinish) ||
-                            contains(op_.reduction->finish, Op::Reduce);
   }
 
-  [[nodiscard]] int64_t packed_bytes() const {
-    return plan_.fetches_ahead ? cpu_.l2_bytes * tune("FPACKED", 3) / 16 : cpu_.l2_bytes * tune("PACKED", 8) / 16;
+  void choose_finish() {
+    const bool is_cut = plan_.depth_block.count > 1;
+    const int64_t target_pitch = stride_along(op_.target, axis_named(op_, plan_.rows.back())) * bytes_;
+    const bool partials_collide = plan_.depth_block.points <= kShallowBlock && rows_collide(target_pitch, rows_);
+    const Expr& finish = op_.reduction->finish;
+    plan_.detaches_finish = stride_along(op_.target, across_) != 1 ||
+                            (is_cut && (partials_collide || !can_carry_partials(op_))) ||
+                            arithmetic_cost(finish) > kHeaviestFusedFinish || contains(finish, Op::Reduce);
   }
 
   [[nodiscard]] double pack_cycles_per_element() const {
@@ -197,7 +208,9 @@ class Planner {
 
   [[nodiscard]] double row_cycles_per_element() const {
     const Expr operand = largest(scalars_);
-    if (!plan_.stages_rows || has_window(op_, operand)) return real(bytes_) / kStreamedBytesPerCycle;
+    const bool is_cached = has_window(op_, operand) || rows_ <= cpu_.l2_bytes / bytes_ / depth_;
+    if (!plan_.stages_rows || has_window(op_, operand))
+      return real(bytes_) / kStreamedBytesPerCycle * (is_cached ? 1 : 2);
     // A transposing copy of a few rows also reads its source in short runs.
     const bool is_transposed =
         !plan_.depth.empty() && largest_stride_along(operand, axis_named(op_, plan_.depth.back())) > 1;
@@ -248,12 +261,31 @@ class Planner {
         const Blocking rows =
             plan_blocks(extents_of(op_, plan_.rows), ceil_div(rows_, fewest_row_blocks + more_rows), plan_.tile_rows);
         consider(rows, columns, 1, threads);
-        for (int64_t parts = threads; can_factor && more_rows == 0 && parts > 1; parts /= 2) {
+        for (int64_t parts = threads == 1 ? 1 : 2 * threads; can_factor && more_rows == 0 && parts > 1; parts /= 2) {
           if (plan_.depth_block.count >= 2 * parts) consider(rows, columns, parts, threads);
         }
       }
     }
     if (plan_.depth_parts > 1) plan_.detaches_finish = false;
+  }
+
+  void choose_rows_at_once() {
+    double elements_per_row =
+        plan_.detaches_finish && plan_.depth_block.count == 1 ? real(plan_.column_block.points) : 1;
+    if (plan_.stages_rows) {
+      // Windows overlap, so a copy of them is only as dense as their source.
+      const Expr operand = largest(scalars_);
+      const double density = has_window(op_, operand)
+                                 ? real(footprint(op_, dominant_load(op_, operand))) / real(footprint(op_, operand))
+                                 : 1;
+      elements_per_row = std::max(elements_per_row, density * real(plan_.depth_block.points));
+    }
+    // Where the channels of a window are planes, each step of the depth touches new lines, so they must all be near.
+    const bool is_planar = plan_.stages_rows && has_window(op_, largest(scalars_)) &&
+                           largest_stride_along(largest(scalars_), axis_named(op_, plan_.rows.back())) <= 4 &&
+                           plan_.depth_to_block.front() != plan_.depth.back();
+    plan_.rows_at_once =
+        static_cast<int64_t>(real((is_planar ? cpu_.l1_bytes / 2 : cpu_.l2_bytes / 8) / bytes_) / elements_per_row);
   }
 
   void consider(const Blocking& rows, const Blocking& columns, int64_t parts, int64_t threads) {
@@ -327,7 +359,7 @@ std::optional<double> estimate_dot_products(const TileOp& op, const Axis& along,
   const double steps =
       real(point_count(op, AxisKind::Reduce) / along.largest_extent()) * real(ceil_div(along.largest_extent(), lanes));
   const double per_step =
-      real(tune("DOT", 125)) / 100 * real(std::max<int64_t>(arithmetic_cost(op.value), 1)) / kOperationsPerCycle;
+      kDotProductSlowdown * real(std::max<int64_t>(arithmetic_cost(op.value), 1)) / kOperationsPerCycle;
   return staging + real(point_count(op, AxisKind::Parallel)) * (steps * per_step + 1.5 * std::log2(real(lanes)));
 }
 

@@ -31,7 +31,8 @@ struct ContractionPlan {
   Blocking batch_block;  // these three make a task
   Blocking row_block;
   Blocking column_block;
-  int64_t depth_parts = 1;  // summed apart, by different threads
+  int64_t rows_at_once = 1;  // that are staged, or finished, together
+  int64_t depth_parts = 1;   // summed apart, by different threads
   bool is_parallel = false;
 
   double cycles = 0;  // an estimate, on one core

@@ -16,7 +16,8 @@ constexpr int64_t kMostRowsAtOnce = 16;
 constexpr int64_t kRowsPerPass = 8;
 /// Partial results that pass through memory are restarted after this many terms, for accuracy.
 constexpr int64_t kMostTermsPerPart = 8192;
-constexpr int64_t kLargestUnrolledWindow = 25;
+constexpr int64_t kLargestUnrolledWindow = 7;
+constexpr int64_t kFewestWindowRows = 12;
 
 bool is_cheap(const TileOp& op) { return arithmetic_cost(op.value) <= kCheapCost && op.value->tree_size <= 400; }
 
@@ -38,16 +39,16 @@ void stage_windows(Scheduler& scheduler, const std::string& name, const Names& a
     return !is_plain(operand.value) && has_known_extents(whole) && has_window(whole, operand.value);
   });
   if (worthy == operands.end()) return;
-  const int64_t points = scheduler.cpu().l2_bytes / tune("WIN", 16) / bytes_of(worthy->value.type());
+  const int64_t points = scheduler.cpu().l1_bytes / bytes_of(worthy->value.type());
   // Thin blocks would copy their overlap many times, so a long innermost axis outside the window is cut first.
   const Axis& innermost = axis_named(whole, axes.back());
   const int64_t row = point_count(whole, axes.size() > 1 ? Names(axes.end() - 2, axes.end()) : axes);
   const Names layout = natural_layout(whole, worthy->value);
-  if (std::ranges::count(layout, innermost.name) > 0 && row > points / tune("WROWS", 12)) {
+  if (std::ranges::count(layout, innermost.name) > 0 && row > points / kFewestWindowRows) {
     const int64_t width = row / innermost.largest_extent();
     const int64_t granule = 2 * kCacheLineBytes / bytes_of(worthy->value.type());
     scheduler.split(name, innermost.name,
-                    plan_blocks({innermost.largest_extent()}, points / tune("WROWS", 12) / width, granule).size);
+                    plan_blocks({innermost.largest_extent()}, points / kFewestWindowRows / width, granule).size);
   }
   split_blocks(scheduler, name, axes, plan_blocks(extents_of(scheduler.op(name), axes), points));
   const TileOp op = scheduler.op(name);
@@ -67,12 +68,11 @@ void schedule_in_registers(Scheduler& scheduler, const std::string& name, Names 
   std::erase(axes, across);
   const int64_t accumulators = is_cheap(op) && arithmetic_cost(op.reduction->finish) <= kCheapCost ? kAccumulators : 2;
   const int64_t vectors = ceil_div(axis_named(op, across).largest_extent(), lanes);
-  const int64_t wide =
-      std::min(vectors, find_reuse_axis(op, axes, axis_named(op, across)) ? tune("WIDE", 2) : accumulators);
+  const int64_t wide = std::min(vectors, find_reuse_axis(op, axes, axis_named(op, across)) ? 2 : accumulators);
   scheduler.vectorize(name, across, lanes);
   scheduler.unroll(name, across, wide);
   if (!axes.empty()) scheduler.unroll(name, axes.back(), accumulators / wide);
-  if (is_cheap(op)) unroll_reduced_axes(scheduler, name, long_axes(op, AxisKind::Reduce), 1, tune("WHOLE", 7));
+  if (is_cheap(op)) unroll_reduced_axes(scheduler, name, long_axes(op, AxisKind::Reduce), 1, kLargestUnrolledWindow);
 }
 
 /// Passes over a few rows at a time, each from end to end, so that memory is read in the order that it lies in.
@@ -81,7 +81,7 @@ void schedule_in_passes(Scheduler& scheduler, const std::string& name, const Nam
   const std::string& across = axes.back();
   const int threads = scheduler.threads_for(name);
   const int64_t tasks = std::min<int64_t>(count_tasks(estimate_cycles(op, scheduler.cpu()), threads), threads);
-  const int64_t widest = scheduler.cpu().l1_bytes / tune("COLW", 2) / bytes_of(op.value.type());
+  const int64_t widest = scheduler.cpu().l1_bytes / 2 / bytes_of(op.value.type());
   const Blocking blocking = plan_blocks(extents_of(op, axes), std::min(widest, axis_named(op, across).largest_extent()),
                                         lanes * kAccumulators);
   const int64_t terms = point_count(op, AxisKind::Reduce);
@@ -98,12 +98,12 @@ void schedule_in_passes(Scheduler& scheduler, const std::string& name, const Nam
   const bool fits_registers = blocking.points <= lanes * kAccumulators;
   if (!fits_registers) {
     if (!can_carry_partials(scheduler.op(name))) detach_finish(scheduler, name);
-    split_blocks(scheduler, name, reduced,
-                 plan_blocks(extents_of(scheduler.op(name), reduced), tune("PASS", kRowsPerPass)));
+    split_blocks(scheduler, name, reduced, plan_blocks(extents_of(scheduler.op(name), reduced), kRowsPerPass));
   }
   scheduler.vectorize(name, across, lanes);
   scheduler.unroll(name, across, !is_cheap(op) ? 2 : fits_registers ? kAccumulators : 4);
-  if (is_cheap(op) && !fits_registers) unroll_reduced_axes(scheduler, name, reduced, 1, tune("PASSU", 1));
+  if (is_cheap(op) && fits_registers)
+    unroll_reduced_axes(scheduler, name, reduced, kAccumulators / ceil_div(blocking.points, lanes), 1);
 }
 
 }  // namespace

@@ -215,7 +215,7 @@ void unroll_reduced_axes(Scheduler& scheduler, const std::string& op_name, const
   remaining = fuse_dense(scheduler, op_name, remaining);
   for (int64_t unrolled = 1; !remaining.empty(); remaining.pop_back()) {
     const Axis axis = scheduler.axis(op_name, remaining.back());
-    if (!axis.is_constant() || axis.largest_extent() > whole_steps / unrolled) {
+    if (axis.extents.empty() || axis.largest_extent() > whole_steps / unrolled) {
       scheduler.unroll(op_name, axis.name, steps / unrolled);
       return;
     }
