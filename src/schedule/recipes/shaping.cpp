@@ -164,7 +164,11 @@ void stage_shared_operands(Scheduler& scheduler, const std::string& op_name, con
   for (const Operand& shared : operands_of(op)) {
     const Expr& operand = shared.value;
     const Axis& axis = axis_named(op, along);
-    const int64_t elements = footprint(op, operand);
+    // The size of the copy, not of what it reads: the operation that fills it must not qualify in its turn.
+    int64_t elements = 1;
+    for (const Axis& other : op.axes) {
+      if (uses(operand, other.index)) elements = saturating_mul(elements, other.largest_extent());
+    }
     if (!uses(operand, axis.index) || !has_known_extents(op) || elements > point_count(op) / 4 ||
         elements > scheduler.cpu().l2_bytes / bytes_of(operand.type()) || reads(operand, op.target->buffer)) {
       continue;
