@@ -80,12 +80,14 @@ std::string spell(const Digit& window) {
 }  // namespace
 
 void expose_digits(Scheduler& scheduler, const std::string& op_name) {
-  const TileOp original = scheduler.op(op_name);
-  for (const Axis& axis : original.axes) {
-    const std::optional<int64_t> divisor = divisor_of(original.value, axis);
-    if (!divisor || !axis.is_constant() || axis.largest_extent() % *divisor != 0) continue;
-    scheduler.step("unfuse {}.{} by {} as {}", op_name, axis.name, *divisor,
-                   new_axis_name(scheduler.op(op_name), axis.name + "_group"));
+  const TileOp op = scheduler.op(op_name);
+  for (const Axis& axis : op.axes) {
+    const std::optional<int64_t> divisor = divisor_of(op.value, axis);
+    if (!divisor || !axis.is_constant() || axis.largest_extent() % *divisor != 0 || axis.largest_extent() == *divisor)
+      continue;
+    scheduler.step("unfuse {}.{} by {} as {}", op_name, axis.name, *divisor, new_axis_name(op, axis.name + "_group"));
+    expose_digits(scheduler, op_name);
+    return;
   }
 }
 
