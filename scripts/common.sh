@@ -63,7 +63,7 @@ print(*project["build-system"]["requires"], *project["project"]["dependencies"],
 
 prepare_tests() {
   prepare_build
-  install_packages libgtest-dev libgmock-dev qemu-user
+  install_packages libgtest-dev libgmock-dev clang-19 qemu-user
   pip_install --requirement scripts/requirements/test.txt
 }
 

@@ -1,7 +1,8 @@
-"""Keeps the tests away from the user's own cache of compiled code, and runs the command for them."""
+"""Keeps the tests away from the user's own cache of compiled code, and gives them the command and targets."""
 
 import json
 import os
+import platform
 import subprocess
 import sysconfig
 from pathlib import Path
@@ -24,7 +25,7 @@ class Command:
 
     def run(self, *arguments, status=0, **options):
         streams = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
-        result = subprocess.run([self.path, *arguments], check=False, **(streams | options))
+        result = subprocess.run([self.path, *arguments], check=False, timeout=600, **(streams | options))
         assert result.returncode == status, result.stderr.decode(errors="replace")
         return result
 
@@ -35,6 +36,9 @@ class Command:
 
     def json(self, *arguments, **options):
         return json.loads(self.text(*arguments, "--json", **options))
+
+    def schedule(self, *arguments):
+        return self.text("emit", *arguments, "--stage", "schedule")
 
     def error(self, *arguments, status=1, **options):
         """The `error` object of a command that must fail, and say so once on standard error."""
@@ -50,3 +54,36 @@ def command(tmp_path, monkeypatch):
     """Also moves to an empty folder."""
     monkeypatch.chdir(tmp_path)
     return Command()
+
+
+class Targets:
+    """Targets that make the automatic schedule choose otherwise than it does for this machine."""
+
+    def __init__(self, folder):
+        host = next(device for device in Command().json("devices")["devices"] if device["target"] == "cpu")
+        tiny = {"l1_bytes": 4096, "l2_bytes": 16384, "l3_bytes": 65536}
+        avx512 = {
+            "architecture": "x86-64",
+            "features": ["avx512bw", "avx512dq", "avx512vl"],
+            "vector_bytes": 64,
+            "vector_registers": 32,
+        }
+        descriptions = {"tiny-caches": tiny, "narrow": {"vector_bytes": 16, "l2_bytes": 1 << 17, "l1_bytes": 1 << 14}}
+        self.files = {}
+        for name, changes in (descriptions | {"wide-tiny-caches": tiny | avx512}).items():
+            self.files[name] = str(folder / f"{name}.json")
+            Path(self.files[name]).write_text(json.dumps(host | changes))
+
+    def named(self, name):
+        if name.startswith("cpu:x86") and platform.machine() != "x86_64":
+            pytest.skip("this machine cannot run x86-64 code")
+        return self.files.get(name, name)
+
+    def wide(self, turn):
+        """Has AVX-512, which this machine may lack. Any machine can follow the schedule that is emitted for it."""
+        return self.files["wide-tiny-caches"] if turn % 3 == 0 else "cpu:x86-64-v4"
+
+
+@pytest.fixture(scope="session")
+def targets(tmp_path_factory):
+    return Targets(tmp_path_factory.mktemp("targets"))

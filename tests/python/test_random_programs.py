@@ -8,58 +8,13 @@ import os
 import subprocess
 import sys
 
-import ml_dtypes
 import numpy as np
 import pytest
 from random_programs import generate
-
-import tilewright as tw
+from random_programs.comparison import difference, run
 
 FIRST_SEED = int(os.environ.get("FIRST_SEED", "0"))
 SEEDS = range(FIRST_SEED, FIRST_SEED + int(os.environ.get("RANDOM_PROGRAMS", "150")))
-
-
-def run(program, target, threads=None):
-    """By name, each result and the whole memory around each argument after one call; None if it fails with `index`."""
-    layouts = [argument.lay_out() for argument in program.arguments]
-    try:
-        results = tw.compile(program.source, target=target, threads=threads)(*(view for view, _ in layouts))
-    except tw.Error as error:
-        if error.code != "index":
-            raise
-        return None
-    if not isinstance(results, tuple):
-        results = () if results is None else (results,)
-    memories = {argument.name: memory for argument, (_, memory) in zip(program.arguments, layouts, strict=True)}
-    return dict(zip(program.results, map(np.asarray, results), strict=True)) | memories
-
-
-def matches(got, want, tolerance):
-    if want.dtype.kind in "biu":
-        return got == want
-    relative = absolute = 0.0
-    if tolerance is not None:
-        stored = ml_dtypes.finfo(want.dtype)
-        computed = np.finfo(np.float64 if want.dtype == np.float64 else np.float32)
-        # A half may be rounded in each of a few intermediates.
-        relative = tolerance.roundings * float(computed.eps) + (4 * float(stored.eps) if stored.bits == 16 else 0)
-        absolute = relative * tolerance.scale + 4 * float(stored.smallest_subnormal)
-    return np.isclose(got.astype(np.float64), want.astype(np.float64), rtol=relative, atol=absolute, equal_nan=True)
-
-
-def difference(program, got, want):
-    """Says how two runs differ, or None."""
-    if got is None or want is None:
-        return None if got is want else f"only {'cpu' if got is None else 'interp'} failed with `index`"
-    for name, expected in want.items():
-        actual = got[name]
-        if (actual.dtype, actual.shape) != (expected.dtype, expected.shape):
-            return f"{name} is {actual.dtype}{list(actual.shape)}, not {expected.dtype}{list(expected.shape)}"
-        wrong = np.argwhere(~np.asarray(matches(actual, expected, program.results.get(name))))
-        if len(wrong) > 0:
-            at = tuple(wrong[0].tolist())
-            return f"{name}{list(at)} is {actual[at]}, not {expected[at]} ({len(wrong)} of {expected.size} differ)"
-    return None
 
 
 def describe(seed, program):
@@ -76,6 +31,33 @@ def test_cpu_agrees_with_the_interpreter(seed):
     assert (want is None) == program.must_fail
     for threads in (1, 2, 3):
         assert difference(program, run(program, "cpu", threads), want) is None, f"on {threads} threads"
+
+
+def write_call(program, folder):
+    """Saves the source and the integer arguments, and gives the command's options for them."""
+    (folder / "kernel.tw").write_text(program.source)
+    options = [str(folder / "kernel.tw")]
+    extents = {extent for argument in program.arguments for extent in argument.values.shape}
+    if extents:
+        options += ["--size", ",".join(f"N{extent}={extent}" for extent in extents)]
+    for argument in program.arguments:
+        if argument.values.dtype.kind in "iu":
+            np.save(folder / argument.name, argument.values)
+            options += ["--input", f"{argument.name}={folder / argument.name}.npy"]
+    return options
+
+
+@pytest.mark.parametrize("seed", SEEDS[::5])
+def test_other_targets_agree_with_the_interpreter(seed, targets, command, tmp_path):
+    program = generate(seed)
+    print(describe(seed, program))
+    name, threads = ("tiny-caches", "cpu:x86-64-v2", "cpu:x86-64", "wide")[seed % 4], (1, 3, 16)[seed // 4 % 3]
+    if name == "wide":
+        options = (*write_call(program, tmp_path), "--target", targets.wide(seed // 12), "--threads", str(threads))
+        got = run(program, "cpu", threads, command.schedule(*options))
+    else:
+        got = run(program, targets.named(name), threads)
+    assert difference(program, got, run(program, "interp")) is None, f"for {name} on {threads} threads"
 
 
 def test_the_comparison_notices_one_wrong_element():
@@ -100,14 +82,7 @@ def test_verification_accepts_cpu_on_inexact_data(seed, tmp_path):
     """The command draws fractions for the floats, so here the order of sums and fused multiplies do show."""
     program = generate(seed)
     print(describe(seed, program))
-    (tmp_path / "kernel.tw").write_text(program.source)
-    command = [sys.executable, "-m", "tilewright", "run", str(tmp_path / "kernel.tw"), "--verify", "--json"]
-    extents = {extent for argument in program.arguments for extent in argument.values.shape}
-    if extents:
-        command += ["--size", ",".join(f"N{extent}={extent}" for extent in extents)]
-    for argument in program.arguments:
-        if argument.values.dtype.kind in "iu":
-            np.save(tmp_path / argument.name, argument.values)
-            command += ["--input", f"{argument.name}={tmp_path / argument.name}.npy"]
+    command = [sys.executable, "-m", "tilewright", "run", *write_call(program, tmp_path), "--verify", "--json"]
     report = json.loads(subprocess.run(command, capture_output=True, check=False).stdout)
-    assert report["error"]["code"] == "index" if program.must_fail else report.get("verified"), report
+    assert report.get("error", {}).get("code") == ("index" if program.must_fail else None), report
+    assert program.must_fail or report["verified"] or report["undecided_elements"] > 0

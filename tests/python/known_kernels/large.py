@@ -1,0 +1,98 @@
+"""Odd sizes that are large enough for the automatic schedule to block, pack and run in parallel."""
+
+CONTRACTIONS = [
+    "matmul M=131,K=517,N=203",
+    "matmul M=67,K=301,N=99 f64",
+    "matmul M=67,K=701,N=99 f16",
+    "matmul M=101,K=403,N=53 bf16",
+    "matmul M=45,K=131,N=77 i32",
+    "matmul M=3,K=517,N=1031",
+    "matmul M=1031,K=259,N=3",
+    "matmul M=301,K=2,N=517",
+    "matmul M=7,K=20011,N=9",
+    "matmul_nt M=67,K=301,N=99",
+    "matmul_nt M=2,K=1031,N=259",
+    "matmul_tn M=99,K=301,N=67",
+    "matmul_tt M=99,K=301,N=67",
+    "matmul_loops M=67,K=301,N=99",
+    "matmul_update M=67,K=517,N=99",
+    "matmul_to_columns M=67,K=301,N=99",
+    "matmul_int8 M=67,K=1033,N=99",
+    "matmul_int8 M=1,K=301,N=517",
+    "matmul_int16_nt M=67,K=301,N=53",
+    "triangular_matmul M=131,N=99",
+    "batch_matmul L=19,M=23,K=67,N=41",
+    "matrix_vector M=517,K=1031",
+    "vector_matrix K=517,N=1031",
+    "min_plus M=67,K=301,N=99",
+]
+
+WINDOWS = [
+    "conv2d N=2,IH=19,IW=17,C=67,R=3,S=3,F=37,STRIDE=1,PAD=1",
+    "conv2d N=1,IH=61,IW=47,C=3,R=7,S=7,F=33,STRIDE=2,PAD=3",
+    "conv2d N=3,IH=15,IW=13,C=131,R=1,S=1,F=51,STRIDE=2,PAD=0",
+    "conv2d N=1,IH=17,IW=21,C=35,R=3,S=2,F=19,STRIDE=3,PAD=2 f16",
+    "conv2d_nchw N=2,IH=19,IW=23,C=35,R=3,S=3,F=21,STRIDE=1,PAD=1",
+    "conv2d_nchw N=1,IH=37,IW=41,C=5,R=5,S=3,F=33,STRIDE=2,PAD=2 f64",
+    "conv2d_guarded_load N=2,IH=19,IW=17,C=35,R=3,S=3,F=37,STRIDE=2,PAD=1",
+    "conv2d_guarded_product N=2,IH=19,IW=17,C=35,R=3,S=3,F=37,STRIDE=1,PAD=1",
+    "conv2d_grouped N=2,IH=19,IW=17,C=33,D=11,R=3,S=3,F=57,STRIDE=1,PAD=1",
+    "conv2d_bias_relu N=2,IH=13,IW=17,C=67,R=3,S=3,F=37,STRIDE=1,PAD=1",
+    "conv2d_dilated N=2,IH=19,IW=23,C=35,R=3,S=3,F=37,STRIDE=1,PAD=2,GAP=2",
+    "conv2d_dilated N=1,IH=31,IW=23,C=19,R=3,S=3,F=37,STRIDE=2,PAD=1,GAP=3",
+    "conv2d_edge N=2,IH=19,IW=17,C=19,R=3,S=3,F=37,PAD=1",
+    "conv2d_flipped N=2,IH=19,IW=17,C=19,R=3,S=4,F=37",
+    "conv2d_int8 N=2,IH=19,IW=17,C=35,R=3,S=3,F=37,STRIDE=1,PAD=1",
+    "depthwise N=2,IH=37,IW=41,C=67,R=3,S=3,STRIDE=1,PAD=1",
+    "depthwise_nchw N=2,IH=61,IW=67,C=19,R=5,S=5,STRIDE=2,PAD=2",
+    "max_pool N=2,IH=61,IW=47,C=35,WINDOW=3,STRIDE=2,PAD=1",
+]
+
+REDUCTIONS = [
+    "row_sums M=517,N=1031",
+    "row_sums M=2,N=300007",
+    "row_sums M=100003,N=3",
+    "column_sums M=517,N=1031 bf16",
+    "column_sums M=100003,N=5",
+    "column_sums M=3,N=100003",
+    "whole_sum M=517,N=1031",
+    "row_argmax M=3,N=100003",
+    "row_argmax M=4099,N=67",
+    "column_maxima M=4099,N=67",
+    "column_argmin M=1031,N=259",
+    "running_sums M=259,N=1031",
+]
+
+CHAINS = [
+    "dense_gelu M=67,K=301,N=131",
+    "mlp M=131,K=67,H=301,N=45",
+    "softmax M=259,N=517",
+    "softmax M=2,N=100003",
+    "softmax M=20011,N=5 f64",
+    "softmax_inline M=131,N=259",
+    "softmax_columns M=259,N=517",
+    "log_softmax M=259,N=517",
+    "rmsnorm M=259,N=517 f16",
+    "layernorm_power M=259,N=517",
+    "add_layernorm M=259,N=517",
+    "attention B=2,H=3,S=131,D=35,CAUSAL=0",
+    "attention B=1,H=2,S=259,D=19,CAUSAL=1",
+]
+
+MOVES = [
+    "add M=517,N=1031",
+    "bias_gelu M=131,N=259",
+    "swiglu M=259,N=517 bf16",
+    "transpose M=517,N=1031",
+    "transpose M=517,N=259 u8",
+    "transpose M=259,N=301 f64",
+    "nchw_to_nhwc N=3,C=35,H=47,W=41",
+    "nhwc_to_nchw N=3,C=3,H=131,W=141",
+    "concat M=517,P=259,Q=131",
+    "gather N=517,C=131,U=2053",
+    "gather_columns N=517,C=131,U=1031",
+    "gather_columns N=131,C=9,U=1217",
+    "scatter_add N=131,C=259,U=1031",
+]
+
+LARGE = CONTRACTIONS + WINDOWS + REDUCTIONS + CHAINS + MOVES
