@@ -43,12 +43,14 @@ int64_t count_accumulators(const TileOp& op, const CpuDescription& cpu) {
 
 std::vector<LaunchReport> describe_launches(const TileProgram& tiles, int threads) {
   std::vector<LaunchReport> launches;
+  launches.reserve(tiles.body.statements.size());
   for (const TileStatement& statement : tiles.body.statements) launches.push_back(describe_launch(statement, threads));
   return launches;
 }
 
 std::vector<std::string> advise(const Program& program, const TileProgram& tiles, const CpuDescription& cpu) {
   std::vector<std::string> advice;
+  advice.reserve(program.checks.size());
   for (const IndexCheck& check : program.checks) {
     advice.push_back(
         fmt::format("line {}: subscript {} of '{}' cannot be proven in range, so it is checked as the kernel runs",

@@ -107,7 +107,7 @@ LinearForm recombine(const LinearForm& form) {
 }
 
 /// `0 <= slack`, written with positive coefficients on both sides.
-Expr at_least_zero(LinearForm slack) {
+Expr at_least_zero(const LinearForm& slack) {
   const Expr whole = to_expr(slack);
   if (!is_exact(whole)) return {};
   if (whole->range.lowest >= 0 || whole->range.highest < 0) return bool_constant(whole->range.lowest >= 0);

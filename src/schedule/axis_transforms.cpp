@@ -11,7 +11,6 @@
 namespace tw {
 namespace {
 
-constexpr int64_t kMostLanes = 64;
 /// Each unrolled point is code of its own.
 constexpr int64_t kMostUnrolledPoints = 512;
 

@@ -10,6 +10,8 @@ namespace tw {
 
 // What each step does. Every one checks first, and fails with `schedule` before it has changed anything.
 
+constexpr int64_t kMostLanes = 64;
+
 struct AxisName {
   std::string op;
   std::string axis;

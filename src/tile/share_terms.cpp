@@ -20,7 +20,10 @@ TileOp tabulate_terms(const TileOp& reduction) {
     buffer.shape.push_back(axis.extent);
     subscripts.push_back(axis.index);
   }
-  TileOp op{.name = buffer.name, .axes = reduction.axes, .target = load(make_buffer(buffer), subscripts), .value = reduction.value};
+  TileOp op{.name = buffer.name,
+            .axes = reduction.axes,
+            .target = load(make_buffer(buffer), subscripts),
+            .value = reduction.value};
   for (Axis& axis : op.axes) axis.kind = AxisKind::Parallel;
   return op;
 }
@@ -36,7 +39,8 @@ std::optional<ExprMap<Expr>> find_repeated_term(const TileOp& reduction, const T
     for (const Axis& axis : reduction.axes) point[axis.index] = at_element(reduction, axis.index, access);
     for (const Axis& axis : user.axes) {
       point[reduced.index] = axis.index;
-      if (axis.extent == reduced.extent && parts.contains(substitute_and_simplify(reduction.value, point))) return point;
+      if (axis.extent == reduced.extent && parts.contains(substitute_and_simplify(reduction.value, point)))
+        return point;
     }
   }
   return std::nullopt;
@@ -49,16 +53,19 @@ void share_terms(TileProgram& program) {
   for (size_t position = 0; position < program.body.statements.size(); ++position) {
     if (!flow.defines_intermediate(position)) continue;
     TileOp& reduction = *flow.op_at(position);
-    if (std::ranges::count(reduction.axes, AxisKind::Reduce, &Axis::kind) != 1 || contains(reduction.value, Op::Reduce) ||
-        arithmetic_cost(reduction.value) < kCheapestSharedTerm || is_contraction(reduction)) {
+    if (std::ranges::count(reduction.axes, AxisKind::Reduce, &Axis::kind) != 1 ||
+        contains(reduction.value, Op::Reduce) || arithmetic_cost(reduction.value) < kCheapestSharedTerm ||
+        is_contraction(reduction)) {
       continue;
     }
     for (const size_t reader : flow.readers_of(reduction.target->buffer)) {
       TileOp* user = flow.op_at(reader);
-      const auto point = user != nullptr && flow.can_delay(position, reader) ? find_repeated_term(reduction, *user) : std::nullopt;
+      const auto point =
+          user != nullptr && flow.can_delay(position, reader) ? find_repeated_term(reduction, *user) : std::nullopt;
       if (!point) continue;
       TileOp terms = tabulate_terms(reduction);
-      user->value = substitute(user->value, {{substitute_and_simplify(reduction.value, *point), substitute_and_simplify(terms.target, *point)}});
+      user->value = substitute(user->value, {{substitute_and_simplify(reduction.value, *point),
+                                              substitute_and_simplify(terms.target, *point)}});
       reduction.value = simplify(terms.target);
       renew_axes(terms);
       flow.define_before(position, std::move(terms));

@@ -57,7 +57,7 @@ class Arithmetic {
   }
 
   Value* emit_ramp() {
-    std::vector<llvm::Constant*> steps;
+    llvm::SmallVector<llvm::Constant*, 16> steps;
     for (uint64_t lane = 0; lane < lanes(); ++lane) {
       steps.push_back(llvm::ConstantInt::get(a()->getType(), lane * static_cast<uint64_t>(expr_[1]->value.integer)));
     }

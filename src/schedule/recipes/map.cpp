@@ -3,6 +3,7 @@
 
 #include "schedule/recipes/recipes.h"
 #include "schedule/recipes/shaping.h"
+#include "schedule/transforms.h"
 #include "support/integer.h"
 
 namespace tw {
@@ -143,7 +144,12 @@ void schedule_map(Scheduler& scheduler, const std::string& name) {
     across = axis_named(op, axes[axes.size() - 2]);
     unroll = 1;
   }
-  const int64_t lanes = lanes_for(op, across, scheduler.cpu());
+  int64_t lanes = lanes_for(op, across, scheduler.cpu());
+  // Unrolling would repeat the loop of an inner reduction. Wider vectors give the one loop several accumulators.
+  const bool has_inner_loop =
+      lanes > 1 && contains(op.value, Op::Reduce) && !divisor_of(element_offset(op.target), across);
+  const int64_t widest = has_inner_loop ? std::min({4 * lanes, across.largest_extent(), kMostLanes}) : lanes;
+  while (2 * lanes <= widest) lanes *= 2;
   // A turn that fills one panel of a packed buffer needs no division to find it.
   if (const std::optional<int64_t> panel = divisor_of(element_offset(op.target), across)) {
     unroll = std::clamp<int64_t>(*panel / lanes, 1, scheduler.cpu().vector_registers);
