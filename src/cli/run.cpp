@@ -24,8 +24,6 @@ constexpr int64_t kShownValues = 6;
 
 double seconds_since(Clock::time_point start) { return std::chrono::duration<double>(Clock::now() - start).count(); }
 
-int64_t size_in_bytes(const Buffer& tensor) { return saturating_mul(element_count(tensor), bytes_of(tensor->type)); }
-
 /// The parameters and then the results, as a call takes them.
 std::vector<Buffer> tensors_of(const Program& program) {
   std::vector<Buffer> tensors = program.parameters;
@@ -52,15 +50,14 @@ class Workspace {
 
   [[nodiscard]] int64_t bytes_except(BufferRole role) const {
     int64_t bytes = 0;
-    for (const Buffer& tensor : tensors_)
-      bytes = saturating_add(bytes, tensor->role == role ? 0 : size_in_bytes(tensor));
+    for (const Buffer& tensor : tensors_) bytes = saturating_add(bytes, tensor->role == role ? 0 : bytes_of(tensor));
     return bytes;
   }
 
   /// Returns the call's time, without that of restoring the `inout`s.
   double call(const Specialization& code) {
     for (size_t i = 0; i < initial_.size(); ++i) {
-      if (tensors_[i]->role == BufferRole::InOut) std::copy_n(initial_[i], size_in_bytes(tensors_[i]), current_[i]);
+      if (tensors_[i]->role == BufferRole::InOut) std::copy_n(initial_[i], bytes_of(tensors_[i]), current_[i]);
     }
     const Clock::time_point start = Clock::now();
     code.run(current_);
@@ -69,7 +66,7 @@ class Workspace {
 
  private:
   std::byte* allocate(const Buffer& tensor) {
-    return blocks_.emplace_back(size_in_bytes(tensor), fmt::format("'{}'", tensor->name)).data();
+    return blocks_.emplace_back(bytes_of(tensor), fmt::format("'{}'", tensor->name)).data();
   }
 
   std::vector<Buffer> tensors_;
@@ -93,7 +90,7 @@ std::vector<OutputFile> plan_outputs(const Kernel& kernel, const CommandOptions&
     files.push_back({.path = path,
                      .prefix = npy_prefix(tensor->type, extents_of(tensor)),
                      .data = workspace.current()[position],
-                     .data_bytes = size_in_bytes(tensor)});
+                     .data_bytes = bytes_of(tensor)});
   }
   return files;
 }

@@ -24,7 +24,7 @@ class Lowering {
 
   void emit(const TileBlock& block) {
     for (const TileStatement& statement : block.statements) {
-      std::visit([&](const auto& node) { emit(node); }, statement.node);
+      std::visit([this](const auto& node) { this->emit(node); }, statement.node);
     }
   }
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <map>
 
+#include "expr/buffer_bytes.h"
 #include "support/integer.h"
 #include "target/target.h"
 
@@ -12,9 +13,7 @@ namespace {
 /// Sizes stop growing here: no machine has this much, and the runtime says so.
 constexpr int64_t kMostBytes = int64_t{1} << 61;
 
-int64_t bytes_in(const Buffer& buffer) {
-  return std::min(saturating_mul(element_count(buffer), bytes_of(buffer->type)), kMostBytes);
-}
+int64_t bytes_in(const Buffer& buffer) { return std::min(bytes_of(buffer), kMostBytes); }
 
 /// Buffers share memory only by taking turns in one whole slot, so that an offset tells which of them may overlap.
 class Arena {

@@ -55,6 +55,7 @@ std::vector<Expr> read_columns(const Buffer& buffer, const Expr& corner, int64_t
   const size_t half = rows.size() / 2;
   for (int round = 1; round < group; round *= 2) {
     std::vector<Expr> next;
+    next.reserve(rows.size());
     for (size_t i = 0; i < rows.size(); ++i) {
       next.push_back(builder.let(interleave(rows[i / 2], rows[i / 2 + half], group, i % 2 == 1)));
     }

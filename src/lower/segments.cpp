@@ -52,12 +52,13 @@ Tiles<Expr> tiles_for_any_extent(const Axis& axis, int64_t step) {
 
 std::vector<Segment> plan_segments(const Axis& axis, bool balanced) {
   const int64_t step = int64_t{axis.lanes} * axis.unroll;
-  const Tiles<Expr> tiles = axis.extents.empty() ? tiles_for_any_extent(axis, step)
-                                                 : tiles_for_known_extents(axis, step, balanced && axis.lanes == 1);
+  balanced = balanced && axis.lanes == 1;
+  const Tiles<Expr> tiles =
+      axis.extents.empty() ? tiles_for_any_extent(axis, step) : tiles_for_known_extents(axis, step, balanced);
   std::vector<Segment> segments;
   Expr start = index_constant(0);
   // Tails of different extents never run together, so each starts right after the whole tiles.
-  const bool tails_exclude_each_other = !axis.extents.empty() && !(balanced && axis.lanes == 1);
+  const bool tails_exclude_each_other = !axis.extents.empty() && !balanced;
   for (const auto& [points, turns] : tiles) {
     segments.push_back({.points = points, .start = start, .turns = simplify(turns)});
     if (points == step || !tails_exclude_each_other) start = simplify(start + segments.back().turns * points);

@@ -149,7 +149,7 @@ Vectorizer::Value Vectorizer::compute_read(const Expr& expr) {
   return guard ? here(result) : Value{.expr = result, .scope = offset.scope};
 }
 
-Expr Vectorizer::read_strided(const Buffer& buffer, const Expr& first, int64_t stride, const Expr& mask) {
+Expr Vectorizer::read_strided(const Buffer& buffer, const Expr& first, int64_t stride, const Expr& mask) const {
   const int count = lanes_.count;
   if (stride == 1) return read(buffer, first, count, mask);
   std::vector<int> picks(static_cast<size_t>(count));

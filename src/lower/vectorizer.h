@@ -51,7 +51,7 @@ class Vectorizer {
   Value compute_select(const Expr& expr);
   Value compute_under(const Expr& condition, const Expr& expr);
   Value compute_read(const Expr& expr);
-  Expr read_strided(const Buffer& buffer, const Expr& first, int64_t stride, const Expr& mask);
+  [[nodiscard]] Expr read_strided(const Buffer& buffer, const Expr& first, int64_t stride, const Expr& mask) const;
   Value compute_checked(const Expr& expr);
   Value compute_reduce(const Expr& expr);
   void emit_combining(const Expr& reduction, const Expr& begin, const Expr& end, const Var& total);

@@ -258,6 +258,7 @@ void apply(TileProgram& program, const Step& step) {
   const auto* verb = std::ranges::find(kVerbs, first.text, &Verb::name);
   if (verb == kVerbs.end()) {
     std::vector<std::string_view> names;
+    names.reserve(kVerbs.size());
     for (const Verb& known : kVerbs) names.push_back(known.name);
     fail(Code::Schedule, fmt::format("'{}' is not a step", first.text), first.loc,
          fmt::format("choose from {}", fmt::join(names, ", ")));

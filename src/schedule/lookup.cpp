@@ -68,6 +68,7 @@ size_t find_axis(const TileOp& op, const std::string& name) {
   const auto found = std::ranges::find(op.axes, name, &Axis::name);
   if (found != op.axes.end()) return static_cast<size_t>(found - op.axes.begin());
   std::vector<std::string> names;
+  names.reserve(op.axes.size());
   for (const Axis& axis : op.axes) names.push_back(axis.name);
   refuse(fmt::format("'{}' has no axis '{}'", op.name, name), choices(names));
 }

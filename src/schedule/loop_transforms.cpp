@@ -83,6 +83,7 @@ std::vector<std::pair<Buffer, size_t>> find_private_buffers(const Place& first, 
                                                             const std::vector<const Axis*>& axes) {
   if (axes[0]->kind != AxisKind::Parallel) return {};
   std::vector<Var> indices;
+  indices.reserve(axes.size());
   for (const Axis* axis : axes) indices.push_back(axis->index);
   std::vector<std::pair<Buffer, size_t>> found;
   for (size_t i = 0; i + 1 < ops.size(); ++i) {

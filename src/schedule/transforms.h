@@ -19,7 +19,7 @@ struct AxisName {
 
 /// Puts the operations in a loop, each turn of which does `size` points of their axes. Several operations must be
 /// neighbours; an intermediate that only they use then shrinks to one turn's part.
-void split(TileProgram& program, const std::vector<AxisName>& axes, int64_t size, const std::string& loop_name);
+void split(TileProgram& program, const std::vector<AxisName>& axis_names, int64_t size, const std::string& loop_name);
 
 /// The dimension of `buffer` in which every access by `ops` has that operation's axis, from one common origin, as its
 /// subscript.

@@ -114,8 +114,7 @@ class Extractor {
       body = open_reduction(body, AxisKind::Reduce, axes);
     }
     const Expr zero_padded = reduction->reduction == ReduceKind::Sum ? guard_one_factor(body, axes) : Expr();
-    const Expr result =
-        define(name_of(reduction->reduction), axes, zero_padded ? zero_padded : body, reduction->reduction);
+    Expr result = define(name_of(reduction->reduction), axes, zero_padded ? zero_padded : body, reduction->reduction);
     // A skipped term differs from a zero factor only when the other factor is not finite, and then the sum is NaN.
     if (zero_padded && is_float(body.type())) return select(call(Op::IsNan, {result}), reduction, result);
     known_[key] = result->buffer;

@@ -85,7 +85,7 @@ class Converter {
   TileBlock convert_unclassified(const Statements& statements) {
     TileBlock block;
     for (const Statement& statement : statements) {
-      std::visit([&](const auto& node) { append(block, node); }, statement.node);
+      std::visit([&](const auto& node) { this->append(block, node); }, statement.node);
     }
     return block;
   }

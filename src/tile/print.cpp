@@ -38,7 +38,7 @@ class Printer {
       line(fmt::format("allocate {}: {}[{}]", local->name, name_of(local->type), fmt::join(extents_of(local), ", ")));
     }
     for (const TileStatement& statement : block.statements) {
-      std::visit([&](const auto& node) { print(node); }, statement.node);
+      std::visit([&](const auto& node) { this->print(node); }, statement.node);
     }
   }
 

@@ -13,7 +13,7 @@ class Verifier {
   void check(const TileBlock& block) {
     for (const Buffer& local : block.locals) ensure(buffers_.insert(local).second, "a buffer is allocated twice");
     for (const TileStatement& statement : block.statements) {
-      std::visit([&](const auto& node) { check(node); }, statement.node);
+      std::visit([&](const auto& node) { this->check(node); }, statement.node);
     }
     for (const Buffer& local : block.locals) buffers_.erase(local);
   }

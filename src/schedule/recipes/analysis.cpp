@@ -127,8 +127,6 @@ bool rows_collide(int64_t stride_bytes, int64_t rows) {
   return rows > kWayBytes / std::max(std::gcd(stride_bytes, kWayBytes), kCacheLineBytes) * kWays / 2;
 }
 
-int64_t bytes_of(const Buffer& buffer) { return saturating_mul(element_count(buffer), bytes_of(buffer->type)); }
-
 bool should_stream(const Scheduler& scheduler, const TileOp& op, double share) {
   const Buffer& target = op.target->buffer;
   int64_t total = 0;

@@ -2,6 +2,7 @@
 
 #include <optional>
 
+#include "expr/buffer_bytes.h"
 #include "schedule/recipes/scheduler.h"
 #include "tile/access.h"
 
@@ -49,7 +50,6 @@ bool rows_collide(int64_t stride_bytes, int64_t rows);
 /// Whether the stores of a map should go around the cache: its result is written once, in whole cache lines, and the
 /// kernel's arguments take more than `share` of the last cache, so the result would not be found there afterwards.
 bool should_stream(const Scheduler& scheduler, const TileOp& op, double share);
-int64_t bytes_of(const Buffer& buffer);
 
 /// Whether an operand is a load, perhaps cast: as cheap to read in place as from a copy.
 bool is_plain(const Expr& operand);

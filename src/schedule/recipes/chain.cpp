@@ -26,6 +26,7 @@ struct Chain {
 
   [[nodiscard]] std::vector<int64_t> extents() const {
     std::vector<int64_t> extents;
+    extents.reserve(axes.size());
     for (const CommonAxis& axis : axes) extents.push_back(axis.front().largest_extent());
     return extents;
   }
@@ -59,6 +60,7 @@ Chain extend(const Chain& chain, const TileOp& op) {
   Chain longer{.ops = chain.ops};
   longer.ops.push_back(op);
   std::vector<const TileOp*> ops;
+  ops.reserve(longer.ops.size());
   for (const TileOp& member : longer.ops) ops.push_back(&member);
   Names free = long_axes(op, AxisKind::Parallel);
   for (const CommonAxis& common : chain.axes) {

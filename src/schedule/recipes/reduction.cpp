@@ -21,14 +21,11 @@ constexpr int64_t kFewestWindowRows = 12;
 
 bool is_cheap(const TileOp& op) { return arithmetic_cost(op.value) <= kCheapCost && op.value->tree_size <= 400; }
 
-/// The innermost of `axes` along which some operand that is read in vectors stays the same.
-std::optional<std::string> find_reuse_axis(const TileOp& op, const Names& axes, const Axis& vector_axis) {
-  for (auto name = axes.rbegin(); name != axes.rend(); ++name) {
-    for (const Operand& operand : operands_of(op)) {
-      if (uses(operand.value, vector_axis.index) && !uses(operand.value, axis_named(op, *name).index)) return *name;
-    }
-  }
-  return std::nullopt;
+/// Whether some operand that is read in vectors stays the same along `axis`, so that unrolling that saves loads.
+bool reuses_vectors(const TileOp& op, const std::string& axis, const std::string& vector_axis) {
+  return std::ranges::any_of(operands_of(op), [&](const Operand& operand) {
+    return uses(operand.value, axis_named(op, vector_axis).index) && !uses(operand.value, axis_named(op, axis).index);
+  });
 }
 
 /// A window is read many times over, so its padding and its arithmetic are done once, on a few rows at a time.
@@ -68,7 +65,7 @@ void schedule_in_registers(Scheduler& scheduler, const std::string& name, Names 
   std::erase(axes, across);
   const int64_t accumulators = is_cheap(op) && arithmetic_cost(op.reduction->finish) <= kCheapCost ? kAccumulators : 2;
   const int64_t vectors = ceil_div(axis_named(op, across).largest_extent(), lanes);
-  const int64_t wide = std::min(vectors, find_reuse_axis(op, axes, axis_named(op, across)) ? 2 : accumulators);
+  const int64_t wide = std::min(vectors, !axes.empty() && reuses_vectors(op, axes.back(), across) ? 2 : accumulators);
   scheduler.vectorize(name, across, lanes);
   scheduler.unroll(name, across, wide);
   if (!axes.empty()) scheduler.unroll(name, axes.back(), accumulators / wide);
@@ -140,8 +137,7 @@ void schedule_row_reduction(Scheduler& scheduler, const std::string& name, const
   };
   if (!inner.empty()) spend(inner.back(), 3);
   const bool is_short = axis_named(op, along).largest_extent() <= 4 * lanes;
-  if (!outer.empty() && (is_short || find_reuse_axis(op, {outer.back()}, axis_named(op, along))))
-    spend(outer.back(), 4);
+  if (!outer.empty() && (is_short || reuses_vectors(op, outer.back(), along))) spend(outer.back(), 4);
   scheduler.vectorize(name, along, lanes);
   scheduler.unroll(name, along, budget);
 }
