@@ -7,6 +7,7 @@
 
 #include "cli/inputs.h"
 #include "cli/output_file.h"
+#include "expr/buffer_bytes.h"
 #include "runtime/memory.h"
 #include "support/integer.h"
 #include "target/devices.h"
