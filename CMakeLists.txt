@@ -24,6 +24,10 @@ target_include_directories(tilewright_core PUBLIC src)
 target_link_libraries(tilewright_core PUBLIC fmt::fmt Threads::Threads
                       PRIVATE tilewright_llvm tilewright_isl nlohmann_json::nlohmann_json)
 
+# GCC 12's vectoriser drops the rounding from a pair of double-to-float-to-double conversions, on which these depend.
+file(GLOB rounding_sources CONFIGURE_DEPENDS src/program/*.cpp src/expr/scalar.cpp)
+set_source_files_properties(${rounding_sources} PROPERTIES COMPILE_OPTIONS -fno-tree-vectorize)
+
 # The native executable and the Python package's console script both call this library.
 file(GLOB cli_sources CONFIGURE_DEPENDS src/cli/*.cpp)
 list(FILTER cli_sources EXCLUDE REGEX "/main\\.cpp$")
