@@ -8,7 +8,7 @@ from pathlib import Path
 
 from harness import chart, report
 from harness.launch import measure_in_new_process
-from harness.peaks import measure_peaks
+from harness.peaks import higher_of, measure_peaks
 from harness.results import BenchmarkError, Failure, Overhead, Request, Row, Run, Setup
 
 
@@ -72,6 +72,8 @@ def measure(options: argparse.Namespace, threads: int) -> Run:
             case Failure():
                 run.failures.append(finding)
                 show(report.failure_line(finding))
+    if run.peaks is not None:
+        run.peaks = higher_of(run.peaks, measure_peaks(threads))
     return run
 
 

@@ -1,5 +1,6 @@
 """The machine's FMA and memory-bandwidth peaks, from peak.c."""
 
+import functools
 import os
 import platform
 import shlex
@@ -10,6 +11,12 @@ from pathlib import Path
 from .results import BenchmarkError, Peaks
 
 SOURCE = Path(__file__).resolve().parents[1] / "peak.c"
+# A shared host can take a core away for seconds on end.
+ATTEMPTS = 3
+
+
+def higher_of(a: Peaks, b: Peaks) -> Peaks:
+    return Peaks(max(a.flops_per_second, b.flops_per_second), max(a.bytes_per_second, b.bytes_per_second))
 
 
 def measure_peaks(threads: int) -> Peaks:
@@ -20,9 +27,9 @@ def measure_peaks(threads: int) -> Peaks:
         program = Path(folder) / "peak"
         try:
             subprocess.run([*compiler, *flags, SOURCE, "-o", program], check=True)
-            printed = subprocess.check_output([program, str(threads)], text=True)
+            printed = [subprocess.check_output([program, str(threads)], text=True) for _ in range(ATTEMPTS)]
         except (OSError, subprocess.CalledProcessError) as error:
             raise BenchmarkError(
                 f"cannot measure the peaks ({error}); set CC to a C compiler, or pass --no-peaks"
             ) from error
-    return Peaks(*map(float, printed.split()))
+    return functools.reduce(higher_of, (Peaks(*map(float, line.split())) for line in printed))
