@@ -58,7 +58,12 @@ void stage_windows(Scheduler& scheduler, const std::string& name, const Names& a
 
 void schedule_in_registers(Scheduler& scheduler, const std::string& name, Names axes, int64_t lanes) {
   const std::string across = axes.back();
-  distribute(scheduler, name, axes, lanes * kAccumulators);
+  // A small image has too few rows to share out without copying their overlap again, but it may have many channels.
+  const TileOp whole = scheduler.op(name);
+  const int64_t wanted = kFewestWindowRows * scheduler.threads_for(name);
+  const bool has_few_rows = axes.size() > 2 && point_count(whole, Names(axes.begin(), axes.end() - 2)) < 2 * wanted;
+  const bool by_channels = has_few_rows && axis_named(whole, across).largest_extent() >= wanted * lanes;
+  distribute(scheduler, name, by_channels ? Names{across} : axes, lanes * kAccumulators);
   stage_windows(scheduler, name, axes);
   const TileOp op = scheduler.op(name);
   std::erase_if(axes, [&](const std::string& axis) { return axis_named(op, axis).largest_extent() == 1; });
