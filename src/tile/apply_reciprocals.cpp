@@ -2,15 +2,16 @@
 
 #include "tile/dataflow.h"
 #include "tile/fusion.h"
+#include "tile/names.h"
 
 namespace tw {
 namespace {
 
 constexpr int64_t kFewestDivisionsPerReciprocal = 4;
 
-TileOp reciprocal_of(const TileOp& reduction) {
+TileOp reciprocal_of(const TileOp& reduction, NameSupply& names) {
   BufferNode buffer = *reduction.target->buffer;
-  buffer.name += "_reciprocal";
+  buffer.name = names.claim(buffer.name + "_reciprocal");
   TileOp op{.name = buffer.name,
             .axes = reduction.axes,
             .target = load(make_buffer(buffer), reduction.target->operands),
@@ -24,6 +25,7 @@ TileOp reciprocal_of(const TileOp& reduction) {
 
 void apply_reciprocals(TileProgram& program) {
   Dataflow flow(program.body);
+  NameSupply names = names_in(program);
   for (size_t position = 0; position < program.body.statements.size(); ++position) {
     if (!flow.defines_intermediate(position)) continue;
     const TileOp& producer = *flow.op_at(position);
@@ -32,7 +34,7 @@ void apply_reciprocals(TileProgram& program) {
     std::optional<TileOp> reciprocal;
     const auto multiply_instead = [&](const Expr& expr) {
       if (expr.op() != Op::Div || expr[1].op() != Op::Load || expr[1]->buffer != totals) return expr;
-      if (!reciprocal) reciprocal = reciprocal_of(producer);
+      if (!reciprocal) reciprocal = reciprocal_of(producer, names);
       return expr[0] * load(reciprocal->target->buffer, expr[1]->operands);
     };
     for (const size_t reader : flow.readers_of(totals)) {

@@ -43,10 +43,7 @@ Expr open_reduction(const Expr& reduction, AxisKind kind, Domain& axes) {
 
 class Extractor {
  public:
-  explicit Extractor(TileProgram& program) : block_(program.body) {
-    for (const Buffer& buffer : program.arguments) names_.claim(buffer->name);
-    for (const Buffer& buffer : block_.locals) names_.claim(buffer->name);
-  }
+  explicit Extractor(TileProgram& program) : block_(program.body), names_(names_in(program)) {}
 
   void run() {
     std::vector<TileStatement> statements = std::exchange(block_.statements, {});

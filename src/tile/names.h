@@ -16,10 +16,17 @@ class NameSupply {
     return name;
   }
 
+  void reserve(const std::string& name) { claims_.try_emplace(name, 1); }
+
   [[nodiscard]] bool is_taken(const std::string& name) const { return claims_.contains(name); }
 
  private:
   std::unordered_map<std::string, int> claims_;
 };
+
+struct TileProgram;
+
+/// A supply in which every buffer, operation, loop and axis of the program is taken.
+NameSupply names_in(const TileProgram& program);
 
 }  // namespace tw

@@ -5,6 +5,7 @@
 #include "tile/access.h"
 #include "tile/dataflow.h"
 #include "tile/fusion.h"
+#include "tile/names.h"
 
 namespace tw {
 namespace {
@@ -13,8 +14,8 @@ namespace {
 constexpr int64_t kCheapestSharedTerm = 12;
 
 /// The reduction's terms as a tensor, over all its axes.
-TileOp tabulate_terms(const TileOp& reduction) {
-  BufferNode buffer{.name = reduction.name + "_term", .type = reduction.value.type()};
+TileOp tabulate_terms(const TileOp& reduction, NameSupply& names) {
+  BufferNode buffer{.name = names.claim(reduction.name + "_term"), .type = reduction.value.type()};
   std::vector<Expr> subscripts;
   for (const Axis& axis : reduction.axes) {
     buffer.shape.push_back(axis.extent);
@@ -50,6 +51,7 @@ std::optional<ExprMap<Expr>> find_repeated_term(const TileOp& reduction, const T
 
 void share_terms(TileProgram& program) {
   Dataflow flow(program.body);
+  NameSupply names = names_in(program);
   for (size_t position = 0; position < program.body.statements.size(); ++position) {
     if (!flow.defines_intermediate(position)) continue;
     TileOp& reduction = *flow.op_at(position);
@@ -63,7 +65,7 @@ void share_terms(TileProgram& program) {
       const auto point =
           user != nullptr && flow.can_delay(position, reader) ? find_repeated_term(reduction, *user) : std::nullopt;
       if (!point) continue;
-      TileOp terms = tabulate_terms(reduction);
+      TileOp terms = tabulate_terms(reduction, names);
       user->value = substitute(user->value, {{substitute_and_simplify(reduction.value, *point),
                                               substitute_and_simplify(terms.target, *point)}});
       reduction.value = simplify(terms.target);

@@ -20,15 +20,7 @@ std::string qualified(const std::string& op_name, const Names& axes) {
 }  // namespace
 
 Scheduler::Scheduler(TileProgram& program, const CpuDescription& cpu, int threads)
-    : program_(program), cpu_(cpu), threads_(threads) {
-  for (const Buffer& argument : program.arguments) names_.claim(argument->name);
-  for (const TileStatement& root : program.body.statements) {
-    for_each_statement(root, [&](const TileStatement& statement) {
-      if (const auto* loop = std::get_if<TileLoop>(&statement.node)) names_.claim(loop->name);
-      if (const auto* op = std::get_if<TileOp>(&statement.node)) names_.claim(op->name);
-    });
-  }
-}
+    : program_(program), cpu_(cpu), threads_(threads), names_(names_in(program)) {}
 
 TileOp Scheduler::op(const std::string& name) const { return find_op(program_, name).op(); }
 
