@@ -54,7 +54,13 @@ void find_operands(const Expr& expr, const TileOp& op, ExprSet& seen, std::vecto
 Expr element_offset(const Expr& access) {
   const std::vector<int64_t> strides = strides_of(access->buffer);
   LinearForm offset;
-  for (size_t dimension = 0; dimension < strides.size(); ++dimension) offset.add(access[dimension], strides[dimension]);
+  for (size_t dimension = 0; dimension < strides.size(); ++dimension) {
+    offset.add(access[dimension], strides[dimension]);
+    // A broadcast dimension moves nothing but must still be checked, so it adds a term that is always 0.
+    if (strides[dimension] == 0 && contains(access[dimension], Op::Checked)) {
+      offset.add(minimum(access[dimension], index_constant(0)));
+    }
+  }
   return simplify(to_expr(offset));
 }
 
@@ -71,7 +77,12 @@ bool is_always_in_range(const Expr& access) {
 }
 
 bool is_safe_without_guards(const Expr& expr) {
-  return !contains(expr, Op::Checked) && std::ranges::all_of(collect(expr, Op::Load), is_always_in_range);
+  // A guard may be all that keeps a loaded bound from being astronomical.
+  const auto loads_a_bound = [](const Expr& reduction) {
+    return contains(reduction[1], Op::Load) || contains(reduction[2], Op::Load);
+  };
+  return !contains(expr, Op::Checked) && std::ranges::all_of(collect(expr, Op::Load), is_always_in_range) &&
+         std::ranges::none_of(collect(expr, Op::Reduce), loads_a_bound);
 }
 
 int64_t arithmetic_cost(const Expr& expr) {

@@ -117,6 +117,8 @@ class Converter {
     const Expr end = simplify(loop.end);
     const bool loads_bounds = contains(begin, Op::Load) || contains(end, Op::Load);
     if (!loads_bounds && begin->range.lowest >= end->range.highest) return;
+    // Nothing in an empty loop has been proven in range, so none of it may be hoisted.
+    if (!loads_bounds && (end - begin)->range.is_bounded() && simplify(end - begin)->range.highest <= 0) return;
     TileBlock body = convert_unclassified(loop.body);
     auto* op =
         body.statements.size() == 1 && body.locals.empty() ? std::get_if<TileOp>(&body.statements[0].node) : nullptr;
