@@ -235,8 +235,8 @@ Expr simplify_node(const Expr& expr) {
   if (expr.op() < Op::Cast || expr.op() > Op::DotPairs) return expr;
   const Expr simpler = simplify_arithmetic(expr);
   // A subscript out of range must fail even where its value does not matter.
-  const bool drops_check =
-      contains(expr, Op::Checked) && collect(simpler, Op::Checked).size() < collect(expr, Op::Checked).size();
+  const bool drops_check = simpler != expr && contains(expr, Op::Checked) &&
+                           collect(simpler, Op::Checked).size() < collect(expr, Op::Checked).size();
   return drops_check ? expr : simpler;
 }
 

@@ -25,6 +25,15 @@ Expr rebuild(const Expr& expr, std::unordered_map<const ExprNode*, Expr>& done, 
   return done[expr.node()] = after(with_operands(expr, std::move(operands)));
 }
 
+bool always_evaluates(const Expr& expr, const Expr& part, ExprMap<bool>& known) {
+  if (expr->depth <= part->depth || expr.op() == Op::Reduce) return expr == part;
+  if (const auto found = known.find(expr); found != known.end()) return found->second;
+  const auto evaluates = [&](const Expr& operand) { return always_evaluates(operand, part, known); };
+  const bool result = expr.op() == Op::Select ? evaluates(expr[0]) || (evaluates(expr[1]) && evaluates(expr[2]))
+                                              : std::ranges::any_of(expr->operands, evaluates);
+  return known[expr] = result;
+}
+
 }  // namespace
 
 void visit(const Expr& root, const std::function<void(const Expr&)>& action) {
@@ -77,6 +86,11 @@ bool uses(const Expr& root, const Var& var) {
 
 bool reads(const Expr& root, const Buffer& buffer) {
   return std::ranges::any_of(collect(root, Op::Load), [&](const Expr& access) { return access->buffer == buffer; });
+}
+
+bool always_evaluates(const Expr& root, const Expr& part) {
+  ExprMap<bool> known;
+  return always_evaluates(root, part, known);
 }
 
 }  // namespace tw

@@ -31,4 +31,7 @@ std::vector<Var> free_vars(const Expr& root);
 bool uses(const Expr& root, const Var& var);
 bool reads(const Expr& root, const Buffer& buffer);
 
+/// Whether evaluating `root` is sure to evaluate `part`, whichever way its conditions go.
+bool always_evaluates(const Expr& root, const Expr& part);
+
 }  // namespace tw

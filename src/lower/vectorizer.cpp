@@ -1,6 +1,7 @@
 #include "lower/vectorizer.h"
 
 #include <algorithm>
+#include <array>
 #include <numeric>
 
 #include "expr/linear.h"
@@ -14,6 +15,9 @@ namespace {
 constexpr int64_t kLargestUnnamedTree = 100;
 
 constexpr int64_t kWidestShuffledStride = 4;
+
+/// A part up to this size may be emitted on both sides of a condition.
+constexpr int64_t kLargestRepeatedTree = 16;
 
 bool is_in_range(const Expr& access) {
   return access->buffer->strides.empty() && access[0]->range.within(0, element_count(access->buffer) - 1);
@@ -96,8 +100,28 @@ Vectorizer::Value Vectorizer::compute_elementwise(const Expr& expr) {
   return result;
 }
 
+void Vectorizer::emit_common_parts(const Expr& choice) {
+  if (std::min(choice[1]->tree_size, choice[2]->tree_size) <= kLargestRepeatedTree) return;
+  std::array<ExprSet, 2> seen;
+  for (size_t side = 0; side < 2; ++side) {
+    std::vector<Expr> pending = {choice[1 + side]};
+    while (!pending.empty()) {
+      const Expr next = std::move(pending.back());
+      pending.pop_back();
+      if (next->tree_size <= kLargestRepeatedTree || emitted_.contains(next) || !seen.at(side).insert(next).second)
+        continue;
+      if (side == 0 || !seen[0].contains(next)) {
+        pending.insert(pending.end(), next->operands.begin(), next->operands.end());
+      } else if (has_pending(next, needs_its_guard) && always_evaluates(choice, next)) {
+        value_of(next);
+      }
+    }
+  }
+}
+
 Vectorizer::Value Vectorizer::compute_select(const Expr& expr) {
   const Value condition = value_of(expr[0]);
+  emit_common_parts(expr);
   const bool guards = has_pending(expr[1], needs_its_guard) || has_pending(expr[2], needs_its_guard);
   if (guards && condition.expr.lanes() == 1) {
     const Var result = zeroed_register(expr);

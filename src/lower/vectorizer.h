@@ -49,6 +49,9 @@ class Vectorizer {
   Value compute(const Expr& expr);
   Value compute_elementwise(const Expr& expr);
   Value compute_select(const Expr& expr);
+  /// Emits what a Select needs on both of its sides. A copy on each side would double the code at each level of
+  /// nesting.
+  void emit_common_parts(const Expr& choice);
   Value compute_under(const Expr& condition, const Expr& expr);
   Value compute_read(const Expr& expr);
   [[nodiscard]] Expr read_strided(const Buffer& buffer, const Expr& first, int64_t stride, const Expr& mask) const;

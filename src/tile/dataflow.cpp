@@ -4,17 +4,6 @@
 #include <unordered_set>
 
 namespace tw {
-namespace {
-
-bool always_evaluates(const Expr& expr, const Expr& access, ExprSet& seen) {
-  if (expr == access) return true;
-  if (!contains(expr, Op::Load) || expr.op() == Op::Reduce || !seen.insert(expr).second) return false;
-  if (expr.op() == Op::Select) return always_evaluates(expr[0], access, seen);
-  return std::ranges::any_of(expr->operands,
-                             [&](const Expr& operand) { return always_evaluates(operand, access, seen); });
-}
-
-}  // namespace
 
 Dataflow::Dataflow(TileBlock& block) : block_(block), dropped_(block.statements.size()) {
   for (size_t position = 0; position < block.statements.size(); ++position) {
@@ -100,8 +89,7 @@ bool reads_every_element(const TileOp& op, const Expr& access) {
     if (axis == op.axes.end() || axis->largest_extent() != extents[dimension]) return false;
     if (!indices.insert(axis->index).second) return false;
   }
-  ExprSet seen;
-  return always_evaluates(op.value, access, seen);
+  return always_evaluates(op.value, access);
 }
 
 Expr at_element(const TileOp& producer, const Expr& expr, const Expr& access) {
