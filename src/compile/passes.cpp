@@ -34,10 +34,10 @@ Scheduled schedule(const Program& program, const CompileOptions& options) {
   if (options.schedule) {
     with_source(*options.schedule, [&] {
       result.schedule = parse_schedule(options.schedule->text);
-      for (const Step& step : result.schedule) apply(result.tiles, step);
+      for (const Step& step : result.schedule) apply(result.tiles, step, options.target);
     });
   } else {
-    result.schedule = schedule_automatically(result.tiles, options.target.cpu, options.threads);
+    result.schedule = schedule_automatically(result.tiles, options.target, options.threads);
   }
   verify(result.tiles);
   return result;

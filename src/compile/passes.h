@@ -15,6 +15,8 @@ struct CompileOptions {
   Target target;
   int threads = 1;
   std::optional<SourceFile> schedule;  // without one, the automatic recipes write it
+  std::optional<std::string> tile;     // as `--tile` takes it
+  Precision precision = Precision::Full;
 };
 
 /// All that a call needs beside the program, and so all that the cache keeps.
@@ -28,8 +30,16 @@ enum class Stage : uint8_t { Schedule, Loops, Source, Asm };
 struct LaunchReport {
   std::vector<std::string> tensors;  // what it computes, fused intermediates included
   int threads = 1;
-  int64_t tasks = 1;
+  int64_t tasks = 1;          // on a GPU, blocks
   int64_t scratch_bytes = 0;  // for each thread
+
+  // On a GPU.
+  int registers = 0;
+  int64_t shared_bytes = 0;
+  int64_t spill_bytes = 0;
+  int resident_blocks = 0;  // on one multiprocessor
+  double occupancy = 0;     // the share of a multiprocessor's threads that those are
+  std::string tile;         // of a contraction, as `--tile` takes it
 };
 
 struct FitReport {

@@ -73,6 +73,7 @@ struct ExprNode {
   SourceLoc loc;                           // Load
   int site = 0;                            // Checked: its place in `Program::checks`
   ReduceKind reduction = ReduceKind::Sum;  // Reduce
+  std::optional<ScalarType> factor_type;   // Reduce: `f16` or `bf16`, if the language gives its body that type
   std::vector<int> picks;                  // Shuffle
 
   // The rest is derived by `make_expr`, but for a Var's range, which its maker promises.

@@ -14,15 +14,15 @@ constexpr ptrdiff_t kLongestInterleavedRun = 400;
 
 }  // namespace
 
-Expr LaneBuilder::let(const Expr& value) {
+Expr LaneBuilder::let(const Expr& value, const std::string& name) {
   if (value.op() == Op::Const) return value;
-  Var var = make_var("t", value.type(), value->range, value.lanes());
+  Var var = make_var(name, value.type(), value->range, value.lanes());
   add({LaneLet{.var = var, .value = value}});
   return var;
 }
 
-Var LaneBuilder::make_register(const Expr& initial) {
-  Var var = make_var("r", initial.type(), {}, initial.lanes());
+Var LaneBuilder::make_register(const Expr& initial, const std::string& name, Interval range) {
+  Var var = make_var(name, initial.type(), range, initial.lanes());
   assign(var, initial);
   return var;
 }
@@ -35,7 +35,8 @@ void LaneBuilder::loop(const Var& index, const Expr& begin, const Expr& end, con
   add({LaneLoop{.index = index, .begin = begin, .end = end, .parallel = parallel, .body = nested(body)}});
 }
 
-void LaneBuilder::repeat(const std::string& name, const Expr& count, const std::function<void(const Expr&)>& body) {
+void LaneBuilder::repeat(const std::string& name, const Expr& count, const std::function<void(const Expr&)>& body,
+                         Unrolling unrolling) {
   const Expr zero = index_constant(0);
   if (count->range.highest <= 0) return;
   if (count->range.highest == 1) {
@@ -43,7 +44,8 @@ void LaneBuilder::repeat(const std::string& name, const Expr& count, const std::
     return;
   }
   const Var turn = make_var(name, ScalarType::I64, index_range(zero, count));
-  loop(turn, zero, count, [&] { body(turn); });
+  add({LaneLoop{
+      .index = turn, .begin = zero, .end = count, .unrolling = unrolling, .body = nested([&] { body(turn); })}});
 }
 
 void LaneBuilder::branch(const Expr& condition, const Body& then_body, const Body& else_body) {

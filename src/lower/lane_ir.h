@@ -1,5 +1,6 @@
 #pragma once
 
+#include <string>
 #include <unordered_map>
 #include <variant>
 #include <vector>
@@ -51,12 +52,65 @@ struct LaneFail {
   Expr value;
 };
 
+// The statements from here to LaneInstruction are for GPUs, whose Lane IR is the scalar program of one thread. A place
+// is a scalar Read that stands for the element and not for its value.
+
+/// Moves `count` consecutive elements in one access: a power of two, and at most 16 bytes, on which both places are
+/// aligned. Their types may differ; `count` is in elements of `from`.
+struct LaneCopy {
+  Expr to;
+  Expr from;
+  int count = 1;
+};
+
+/// Combines `values` with consecutive elements from a place, each atomically. Several are aligned as for a LaneCopy.
+struct LaneAtomic {
+  ReduceKind kind = ReduceKind::Sum;
+  Expr to;
+  std::vector<Expr> values;
+};
+
+/// Names, for the rest of the block, the `value` of the thread in this warp whose number differs in the bits of `mask`.
+/// Every thread of the warp takes part.
+struct LaneExchange {
+  Var var;
+  Expr value;
+  int mask = 1;
+};
+
+/// Waits for the other threads, and orders their accesses to memory.
+struct LaneBarrier {
+  bool whole_block = true;  // or just the warp
+};
+
+struct LaneOperand {
+  enum class Kind : uint8_t {
+    In,
+    Out,      // a place, or a Var that is named for the rest of the block
+    InOut,    // a place
+    Address,  // of a place in global memory
+  };
+  Kind kind = Kind::In;
+  Expr value;
+};
+
+/// Instructions in the target's own assembly language, which keep their order. `%0` is the first operand, and those
+/// that are written come first. Two with one name and one text share a function in the source.
+struct LaneInstruction {
+  std::string name;
+  std::string text;
+  std::vector<LaneOperand> operands;
+};
+
+enum class Unrolling : uint8_t { Free, Always, Never };
+
 /// A parallel loop starts at 0, and its body uses no value from outside but the indices of loops.
 struct LaneLoop {
   Var index;
   Expr begin;
   Expr end;
   bool parallel = false;
+  Unrolling unrolling = Unrolling::Free;  // on a GPU
   LaneBlock body;
 };
 
@@ -67,7 +121,9 @@ struct LaneBranch {
 };
 
 struct LaneStatement {
-  std::variant<LaneLet, LaneAssign, LaneWrite, LanePrefetch, LaneForget, LaneFail, LaneLoop, LaneBranch> node;
+  std::variant<LaneLet, LaneAssign, LaneWrite, LanePrefetch, LaneForget, LaneFail, LaneCopy, LaneAtomic, LaneExchange,
+               LaneBarrier, LaneInstruction, LaneLoop, LaneBranch>
+      node;
 };
 
 enum class Memory : uint8_t { Argument, SharedScratch, ThreadScratch, Stack };

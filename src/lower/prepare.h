@@ -10,6 +10,7 @@ Expr flatten(const Expr& expr);
 
 /// A Tile IR expression as the vectoriser takes it: flat, with multiplies fused into adds and the maths expanded.
 Expr prepare(const Expr& expr, const CpuDescription& cpu);
+Expr prepare(const Expr& expr, const GpuDescription& gpu);
 
 /// `expr`, an `i64`, computed in `i32`; nothing unless its range and those of its operands allow that. Vectors of `i32`
 /// have twice the lanes, and multiplies and conversions that those of `i64` lack.

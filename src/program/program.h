@@ -71,6 +71,11 @@ struct IndexCheck {
   SourceLoc loc;
 };
 
+enum class Precision : uint8_t {
+  Full,
+  Tf32,  // the factors of an `f32` sum of products may be rounded to 10 bits of fraction
+};
+
 /// A kernel's maths, with its types known. Its sizes are variables until `specialize` replaces them; after that every
 /// shape is constant, every index knows its range, and each subscript is either proven in range or `Checked`.
 struct Program {
@@ -81,6 +86,7 @@ struct Program {
   Statements body;
   std::vector<ExtentAgreement> agreements;
   std::vector<IndexCheck> checks;
+  Precision precision = Precision::Full;
 };
 
 }  // namespace tw

@@ -1,11 +1,12 @@
 #pragma once
 
 #include "schedule/step.h"
+#include "target/target.h"
 #include "tile/tile_ir.h"
 
 namespace tw {
 
 /// Checks a step and transforms the program by it. A refusal is a `schedule` error at the step, and changes nothing.
-void apply(TileProgram& program, const Step& step);
+void apply(TileProgram& program, const Step& step, const Target& target);
 
 }  // namespace tw

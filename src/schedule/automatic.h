@@ -7,6 +7,6 @@
 namespace tw {
 
 /// Schedules a fused program by the recipes, and gives the steps that they applied: replaying those gives the same.
-Schedule schedule_automatically(TileProgram& program, const CpuDescription& cpu, int threads);
+Schedule schedule_automatically(TileProgram& program, const Target& target, int threads);
 
 }  // namespace tw

@@ -31,6 +31,14 @@ struct Staging {
   }
 };
 
+/// An axis over the same points, for another operation.
+Axis twin_of(const Axis& axis, AxisKind kind) {
+  Axis twin = make_axis(axis.name, axis.extent, kind, axis.extents);
+  twin.origin = axis.origin;
+  twin.whole = axis.whole;
+  return twin;
+}
+
 const Axis& sized_axis(const TileOp& op, const std::string& name) {
   const Axis& axis = op.axes[find_axis(op, name)];
   if (axis.extents.empty())
@@ -43,7 +51,7 @@ const Axis& sized_axis(const TileOp& op, const std::string& name) {
 Var mirror(TileOp& filler, const Axis& axis) {
   const auto found = std::ranges::find(filler.axes, axis.name, &Axis::name);
   if (found != filler.axes.end()) return found->index;
-  filler.axes.push_back(make_axis(axis.name, axis.extent, AxisKind::Parallel, axis.extents));
+  filler.axes.push_back(twin_of(axis, AxisKind::Parallel));
   filler.value = substitute_and_simplify(filler.value, {{axis.index, filler.axes.back().index}});
   return filler.axes.back().index;
 }
@@ -162,7 +170,7 @@ TileOp detach_target(const Place& place, const std::string& name, const Axis* le
   TileOp& rest = staging.filler;
   ExprMap<Expr> renewed;
   const auto add = [&](const Axis& axis, AxisKind kind) {
-    rest.axes.push_back(make_axis(axis.name, axis.extent, kind, axis.extents));
+    rest.axes.push_back(twin_of(axis, kind));
     renewed[axis.index] = rest.axes.back().index;
     staging.add_dimension(axis.largest_extent(), axis.index, rest.axes.back().index);
   };
@@ -181,6 +189,7 @@ TileOp detach_target(const Place& place, const std::string& name, const Axis* le
   rest.streams = std::exchange(op.streams, false);
   op.target = load(buffer, staging.written);
   op.reduction = plain_reduction(op.reduction->kind, buffer->type);
+  op.reduction->factor_type = rest.reduction->factor_type;
   return rest;
 }
 
@@ -305,6 +314,8 @@ void factor(TileProgram& program, const AxisName& axis_name, int64_t size, const
       .name = loop_name, .index = part.index, .begin = index_constant(0), .end = part.extent, .independent = true};
   Axis inner = make_axis(whole.name, minimum(whole.extent - part.index * size, index_constant(size)), whole.kind,
                          {size, extent - (ceil_div(extent, size) - 1) * size});
+  inner.origin = simplify(part.index * size);
+  inner.whole = extent;
   substitute_in(op, {{whole.index, part.index * size + inner.index}});
   op.axes[position] = std::move(inner);
   loop.body.statements.push_back({std::move(op)});

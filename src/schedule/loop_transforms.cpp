@@ -69,7 +69,10 @@ void narrow_axis(TileOp& op, Axis& axis, const TileLoop& loop, int64_t size) {
   }
   Axis inner = make_axis(axis.name, minimum(axis.extent - loop.index * size, index_constant(size)), axis.kind, extents);
   inner.lanes = axis.lanes;
+  inner.threads = axis.threads;
   inner.unroll = axis.unroll;
+  inner.origin = simplify(axis.origin + loop.index * size);
+  inner.whole = axis.whole;
   substitute_in(op, {{axis.index, loop.index * size + inner.index}});
   if (axis.kind == AxisKind::Reduce) {
     op.reduction->first = simplify(both(op.reduction->first, equal(loop.index, index_constant(0))));

@@ -50,6 +50,7 @@ struct Diagnostic {
   SourceLoc loc;
   std::string hint;
   std::vector<std::string> notes;
+  std::string tile;         // a `--tile` value that does fit
   std::string file;         // this and `quoted_line` are set by `attach_source`
   std::string quoted_line;  // the text of line `loc.line`
 };

@@ -47,6 +47,10 @@ Target read_target(const std::string& path) {
 
 }  // namespace
 
+std::string GpuDescription::architecture() const {
+  return fmt::format("sm_{}{}", capability, has_warpgroups() ? "a" : "");
+}
+
 Target find_target(std::string_view spelling) {
   const std::string text(spelling);
   if (spelling == "cpu") return {TargetKind::Cpu, text, host_cpu_name(), host_cpu()};

@@ -25,13 +25,39 @@ struct CpuDescription {
   [[nodiscard]] bool has(std::string_view feature) const;
 };
 
-enum class TargetKind : uint8_t { Interpreter, Cpu };
+constexpr int kWarpThreads = 32;
+
+/// All that the compiler knows of a GPU.
+struct GpuDescription {
+  int capability = 80;  // 86 for compute capability 8.6
+  int multiprocessors = 1;
+  int max_threads = 1024;    // of one block
+  int64_t shared_bytes = 0;  // that one block may ask for
+  int64_t l2_bytes = 0;
+
+  // What the blocks on one multiprocessor share.
+  int multiprocessor_threads = 2048;
+  int multiprocessor_blocks = 32;
+  int multiprocessor_registers = 65536;
+  int64_t multiprocessor_shared_bytes = 0;
+
+  /// As NVRTC spells it: "sm_80", "sm_90a".
+  [[nodiscard]] std::string architecture() const;
+  [[nodiscard]] bool has_async_copies() const { return capability >= 80; }
+  /// TMA with `wgmma`, which later chips lack again.
+  [[nodiscard]] bool has_warpgroups() const { return capability == 90; }
+};
+
+enum class TargetKind : uint8_t { Interpreter, Cpu, Cuda };
 
 struct Target {
   TargetKind kind = TargetKind::Cpu;
   std::string spelling;  // as `--target` takes it
   std::string name;      // of the device, for people
   CpuDescription cpu;
+  GpuDescription gpu;
+  int ordinal = -1;        // of a GPU that is present
+  bool simulated = false;  // `+sim`
 };
 
 /// Reads `cpu`, `interp`, a described device such as `cpu:x86-64-v3`, or a path that ends in `.json`.

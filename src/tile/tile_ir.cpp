@@ -26,6 +26,8 @@ Axis make_axis(std::string name, const Expr& extent, AxisKind kind, std::vector<
   std::ranges::sort(axis.extents, std::greater<>());
   axis.extents.erase(std::unique(axis.extents.begin(), axis.extents.end()), axis.extents.end());
   if (axis.is_constant()) axis.extent = index_constant(axis.extents.front());
+  axis.origin = index_constant(0);
+  axis.whole = axis.is_constant() ? axis.extents.front() : 0;
   axis.index =
       make_var(axis.name, ScalarType::I64, index_range(index_constant(0), index_constant(axis.largest_extent())));
   return axis;

@@ -24,8 +24,13 @@ struct Axis {
   Expr extent;                   // may use the loops around the operation, never another axis
   std::vector<int64_t> extents;  // every value that `extent` takes, largest first; empty if they are not known
   AxisKind kind = AxisKind::Parallel;
-  int lanes = 1;   // points in one vector
-  int unroll = 1;  // vectors, or points, in one turn
+  int lanes = 1;    // points in one vector
+  int threads = 1;  // of a GPU's block, which take neighbouring vectors in one turn
+  int unroll = 1;   // vectors, or points, that one thread takes in one turn
+
+  // What splitting has left of the axis: its point 0 is point `origin` of `whole` points, or of an unknown number if 0.
+  Expr origin;
+  int64_t whole = 0;
 
   [[nodiscard]] int64_t largest_extent() const { return extents.empty() ? extent->range.highest : extents.front(); }
   [[nodiscard]] bool is_constant() const { return extents.size() == 1; }
@@ -46,6 +51,15 @@ struct Reduction {
   Expr finish;  // the fused epilogue: an expression of `total` and the other axes, of the target's type
   Expr first;
   Expr last;
+  std::optional<ScalarType> factor_type;  // to which a matrix instruction may round the factors of a term
+};
+
+/// The extents of a product along its rows, its columns and its depth.
+struct MatrixShape {
+  int64_t m = 1;
+  int64_t n = 1;
+  int64_t k = 1;
+  bool operator==(const MatrixShape&) const = default;
 };
 
 /// A request to bring memory into the cache, which may name any address.
@@ -68,6 +82,8 @@ struct TileOp {
   std::optional<Reduction> reduction;
   std::vector<Prefetch> prefetches;
   bool streams = false;  // its stores go around the cache
+  bool atomic = false;   // it adds to its target atomically, so that its Ordered axes are Parallel ones
+  std::optional<MatrixShape> instruction;  // of a GPU, which computes it on operands that are staged
 };
 
 struct TileStatement;
@@ -77,13 +93,20 @@ struct TileBlock {
   std::vector<TileStatement> statements;
 };
 
+/// Who, within a GPU's block, takes one turn each of a loop.
+enum class Binding : uint8_t { None, Threads, Warps, Warpgroups };
+
 struct TileLoop {
   std::string name;
   Var index;
   Expr begin;
   Expr end;
   bool independent = false;  // its turns may run at once
-  bool parallel = false;     // they do
+  bool parallel = false;     // they do: on a CPU's threads, or a block of a GPU for each
+  Binding binding = Binding::None;
+  int stages = 1;  // turns whose staged operands are in memory, or on their way, at once
+  int group = 1;   // of a parallel loop: this many of its turns are visited together, for each turn of the next loop
+  int teams = 0;   // of the outermost parallel loop: if not 0, blocks stay and take turn after turn, this many at once
   TileBlock body;
 };
 
@@ -101,6 +124,7 @@ struct TileStatement {
 struct TileProgram {
   std::vector<Buffer> arguments;  // the parameters, then the results
   TileBlock body;
+  bool allows_tf32 = false;
 };
 
 /// A reduction that starts afresh and stores its total as it is.

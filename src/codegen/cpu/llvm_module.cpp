@@ -85,6 +85,11 @@ class FunctionEmitter {
                              {address_of(prefetch.buffer, value_of(prefetch.offset)), to_read, locality, is_data});
   }
 
+  template <typename GpuStatement>
+  static void emit(const GpuStatement& /*statement*/) {
+    fail_internal("a GPU's statement is in the code for a CPU");
+  }
+
   void emit(const LaneForget& /*forget*/) {
     builder_.CreateFence(llvm::AtomicOrdering::AcquireRelease, llvm::SyncScope::SingleThread);
   }

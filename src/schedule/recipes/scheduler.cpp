@@ -19,8 +19,8 @@ std::string qualified(const std::string& op_name, const Names& axes) {
 
 }  // namespace
 
-Scheduler::Scheduler(TileProgram& program, const CpuDescription& cpu, int threads)
-    : program_(program), cpu_(cpu), threads_(threads), names_(names_in(program)) {}
+Scheduler::Scheduler(TileProgram& program, const Target& target, int threads)
+    : program_(program), target_(target), threads_(threads), names_(names_in(program)) {}
 
 TileOp Scheduler::op(const std::string& name) const { return find_op(program_, name).op(); }
 
@@ -70,7 +70,7 @@ void Scheduler::unroll(const std::string& op_name, const std::string& axis_name,
 void Scheduler::apply_text(const std::string& text) {
   Step step = parse_schedule(text).front();
   try {
-    apply(program_, step);
+    apply(program_, step, target_);
   } catch (const Error& error) {
     fail_internal(fmt::format("a recipe's step `{}` was refused: {}", text, error.diagnostic().message));
   }

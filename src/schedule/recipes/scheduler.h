@@ -17,9 +17,10 @@ using Names = std::vector<std::string>;
 /// What a recipe works through. Every change is a step in its text form, so what is printed is what was done.
 class Scheduler {
  public:
-  Scheduler(TileProgram& program, const CpuDescription& cpu, int threads);
+  Scheduler(TileProgram& program, const Target& target, int threads);
 
-  [[nodiscard]] const CpuDescription& cpu() const { return cpu_; }
+  [[nodiscard]] const CpuDescription& cpu() const { return target_.cpu; }
+  [[nodiscard]] const GpuDescription& gpu() const { return target_.gpu; }
   [[nodiscard]] const TileProgram& program() const { return program_; }
   /// The operation as it is now.
   [[nodiscard]] TileOp op(const std::string& name) const;
@@ -52,7 +53,7 @@ class Scheduler {
   void apply_text(const std::string& text);
 
   TileProgram& program_;
-  const CpuDescription& cpu_;
+  const Target& target_;
   int threads_;
   NameSupply names_;
   Schedule steps_;
