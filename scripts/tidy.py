@@ -7,6 +7,7 @@ import json
 import os
 import re
 import shlex
+import shutil
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -15,7 +16,8 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
 FOLDERS = ("src", "python", "tests")
-TIDY = ("clang-tidy-19", "--quiet")
+TIDY = ("clang-tidy-19", "--quiet", "--checks=tilewright-*")
+PLUGIN_SOURCE = ROOT / "scripts" / "tidy_scope.cpp"
 # Outside the checkout, and keyed without its path, so that a fresh clone finds the verdicts.
 PASSED = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "tilewright-lint"
 
@@ -49,22 +51,36 @@ def files_read(unit: Unit) -> list[Path] | None:
     return [unit.directory / name.replace("\\ ", " ") for name in names]
 
 
-def verdict_key(unit: Unit, tidy_version: str) -> str | None:
+def build_plugin() -> Path:
+    """Its name is a digest of its source and of clang-tidy."""
+    program = Path(shutil.which(TIDY[0]) or sys.exit(f"{TIDY[0]} is missing; scripts/lint installs it")).resolve()
+    plugin = PASSED / f"{content_digest(program)[:16]}-{content_digest(PLUGIN_SOURCE)[:16]}.so"
+    if not plugin.exists():
+        draft = plugin.with_suffix(f".{os.getpid()}")
+        options = ["-std=c++17", "-shared", "-fPIC", f"-isystem{program.parents[1] / 'include'}"]
+        if subprocess.run(["c++", *options, PLUGIN_SOURCE, "-o", draft], check=False).returncode != 0:
+            sys.exit(f"cannot build {PLUGIN_SOURCE}, which needs the headers of libclang-19-dev")
+        draft.replace(plugin)
+    return plugin
+
+
+def verdict_key(unit: Unit, plugin: Path) -> str | None:
     """A digest of all that clang-tidy's verdict depends on."""
     files = files_read(unit)
     if files is None:
         return None
     settings = [folder / ".clang-tidy" for folder in unit.source.parents if folder.is_relative_to(ROOT)]
     files += [path for path in settings if path.exists()]
-    lines = [tidy_version, *TIDY, *unit.command, *(f"{path} {content_digest(path)}" for path in files)]
+    lines = [plugin.name, *TIDY, *unit.command, *(f"{path} {content_digest(path)}" for path in files)]
     return hashlib.sha256("\n".join(lines).replace(str(ROOT), "").encode()).hexdigest()
 
 
-def lint(unit: Unit, build: Path, tidy_version: str) -> str:
-    key = verdict_key(unit, tidy_version)
+def lint(unit: Unit, build: Path, plugin: Path) -> str:
+    key = verdict_key(unit, plugin)
     if key and (PASSED / key).exists():
         return "unchanged"
-    result = subprocess.run([*TIDY, "-p", build, unit.source], capture_output=True, text=True, check=False)
+    command = [*TIDY, f"--load={plugin}", f"-p={build}", str(unit.source)]
+    result = subprocess.run(command, capture_output=True, text=True, check=False)
     if result.returncode != 0:
         print(result.stdout + result.stderr, end="", flush=True)
         return "failed"
@@ -85,11 +101,10 @@ def main() -> int:
     sources = sources or sorted(path for folder in FOLDERS for path in (ROOT / folder).rglob("*.cpp"))
     if unbuilt := [str(path) for path in sources if path not in units]:
         sys.exit(f"{options.build} does not compile {', '.join(unbuilt)}")
-    # The version's other lines name the host's processor.
-    version = subprocess.check_output([TIDY[0], "--version"], text=True).splitlines()[0]
     PASSED.mkdir(parents=True, exist_ok=True)
+    plugin = build_plugin()
     with ThreadPoolExecutor(options.jobs) as pool:
-        verdicts = list(pool.map(lambda source: lint(units[source], options.build, version), sources))
+        verdicts = list(pool.map(lambda source: lint(units[source], options.build, plugin), sources))
     print("clang-tidy:", ", ".join(f"{verdicts.count(kind)} {kind}" for kind in ("passed", "unchanged", "failed")))
     return 1 if "failed" in verdicts else 0
 
