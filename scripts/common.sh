@@ -61,8 +61,20 @@ print(*project["build-system"]["requires"], *project["project"]["dependencies"],
   pip_install "${requirements[@]}"
 }
 
+# NVRTC, from NVIDIA's Python package where no CUDA toolkit has it.
+prepare_cuda() {
+  if "$venv/bin/python" -c 'import ctypes; ctypes.CDLL("libnvrtc.so.13")' 2>/dev/null; then return; fi
+  # The tests count registers and spills, which change between releases.
+  pip_install 'nvidia-cuda-nvrtc==13.0.*'
+  # The C++ tests have no Python to find it for them.
+  local packages
+  packages=$("$venv/bin/python" -c 'import sysconfig; print(sysconfig.get_path("platlib"))')
+  export LD_LIBRARY_PATH=$packages/nvidia/cu13/lib${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}
+}
+
 prepare_tests() {
   prepare_build
+  prepare_cuda
   install_packages libgtest-dev libgmock-dev clang-19 qemu-user
   pip_install --requirement scripts/requirements/test.txt
 }

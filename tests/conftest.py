@@ -1,0 +1,43 @@
+"""The option `--sample`, which runs every test but thins out their long tables of cases."""
+
+import zlib
+from collections import defaultdict
+
+WHOLE_TABLE_ROWS = 8
+ONE_ROW_IN = 4
+
+
+def pytest_addoption(parser):
+    parser.addoption("--sample", action="store_true", help="run a fixed sample of each long table of cases")
+
+
+def covering(rows):
+    """Enough rows to give each parameter each of its values, such as every kernel and every target."""
+    seen, kept = set(), []
+    for row in rows:
+        values = {(name, repr(value)) for name, value in row.callspec.params.items()}
+        if not values <= seen:
+            seen |= values
+            kept.append(row)
+    return kept
+
+
+def sample(rows):
+    if len(rows) <= WHOLE_TABLE_ROWS:
+        return rows
+    # Not a stride, which would fall in step with the tables that take targets or thread counts in turn.
+    rows = sorted(rows, key=lambda row: zlib.crc32(row.name.encode()))
+    share = rows[: WHOLE_TABLE_ROWS + (len(rows) - WHOLE_TABLE_ROWS) // ONE_ROW_IN]
+    cover = covering(rows)
+    return cover if len(share) < len(cover) <= len(rows) // 2 else share
+
+
+def pytest_collection_modifyitems(config, items):
+    if not config.getoption("sample"):
+        return
+    tables = defaultdict(list)
+    for item in items:
+        tables[item.nodeid.partition("[")[0]].append(item)
+    kept = {item for rows in tables.values() for item in sample(rows)}
+    config.hook.pytest_deselected(items=[item for item in items if item not in kept])
+    items[:] = [item for item in items if item in kept]
