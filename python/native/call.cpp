@@ -8,9 +8,12 @@
 
 #include "compile/signature.h"
 #include "dlpack_tensors.h"
+#include "gpu_call.h"
 #include "numbers.h"
 #include "numpy_arrays.h"
+#include "placement.h"
 #include "support/integer.h"
+#include "tile/gpu_tile.h"
 
 namespace tw::python {
 namespace {
@@ -40,10 +43,10 @@ std::string_view keyword_text(PyObject* keyword) {
        {}, "pass a copy; to update a tensor in place, pass it once, as an inout");
 }
 
-Argument describe(const Operand& operand) {
+Argument describe(const Operand& operand, Route route) {
   const View& view = operand.view;
   ArgumentLayout layout{{view.shape.begin(), view.shape.end()}, {}};
-  if (is_addressable(view)) {
+  if (is_used_in_place(operand, false, route)) {
     for (const int64_t stride : view.byte_strides) layout.strides.push_back(stride / view.element_bytes);
   }
   return {operand.type, std::move(layout)};
@@ -58,6 +61,43 @@ std::shared_ptr<const Plan> make_plan(const Kernel& kernel, const Signature& sig
     plan->results.push_back({result->type, shape, dense_bytes(shape, bytes_of(result->type))});
   }
   return plan;
+}
+
+/// The tile is for calls on a GPU, but its mistakes need not wait for one.
+KernelOptions without_tile(KernelOptions options) {
+  if (!options.tile || options.schedule) return options;
+  parse_tile_request(*options.tile);
+  options.tile.reset();
+  return options;
+}
+
+const Kernel& kernel_for_host(const CallableKernel& callable) {
+  if (callable.follows_tensors && callable.options.tile) {
+    fail(Code::Unsupported, "a tile divides work on a GPU, and the tensors are in the host's memory", {},
+         "pass tensors that are on a GPU, give target=\"cuda\" to have these copied there, or leave the tile out");
+  }
+  return callable.kernel;
+}
+
+const Kernel& kernel_for_gpu(CallableKernel& callable, const Operand& operand) {
+  const int gpu = *operand.gpu;
+  if (const auto found = callable.on_gpus.find(gpu); found != callable.on_gpus.end()) return *found->second;
+  KernelOptions options = callable.options;
+  options.gpu = gpu;
+  if (callable.follows_tensors) {
+    options.target = fmt::format("cuda:{}", gpu);
+  } else if (route_to(callable.kernel.options().target) != Route::Copies) {
+    fail(Code::Device,
+         fmt::format("'{}' is on cuda:{}, and the target '{}' takes tensors in the host's memory", *operand.name, gpu,
+                     options.target),
+         {}, "copy it to the host, or leave out the target to run where the tensors are");
+  }
+  std::unique_ptr<Kernel> kernel;
+  {
+    const WithoutGil released;
+    kernel = std::make_unique<Kernel>(callable.kernel.source(), std::move(options));
+  }
+  return *callable.on_gpus.try_emplace(gpu, std::move(kernel)).first->second;
 }
 
 /// One call, from Python's arguments to its results. A warm one allocates nothing but the results.
@@ -76,10 +116,16 @@ class Call {
     if (keywords != nullptr) read_keywords(keywords, values + count);
     require_argument_count(kernel_, count);
     read_arguments(values);
+    on_gpu_ = find_gpu_operand(operands_);
+    route_ = on_gpu_ != nullptr ? Route::Gpu : route_to(callable_.kernel.options().target);
     const std::shared_ptr<const Plan> plan = find_plan();
     prepare_results(*plan);
     check_written();
-    run(*plan);
+    if (on_gpu_ != nullptr) {
+      call_on_gpu(*plan, operands_, on_gpu_->object, arena_);
+    } else {
+      run(*plan);
+    }
     return collect_results(*plan);
   }
 
@@ -142,13 +188,29 @@ class Call {
     if (has_numbers) convert_numbers(kernel_, arguments_, arena_);
   }
 
+  [[nodiscard]] bool is_in_place(size_t position) const {
+    return is_used_in_place(operands_[position], position >= arguments_.size(), route_);
+  }
+
+  [[nodiscard]] GpuArgument passing_at(size_t position) const {
+    return passing_of(operands_[position], position >= arguments_.size(), route_);
+  }
+
   /// Everything that selects a plan, packed into bytes.
   std::string_view make_key() {
-    size_t words = 0;
+    size_t words = route_ == Route::Host ? 0 : 1 + operands_.size();
     for (const Operand& argument : arguments_) words += 1 + 2 * argument.view.shape.size();
     for (const NamedSize& size : sizes_) words += 3 + size.name.size() / sizeof(int64_t);
     int64_t* const start = std::pmr::polymorphic_allocator<int64_t>(&arena_).allocate(words + 1);
     int64_t* next = start;
+    if (route_ != Route::Host) {
+      // The first word is otherwise never negative.
+      *next++ = on_gpu_ != nullptr ? -2 - *on_gpu_->gpu : -1;
+      for (size_t position = 0; position < operands_.size(); ++position) {
+        const GpuArgument passing = passing_at(position);
+        *next++ = (passing.by_value ? 0 : passing.alignment) * 2 + (is_in_place(position) ? 1 : 0);
+      }
+    }
     for (const Operand& argument : arguments_) {
       const View& view = argument.view;
       *next++ = std::ssize(view.shape) * 256 + static_cast<int64_t>(argument.type) * 2 + (view.swapped ? 1 : 0);
@@ -172,11 +234,15 @@ class Call {
     std::shared_ptr<const Plan> plan = callable_.plans.find(key);
     if (plan) return plan;
     Signature signature;
-    for (const Operand& argument : arguments_) signature.arguments.push_back(describe(argument));
+    for (const Operand& argument : arguments_) signature.arguments.push_back(describe(argument, route_));
     for (const NamedSize& size : sizes_) signature.sizes.emplace(size.name, size.value);
+    for (size_t position = 0; route_ != Route::Host && position < operands_.size(); ++position) {
+      signature.passing.push_back(passing_at(position));
+    }
+    const Kernel& kernel = on_gpu_ != nullptr ? kernel_for_gpu(callable_, *on_gpu_) : kernel_for_host(callable_);
     {
       const WithoutGil released;
-      plan = make_plan(callable_.kernel, signature);
+      plan = make_plan(kernel, signature);
     }
     callable_.plans.insert(key, plan);
     return plan;
@@ -184,11 +250,13 @@ class Call {
 
   void prepare_results(const Plan& plan) {
     for (size_t position = 0; position < results_.size(); ++position) {
-      const Operand& given = results_[position];
+      Operand& given = results_[position];
       const Plan::Result& wanted = plan.results[position];
       const std::string& name = kernel_.results[position];
       if (given.kind == OperandKind::Absent) {
-        if (!like_.is_valid() && wanted.bytes != INT64_MAX) require_numpy_array(wanted.type, wanted.shape, name);
+        given.name = &name;
+        if (!like_.is_valid() && on_gpu_ == nullptr && wanted.bytes != INT64_MAX)
+          require_numpy_array(wanted.type, wanted.shape, name);
       } else if (given.type != wanted.type) {
         fail(Code::Type,
              fmt::format("'{}' is {}, but its `out` is {}", name, name_of(wanted.type), name_of(given.type)));
@@ -203,7 +271,8 @@ class Call {
     for (const Operand& written : operands_) {
       if (!written.written) continue;
       for (const Operand& other : operands_) {
-        if (other.kind == OperandKind::Absent || other.kind == OperandKind::Number) continue;
+        if (other.kind == OperandKind::Absent || other.kind == OperandKind::Number || other.gpu != written.gpu)
+          continue;
         const Overlap found = &other == &written ? self_overlap(written.view) : overlap(written.view, other.view);
         if (found != Overlap::No) fail_overlap(found, written, other);
       }
@@ -215,12 +284,9 @@ class Call {
 
   /// The bytes of the block that stands in for an operand, or -1 if the kernel uses the caller's memory.
   [[nodiscard]] int64_t stand_in_bytes(size_t position, const Plan& plan) const {
-    const Operand& operand = operands_[position];
-    if (position < arguments_.size()) {
-      return is_addressable(operand.view) ? -1 : dense_bytes(operand.view.shape, operand.view.element_bytes);
-    }
-    const bool direct = operand.kind != OperandKind::Absent && is_dense(operand.view);
-    return direct ? -1 : plan.results[position - arguments_.size()].bytes;
+    if (is_in_place(position)) return -1;
+    if (position >= arguments_.size()) return plan.results[position - arguments_.size()].bytes;
+    return dense_bytes(operands_[position].view.shape, operands_[position].view.element_bytes);
   }
 
   void run(const Plan& plan) {
@@ -252,6 +318,7 @@ class Call {
     Operand& result = results_[position];
     const Plan::Result& planned = plan.results[position];
     if (result.kind != OperandKind::Absent) return nb::borrow(result.object);
+    if (result.made.is_valid()) return result.made;
     if (like_.is_valid()) return make_dlpack_tensor(std::move(result.dense), planned.type, planned.shape, like_);
     return make_numpy_array(std::move(result.dense), planned.type, planned.shape);
   }
@@ -273,11 +340,18 @@ class Call {
   std::span<Operand> arguments_;
   std::span<Operand> results_;
   std::pmr::vector<NamedSize> sizes_;
-  nb::object outs_;  // holds the arrays of a list that another thread may change
-  nb::handle like_;  // the first DLPack argument, to whose library the results belong
+  nb::object outs_;                  // holds the arrays of a list that another thread may change
+  nb::handle like_;                  // the first DLPack argument, to whose library the results belong
+  const Operand* on_gpu_ = nullptr;  // the first that is
+  Route route_ = Route::Host;
 };
 
 }  // namespace
+
+CallableKernel::CallableKernel(SourceFile source, KernelOptions given, bool has_target)
+    : options(std::move(given)),
+      follows_tensors(!has_target),
+      kernel(std::move(source), has_target ? options : without_tile(options)) {}
 
 nb::object call_kernel(CallableKernel& callable, PyObject* const* values, size_t count, PyObject* keywords) {
   alignas(std::max_align_t) std::array<std::byte, kArenaBytes> memory;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <memory>
 #include <vector>
 
@@ -22,11 +23,14 @@ struct Plan {
   int64_t scratch_bytes = 0;
 };
 
-/// A Kernel as Python calls it. The GIL guards `plans`.
+/// A Kernel as Python calls it. The GIL guards `on_gpus` and `plans`.
 struct CallableKernel {
-  CallableKernel(SourceFile source, KernelOptions options) : kernel(std::move(source), std::move(options)) {}
+  CallableKernel(SourceFile source, KernelOptions given, bool has_target);
 
-  Kernel kernel;
+  KernelOptions options;
+  bool follows_tensors;                            // no target was given
+  Kernel kernel;                                   // for tensors in the host's memory
+  std::map<int, std::unique_ptr<Kernel>> on_gpus;  // by the ordinal of the GPU that holds them
   LruCache<Plan> plans{kKeptSpecializations};
 };
 

@@ -28,18 +28,18 @@ ScalarType type_of(const Operand& operand, nb::dlpack::dtype given) {
   fail_element_type(operand, name.is_none() ? fmt::format("{} of DLPack", given.code) : nb::str(name).c_str());
 }
 
-nb::object helper(const char* name) {
+}  // namespace
+
+nb::object dlpack_helper(const char* name) {
   // Not a guarded static: the import may hand the GIL to a thread that would then wait on the guard.
   static PyObject* module = nullptr;
   if (module == nullptr) module = nb::module_::import_("tilewright._dlpack").release().ptr();
   return nb::getattr(module, name);
 }
 
-}  // namespace
-
 bool read_dlpack_tensor(Operand& operand, Arena& arena) {
   if (!nb::hasattr(operand.object, "__dlpack__")) return false;
-  const nb::object capsule = helper("export")(operand.object, to_str(*operand.name), operand.written);
+  const nb::object capsule = dlpack_helper("export")(operand.object, to_str(*operand.name), operand.written);
   Tensor tensor;
   if (nb::ndarray<> writable; operand.written && nb::try_cast(capsule, writable, false)) {
     tensor = Tensor(writable);
@@ -48,8 +48,11 @@ bool read_dlpack_tensor(Operand& operand, Arena& arena) {
   } else {
     fail(Code::Type, fmt::format("the __dlpack__ of '{}' gave no DLPack tensor", *operand.name));
   }
-  if (tensor.device_type() != nb::device::cpu::value && tensor.device_type() != nb::device::cuda_host::value) {
-    fail(Code::Device, fmt::format("'{}' is on another device, and the kernel runs on the CPU", *operand.name), {},
+  const int device = tensor.device_type();
+  if (device == nb::device::cuda::value || device == nb::device::cuda_managed::value) {
+    operand.gpu = tensor.device_id();
+  } else if (device != nb::device::cpu::value && device != nb::device::cuda_host::value) {
+    fail(Code::Device, fmt::format("'{}' is on a device that is neither the CPU nor a CUDA GPU", *operand.name), {},
          "copy it to the CPU's memory");
   }
   const ScalarType type = type_of(operand, tensor.dtype());
@@ -68,7 +71,7 @@ nb::object make_dlpack_tensor(Block block, ScalarType type, std::span<const int6
   const nb::capsule owner(block.data(), [](void* data) noexcept { Block::deallocate(static_cast<std::byte*>(data)); });
   nb::ndarray<nb::array_api> tensor(block.release(), shape.size(), reinterpret_cast<const size_t*>(shape.data()), owner,
                                     nullptr, dlpack_type(type), nb::device::cpu::value);
-  return helper("adopt")(nb::cast(tensor, nb::rv_policy::reference), like);
+  return dlpack_helper("adopt")(nb::cast(tensor, nb::rv_policy::reference), like);
 }
 
 }  // namespace tw::python

@@ -6,6 +6,9 @@
 
 namespace tw::python {
 
+/// A function of the module `tilewright._dlpack`.
+nb::object dlpack_helper(const char* name);
+
 /// Reads an operand whose object has DLPack, and says whether it has.
 bool read_dlpack_tensor(Operand& operand, Arena& arena);
 

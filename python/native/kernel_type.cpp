@@ -80,10 +80,11 @@ nb::object make_kernel_type() {
       std::to_array<PyMemberDef>({{"__vectorcalloffset__", T_PYSSIZET, offsetof(KernelObject, vectorcall), READONLY},
                                   {"__weaklistoffset__", T_PYSSIZET, offsetof(KernelObject, weak_references), READONLY},
                                   {}});
-  static auto properties = std::to_array<PyGetSetDef>({{"name", get_name, nullptr, "Its name in the source."},
-                                                       {"target", get_target, nullptr, "What it is compiled for."},
-                                                       {"threads", get_threads, nullptr, "The most that a call uses."},
-                                                       {}});
+  static auto properties =
+      std::to_array<PyGetSetDef>({{"name", get_name, nullptr, "Its name in the source."},
+                                  {"target", get_target, nullptr, "The target that was given, or else 'cpu'."},
+                                  {"threads", get_threads, nullptr, "The most that a call on a CPU uses."},
+                                  {}});
   static auto methods = std::to_array<PyMethodDef>({{"__reduce__", reduce, METH_NOARGS}, {}});
   const char* documentation =
       "A kernel from `compile` or `load`. Any number of threads may call it.\n\n"
@@ -106,7 +107,7 @@ nb::object make_kernel_type() {
   return type;
 }
 
-nb::object make_kernel(SourceFile source, KernelOptions options, nb::handle reduction) {
+nb::object make_kernel(SourceFile source, KernelOptions options, bool has_target, nb::handle reduction) {
   import_numpy();
   nb::object self = checked(kernel_type->tp_alloc(kernel_type, 0));
   KernelObject& object = contents(self.ptr());
@@ -114,7 +115,7 @@ nb::object make_kernel(SourceFile source, KernelOptions options, nb::handle redu
   object.reduction = reduction.inc_ref().ptr();
   {
     const WithoutGil released;
-    object.callable = new CallableKernel(std::move(source), std::move(options));
+    object.callable = new CallableKernel(std::move(source), std::move(options), has_target);
   }
   return self;
 }

@@ -9,6 +9,6 @@ namespace tw::python {
 nb::object make_kernel_type();
 
 /// An instance of it. `reduction` is what its `__reduce__` returns.
-nb::object make_kernel(SourceFile source, KernelOptions options, nb::handle reduction);
+nb::object make_kernel(SourceFile source, KernelOptions options, bool has_target, nb::handle reduction);
 
 }  // namespace tw::python

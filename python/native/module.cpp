@@ -19,13 +19,15 @@ std::string string_of(nb::handle object) {
 SourceFile source_of(nb::handle pair) { return {string_of(pair[0]), string_of(pair[1])}; }
 
 nb::object make_kernel_from(nb::handle source, nb::handle kernel, nb::handle target, nb::handle schedule,
-                            nb::handle threads, nb::handle reduction) {
-  KernelOptions options{.target = string_of(target)};
+                            nb::handle threads, nb::handle tile, nb::handle precision, nb::handle reduction) {
+  KernelOptions options{.precision = parse_precision(string_of(precision)).value()};
+  if (!target.is_none()) options.target = string_of(target);
+  if (!tile.is_none()) options.tile = string_of(tile);
   if (!kernel.is_none()) options.kernel = string_of(kernel);
   if (!schedule.is_none()) options.schedule = source_of(schedule);
   if (!threads.is_none()) options.threads = nb::cast<int>(threads);
   try {
-    return make_kernel(source_of(source), std::move(options), reduction);
+    return make_kernel(source_of(source), std::move(options), !target.is_none(), reduction);
   } catch (const std::exception&) {
     raise_current_exception();
     throw nb::python_error();
@@ -51,8 +53,8 @@ NB_MODULE(_native, module) {  // NOLINT: the macro's own names and parameters
   nb::set_leak_warnings(false);
   module.attr("__version__") = TILEWRIGHT_VERSION;
   module.attr("Kernel") = make_kernel_type();
-  module.def("make_kernel", make_kernel_from, nb::arg(), nb::arg().none(), nb::arg(), nb::arg().none(),
-             nb::arg().none(), nb::arg());
+  module.def("make_kernel", make_kernel_from, nb::arg(), nb::arg().none(), nb::arg().none(), nb::arg().none(),
+             nb::arg().none(), nb::arg().none(), nb::arg(), nb::arg());
   module.def("run_command", run_command_from);
   // A daemon thread must not be inside LLVM when the process destroys LLVM's globals.
   Py_AtExit(tw::ForkDelay::wait_for_all);

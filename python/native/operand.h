@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <memory_resource>
+#include <optional>
 #include <string>
 
 #include "runtime/memory.h"
@@ -26,10 +27,12 @@ struct Operand {
   OperandKind kind = OperandKind::Absent;
   ScalarType type = ScalarType::F32;
   View view;
+  std::optional<int> gpu;  // the ordinal of the one whose memory `view` is in
   bool read_only = false;
   nb::object export_owner;  // keeps a DLPack tensor's memory alive
 
-  Block dense;  // what the kernel uses instead of `view`: a copy, or a new result
+  Block dense;      // what the kernel uses instead of `view`: a copy, or a new result
+  nb::object made;  // the same on a GPU
 };
 
 /// Gives an operand its type and its view. The shape and the strides are copied, since another thread may change the

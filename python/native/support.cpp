@@ -16,6 +16,7 @@ void raise(const Diagnostic& diagnostic) {
       type(to_str(name_of(diagnostic.code)), to_str(diagnostic.message),
            placed ? nb::cast(diagnostic.loc.line) : nb::none(), placed ? nb::cast(diagnostic.loc.column) : nb::none(),
            diagnostic.hint.empty() ? nb::none() : nb::object(to_str(diagnostic.hint)), to_str(render(diagnostic)));
+  if (!diagnostic.tile.empty()) error.attr("tile") = to_str(diagnostic.tile);
   PyErr_SetObject(type.ptr(), error.ptr());
 }
 

@@ -20,19 +20,25 @@ def compile(
     target: str | os.PathLike[str] | None = None,
     schedule: str | os.PathLike[str] | None = None,
     threads: int | None = None,
+    *,
+    tile: str | None = None,
+    precision: str = "f32",
 ) -> Kernel:
     """Checks a kernel's source. Its code is generated at the first call with each new set of types and sizes.
 
     Args:
         text: Source in the kernel language.
         kernel: Which kernel to take, when the source holds several.
-        target: "cpu" (the default), "interp", a described device such as "cpu:x86-64-v3", or a `.json` file.
+        target: "cpu", "cuda", "interp", a described device such as "cpu:x86-64-v3" or "cuda:sm_80+sim", or a `.json`
+            file. By default a call runs where its tensors are.
         schedule: A schedule's text, or a `pathlib.Path` to it. By default the compiler writes one.
-        threads: The most threads that a call uses. By default, one for each core that the process may use.
+        threads: The most threads that a call on a CPU uses. By default, one for each core that the process may use.
+        tile: How a GPU divides the work, such as "block=128x128x32,stages=3". It takes the place of a schedule.
+        precision: "tf32" lets a GPU round the factors of f32 products to 10 bits of fraction.
     """
     if isinstance(text, os.PathLike):
         raise Error("type", "'text' must be a str, not a path", hint="read a file with tilewright.load(path)")
-    return _make((b"<kernel>", _encode("text", text)), kernel, target, schedule, threads)
+    return _make((b"<kernel>", _encode("text", text)), kernel, target, schedule, threads, tile, precision)
 
 
 def load(
@@ -41,28 +47,49 @@ def load(
     target: str | os.PathLike[str] | None = None,
     schedule: str | os.PathLike[str] | None = None,
     threads: int | None = None,
+    *,
+    tile: str | None = None,
+    precision: str = "f32",
 ) -> Kernel:
     """As `compile`, for the source in a `.tw` file."""
-    return _make(_read(path), kernel, target, schedule, threads)
+    return _make(_read(path), kernel, target, schedule, threads, tile, precision)
 
 
-def _make(source: _Source, kernel: object, target: object, schedule: object, threads: int | None) -> Kernel:
+def _make(
+    source: _Source,
+    kernel: object,
+    target: object,
+    schedule: object,
+    threads: int | None,
+    tile: object,
+    precision: object,
+) -> Kernel:
+    if not isinstance(precision, str) or precision not in ("f32", "tf32"):
+        raise Error("type", f"there is no precision {precision!r}", hint='the precisions are "f32" and "tf32"')
     if isinstance(target, os.PathLike):
         target = os.fspath(target)
     return _restore(
         source,
         None if kernel is None else _encode("kernel", kernel),
-        b"cpu" if target is None else _encode("target", target),
+        None if target is None else _encode("target", target),
         _schedule(schedule),
         None if threads is None else _thread_count(threads),
+        None if tile is None else _encode("tile", tile),
+        precision.encode(),
     )
 
 
 def _restore(
-    source: _Source, kernel: bytes | None, target: bytes, schedule: _Source | None, threads: int | None
+    source: _Source,
+    kernel: bytes | None,
+    target: bytes | None,
+    schedule: _Source | None,
+    threads: int | None,
+    tile: bytes | None = None,
+    precision: bytes = b"f32",
 ) -> Kernel:
-    """Pickles of kernels name this function, so its place and its parameters must stay as they are."""
-    recipe = (source, kernel, target, schedule, threads)
+    """Pickles of kernels name this function, so its place and its parameters must stay, and new ones need defaults."""
+    recipe = (source, kernel, target, schedule, threads, tile, precision)
     return make_kernel(*recipe, (_restore, recipe))
 
 

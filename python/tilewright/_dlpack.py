@@ -5,6 +5,10 @@ from typing import Any
 
 from tilewright._error import Error
 
+_TYPE_NAMES = {"bool": "bool", "f16": "float16", "bf16": "bfloat16", "f32": "float32", "f64": "float64"} | {
+    f"{kind[0]}{bits}": f"{kind}{bits}" for kind in ("int", "uint") for bits in (8, 16, 32, 64)
+}
+
 
 def export(tensor: Any, name: str, written: bool) -> object:
     """The DLPack capsule of the argument `name`."""
@@ -29,22 +33,70 @@ def adopt(result: Any, like: Any) -> object:
         raise Error("unsupported", message, hint="pass the array to fill as out=") from error
 
 
+def current_stream(tensor: Any) -> object:
+    """The handle of the stream on which the library of a GPU's tensor works now, or None where that is not known."""
+    if torch := _torch_of(tensor):
+        # The public way builds a Stream object, which takes longer than a launch.
+        quick = getattr(torch._C, "_cuda_getCurrentRawStream", None)
+        return quick(tensor.get_device()) if quick else torch.cuda.current_stream(tensor.device).cuda_stream
+    if cupy := _cupy_of(tensor):
+        with tensor.device:
+            return cupy.cuda.get_current_stream().ptr
+    return None
+
+
+def allocate(like: Any, name: str, shape: tuple[int, ...], element_type: str) -> object:
+    """A tensor for the result `name`, of the same library and on the same GPU as `like`."""
+    type_name = _TYPE_NAMES[element_type]
+    try:
+        if torch := _torch_of(like):
+            return torch.empty(shape, dtype=getattr(torch, type_name), device=like.device)
+        if cupy := _cupy_of(like):
+            with like.device:
+                return cupy.empty(shape, type_name)
+        library = like.__array_namespace__()
+        return library.empty(shape, dtype=getattr(library, type_name), device=like.device)
+    except Exception as error:
+        if isinstance(error, MemoryError) or type(error).__name__ == "OutOfMemoryError":
+            message = f"the GPU has no room for '{name}': {error}"
+            raise Error("resources", message, hint="use smaller sizes, or work on the data in parts") from error
+        message = f"cannot make '{name}', of type {element_type}, as {type(like).__name__}: {error}"
+        raise Error("unsupported", message, hint="pass a dense tensor to fill as out=") from error
+
+
+def assign(out: Any, result: object) -> None:
+    """Copies a result to an `out` on a GPU that is not dense."""
+    try:
+        out[...] = result
+    except Exception as error:
+        message = f"cannot copy a result into {type(out).__name__}: {error}"
+        raise Error("unsupported", message, hint="pass a dense tensor as out=") from error
+
+
+def _cupy_of(tensor: object) -> Any:
+    cupy = sys.modules.get("cupy")
+    return cupy if cupy and isinstance(tensor, cupy.ndarray) else None
+
+
 def _torch_of(tensor: object) -> Any:
     torch = sys.modules.get("torch")
     return torch if torch and isinstance(tensor, torch.Tensor) else None
 
 
 def _export_by_protocol(tensor: Any) -> object:
+    # Unless told otherwise, a library makes the default stream wait for its own. A kernel runs on CuPy's own.
+    ordering = {"stream": -1} if _cupy_of(tensor) else {}
     try:
-        return tensor.__dlpack__(max_version=(1, 1))
+        return tensor.__dlpack__(max_version=(1, 1), **ordering)
     except TypeError:
-        return tensor.__dlpack__()
+        return tensor.__dlpack__(**ordering)
 
 
 def _export_from_torch(torch: Any, tensor: Any, name: str, written: bool) -> object:
     """Takes PyTorch's own quick route, which checks nothing, so that what it would lose is checked here."""
-    if not tensor.is_cpu:
-        raise Error("device", f"'{name}' is on {tensor.device}, and the kernel runs on the CPU", hint="pass its .cpu()")
+    if not (tensor.is_cpu or tensor.is_cuda):
+        message = f"'{name}' is on {tensor.device}, which is neither the CPU nor a CUDA GPU"
+        raise Error("device", message, hint="pass its .cpu()")
     if tensor.requires_grad and torch.is_grad_enabled():
         message = f"'{name}' requires a gradient, and a kernel records none"
         raise Error("unsupported", message, hint="pass its .detach(), or call under torch.no_grad()")

@@ -14,6 +14,8 @@ class Error(Exception):
     column: int | None
     hint: str | None
     """What to do about it."""
+    tile: str | None = None
+    """A value for `tile=` that does fit, where the given one was refused."""
 
     def __init__(
         self,

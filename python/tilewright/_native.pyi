@@ -18,9 +18,11 @@ class Kernel:
 def make_kernel(
     source: tuple[bytes, bytes],
     kernel: bytes | None,
-    target: bytes,
+    target: bytes | None,
     schedule: tuple[bytes, bytes] | None,
     threads: int | None,
+    tile: bytes | None,
+    precision: bytes,
     reduction: object,
     /,
 ) -> Kernel: ...

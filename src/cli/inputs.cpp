@@ -92,7 +92,11 @@ std::unique_ptr<Kernel> open_kernel(const CommandOptions& options) {
          "give a .tw file");
   }
   SourceFile source = read_text(options.file);
-  KernelOptions kernel_options = {.kernel = options.kernel, .target = options.target, .threads = options.threads};
+  KernelOptions kernel_options = {.kernel = options.kernel,
+                                  .target = options.target,
+                                  .threads = options.threads,
+                                  .tile = options.tile,
+                                  .precision = options.precision};
   if (options.schedule_file) kernel_options.schedule = read_text(*options.schedule_file);
   return std::make_unique<Kernel>(std::move(source), std::move(kernel_options));
 }

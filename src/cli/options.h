@@ -22,6 +22,8 @@ struct CommandOptions {
   std::string target = "cpu";
   std::optional<int> threads;
   std::optional<std::string> schedule_file;
+  std::optional<std::string> tile;
+  Precision precision = Precision::Full;
   SizeValues sizes;
   std::map<std::string, ScalarType> types;
   std::map<std::string, std::string> inputs;   // a path, or a scalar's value, by parameter

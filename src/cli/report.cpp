@@ -62,18 +62,55 @@ bool is_verified(const Verification& verification) {
   return verification.checked_elements > 0 || verification.total_elements == 0;
 }
 
-std::string run_text(const RunReport& run) {
-  std::string text = fmt::format("{} on {}, {}\n", run.kernel, run.target, counted(run.threads, "thread"));
-  if (!run.random_inputs.empty()) text += fmt::format("  random   {}\n", fmt::join(run.random_inputs, ", "));
-  text += fmt::format("  compile  {}\n  time     {}, {}\n", duration(run.compile_seconds), duration(run.seconds),
-                      run.warm_calls == 0 ? "of the first call" : "median of " + counted(run.warm_calls, "warm call"));
+std::string timing_text(const RunReport& run) {
+  if (run.simulated) {
+    return fmt::format("  time     {} on the simulator, which says nothing of a GPU's speed\n", duration(run.seconds));
+  }
+  std::string text =
+      fmt::format("  time     {}, {}\n", duration(run.seconds),
+                  run.warm_calls == 0 ? "of the first call" : "median of " + counted(run.warm_calls, "warm call"));
   if (run.seconds > 0) {
     text += fmt::format("  speed    {} GFLOP/s, {} GB/s\n", three_digits(run.work.operations / run.seconds / 1e9),
                         three_digits(run.work.bytes / run.seconds / 1e9));
   }
+  return text;
+}
+
+std::string run_text(const RunReport& run) {
+  std::string text =
+      fmt::format("{} on {}{}\n", run.kernel, run.target, run.threads ? ", " + counted(*run.threads, "thread") : "");
+  if (!run.random_inputs.empty()) text += fmt::format("  random   {}\n", fmt::join(run.random_inputs, ", "));
+  text += fmt::format("  compile  {}\n{}", duration(run.compile_seconds), timing_text(run));
   if (run.verification) text += verification_text(*run.verification);
   for (const OutputSummary& output : run.outputs) text += describe(output);
   return text;
+}
+
+std::string describe_cpu_launch(const LaunchReport& launch, Json& entry) {
+  entry["tasks"] = launch.tasks;
+  entry["scratch_bytes"] = launch.scratch_bytes;
+  return fmt::format("{} on {}, with {} of scratch a thread\n", counted(launch.tasks, "task"),
+                     counted(launch.threads, "thread"), counted(launch.scratch_bytes, "byte"));
+}
+
+std::string describe_gpu_launch(const LaunchReport& launch, Json& entry) {
+  entry["blocks"] = launch.tasks;
+  entry["registers"] = launch.registers;
+  entry["shared_bytes"] = launch.shared_bytes;
+  entry["spill_bytes"] = launch.spill_bytes;
+  entry["resident_blocks"] = launch.resident_blocks;
+  entry["occupancy"] = launch.occupancy;
+  std::string text = fmt::format("{} of {}\n", counted(launch.tasks, "block"), counted(launch.threads, "thread"));
+  if (!launch.tile.empty()) {
+    entry["tile"] = launch.tile;
+    text += fmt::format("    tile       {}\n", launch.tile);
+  }
+  return text + fmt::format(
+                    "    registers  {} a thread, with {} spilled\n"
+                    "    shared     {} a block\n"
+                    "    occupancy  {:.0f}%: {} on a multiprocessor\n",
+                    launch.registers, counted(launch.spill_bytes, "byte"), counted(launch.shared_bytes, "byte"),
+                    100 * launch.occupancy, counted(launch.resident_blocks, "block"));
 }
 
 }  // namespace
@@ -82,7 +119,8 @@ Report report_run(const RunReport& run) {
   Json object;
   object["kernel"] = run.kernel;
   object["target"] = run.target;
-  object["threads"] = run.threads;
+  if (run.threads) object["threads"] = *run.threads;
+  if (run.simulated) object["simulated"] = true;
   object["seconds"] = run.seconds;
   object["compile_seconds"] = run.compile_seconds;
   object["verified"] = run.verification && is_verified(*run.verification);
@@ -100,15 +138,13 @@ Report report_check(const Kernel& kernel, const FitReport& fit) {
   object["target"] = kernel.options().target.spelling;
   object["launches"] = Json::array();
   std::string text = fmt::format("{} fits {}\n", kernel.name(), kernel.options().target.spelling);
+  const bool on_gpu = kernel.options().target.kind == TargetKind::Cuda;
   for (const LaunchReport& launch : fit.launches) {
     Json& entry = object["launches"].emplace_back();
     entry["tensors"] = launch.tensors;
     entry["threads"] = launch.threads;
-    entry["tasks"] = launch.tasks;
-    entry["scratch_bytes"] = launch.scratch_bytes;
-    text += fmt::format("  launch {} computes {}: {} on {}, with {} of scratch a thread\n", object["launches"].size(),
-                        fmt::join(launch.tensors, ", "), counted(launch.tasks, "task"),
-                        counted(launch.threads, "thread"), counted(launch.scratch_bytes, "byte"));
+    text += fmt::format("  launch {} computes {}: {}", object["launches"].size(), fmt::join(launch.tensors, ", "),
+                        on_gpu ? describe_gpu_launch(launch, entry) : describe_cpu_launch(launch, entry));
   }
   object["scratch_bytes"] = fit.scratch.shared_bytes;
   object["advice"] = fit.advice;
@@ -126,6 +162,8 @@ Report report_devices(const std::vector<Target>& devices) {
     text += fmt::format("{:<8}{}", device.spelling, device.name);
     if (device.kind == TargetKind::Cpu) {
       text += fmt::format(": {}, {}-bit vectors", counted(device.cpu.cores, "core"), 8 * device.cpu.vector_bytes);
+    } else if (device.kind == TargetKind::Cuda) {
+      text += fmt::format(": {}, {}", device.gpu.architecture(), counted(device.gpu.multiprocessors, "multiprocessor"));
     }
     text += '\n';
   }
@@ -144,6 +182,7 @@ Report report_error(const Diagnostic& diagnostic) {
   }
   if (!diagnostic.notes.empty()) error["notes"] = diagnostic.notes;
   if (!diagnostic.hint.empty()) error["hint"] = diagnostic.hint;
+  if (!diagnostic.tile.empty()) error["tile"] = diagnostic.tile;
   return {render(diagnostic) + '\n', serialize(object)};
 }
 

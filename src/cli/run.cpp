@@ -7,6 +7,7 @@
 
 #include "cli/inputs.h"
 #include "cli/output_file.h"
+#include "compile/gpu_specialization.h"
 #include "expr/buffer_bytes.h"
 #include "runtime/memory.h"
 #include "support/integer.h"
@@ -24,13 +25,6 @@ constexpr double kLongCallSeconds = 3;
 constexpr int64_t kShownValues = 6;
 
 double seconds_since(Clock::time_point start) { return std::chrono::duration<double>(Clock::now() - start).count(); }
-
-/// The parameters and then the results, as a call takes them.
-std::vector<Buffer> tensors_of(const Program& program) {
-  std::vector<Buffer> tensors = program.parameters;
-  tensors.insert(tensors.end(), program.results.begin(), program.results.end());
-  return tensors;
-}
 
 /// The memory of a call. Each `inout` has a second copy, from which every call starts.
 class Workspace {
@@ -108,15 +102,26 @@ double first_call(const Specialization& code, Workspace& workspace, const Inputs
   }
 }
 
-void time_warm_calls(const Specialization& code, Workspace& workspace, RunReport& report) {
+template <typename TimedCall>
+void time_warm_calls(const TimedCall& call, RunReport& report) {
   std::vector<double> times;
   const Clock::time_point start = Clock::now();
   do {
-    times.push_back(workspace.call(code));
+    times.push_back(call());
   } while (times.size() < kMostWarmCalls && seconds_since(start) < kTimingSeconds);
   std::ranges::sort(times);
   report.seconds = (times[(times.size() - 1) / 2] + times[times.size() / 2]) / 2;
   report.warm_calls = std::ssize(times);
+}
+
+void measure(const Specialization& code, Workspace& workspace, RunReport& report) {
+  if (const auto* on_gpu = dynamic_cast<const GpuSpecialization*>(&code)) {
+    // The first call's time includes copies, so however long it was, there is another.
+    const cuda::StagedCall resident = on_gpu->stage(workspace.initial());
+    time_warm_calls([&] { return resident.time(); }, report);
+  } else if (!report.simulated && report.seconds < kLongCallSeconds) {
+    time_warm_calls([&] { return workspace.call(code); }, report);
+  }
 }
 
 std::vector<OutputSummary> summarize(const Workspace& workspace, const CommandOptions& options) {
@@ -149,14 +154,17 @@ RunReport run_opened(const Kernel& kernel, const CommandOptions& options) {
   // What the call writes is allocated, but takes no room yet.
   require_memory(saturating_add(code->scratch_bytes(), workspace.bytes_except(BufferRole::Input)),
                  "the kernel's results and intermediates");
-  RunReport report = {.kernel = kernel.name(),
-                      .target = options.target,
-                      .threads = kernel.options().threads,
-                      .seconds = first_call(*code, workspace, inputs),
-                      .compile_seconds = code->compile_seconds(),
-                      .work = count_work(*program),
-                      .random_inputs = inputs.random_names()};
-  if (report.seconds < kLongCallSeconds) time_warm_calls(*code, workspace, report);
+  const Target& target = kernel.options().target;
+  RunReport report = {
+      .kernel = kernel.name(),
+      .target = options.target,
+      .threads = target.kind == TargetKind::Cuda ? std::nullopt : std::optional(kernel.options().threads),
+      .simulated = target.simulated,
+      .seconds = first_call(*code, workspace, inputs),
+      .compile_seconds = code->compile_seconds(),
+      .work = count_work(*program),
+      .random_inputs = inputs.random_names()};
+  measure(*code, workspace, report);
   if (options.verify) report.verification = verify(*program, workspace.initial(), workspace.current());
   report.outputs = summarize(workspace, options);
   save_outputs(files);

@@ -24,9 +24,10 @@ struct OutputSummary {
 struct RunReport {
   std::string kernel;
   std::string target;
-  int threads = 1;
+  std::optional<int> threads;  // of a CPU
+  bool simulated = false;
   double seconds = 0;
-  int64_t warm_calls = 0;  // 0 when the first call was too long to repeat, and `seconds` is its time
+  int64_t warm_calls = 0;  // 0 when the first call was not repeated, and `seconds` is its time
   double compile_seconds = 0;
   Work work;
   std::optional<Verification> verification;

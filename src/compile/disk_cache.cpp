@@ -20,18 +20,17 @@ namespace tw {
 namespace {
 
 // "TWCODE" and the format's version.
-constexpr uint64_t kFormat = 0x0001'4544'4F43'5754;
+constexpr uint64_t kFormat = 0x0002'4544'4F43'5754;
 // Each subfolder is trimmed to its share of the capacity on its own, so a store lists only a few files.
 constexpr uint64_t kSubfolders = 64;
 constexpr int64_t kMaxEntryBytes = 64 << 20;
 constexpr std::string_view kSuffix = ".code";
 
-/// An entry is this, the whole key, the object, and a digest of all three. With the key inside, two keys that get the
+/// An entry is this, the whole key, the code, and a digest of all three. With the key inside, two keys that get the
 /// same file name cost a compile and never a wrong answer.
 struct Preamble {
   uint64_t format = kFormat;
   uint64_t key_bytes = 0;
-  ScratchSizes scratch;
 };
 
 /// FNV-1a, which changes whenever any one byte does.
@@ -46,20 +45,20 @@ std::string_view raw_bytes(const Value& value) {
   return {reinterpret_cast<const char*>(&value), sizeof value};
 }
 
-std::string encode(std::string_view key, const CpuCode& code) {
-  std::string entry(raw_bytes(Preamble{.key_bytes = key.size(), .scratch = code.scratch}));
-  entry.append(key).append(code.object);
+std::string encode(std::string_view key, std::string_view code) {
+  std::string entry(raw_bytes(Preamble{.key_bytes = key.size()}));
+  entry.append(key).append(code);
   return entry.append(raw_bytes(digest(entry)));
 }
 
-std::optional<CpuCode> decode(std::string_view entry, std::string_view key) {
+std::optional<std::string> decode(std::string_view entry, std::string_view key) {
   Preamble preamble;
   if (entry.size() < sizeof preamble + key.size() + sizeof(uint64_t)) return std::nullopt;
   const std::string_view body = entry.substr(0, entry.size() - sizeof(uint64_t));
   if (!entry.ends_with(raw_bytes(digest(body)))) return std::nullopt;
   std::memcpy(&preamble, body.data(), sizeof preamble);
   if (preamble.format != kFormat || body.substr(sizeof preamble, preamble.key_bytes) != key) return std::nullopt;
-  return CpuCode{std::string(body.substr(sizeof preamble + key.size())), preamble.scratch};
+  return std::string(body.substr(sizeof preamble + key.size()));
 }
 
 std::string path_of(const std::string& folder, std::string_view key) {
@@ -126,19 +125,19 @@ std::string DiskCache::default_folder() {
   return home.empty() ? "" : home + "/.cache/tilewright";
 }
 
-std::optional<CpuCode> DiskCache::load(std::string_view key) const {
+std::optional<std::string> DiskCache::load(std::string_view key) const {
   if (folder_.empty()) return std::nullopt;
   const std::string whole_key = build_ + std::string(key);
   const std::string path = path_of(folder_, whole_key);
   struct stat status{};
   // An entry is machine code that will run, so another user's is not trusted.
   if (lstat(path.c_str(), &status) != 0 || !S_ISREG(status.st_mode) || status.st_uid != geteuid()) return std::nullopt;
-  std::optional<CpuCode> code = decode(try_read_file(path, kMaxEntryBytes).value_or(""), whole_key);
+  std::optional<std::string> code = decode(try_read_file(path, kMaxEntryBytes).value_or(""), whole_key);
   if (code) utimensat(AT_FDCWD, path.c_str(), nullptr, 0);
   return code;
 }
 
-void DiskCache::store(std::string_view key, const CpuCode& code) const {
+void DiskCache::store(std::string_view key, std::string_view code) const {
   if (folder_.empty()) return;
   const std::string whole_key = build_ + std::string(key);
   const std::string path = path_of(folder_, whole_key);

@@ -5,8 +5,6 @@
 #include <string>
 #include <string_view>
 
-#include "compile/passes.h"
-
 namespace tw {
 
 /// Compiled code in a folder that processes share. It never fails: what cannot be read is a miss, and what cannot be
@@ -21,8 +19,10 @@ class DiskCache {
   /// Under TILEWRIGHT_HOME, else in the XDG cache folder; empty for a user without a home.
   static std::string default_folder();
 
-  [[nodiscard]] std::optional<CpuCode> load(std::string_view key) const;
-  void store(std::string_view key, const CpuCode& code) const;
+  [[nodiscard]] const std::string& folder() const { return folder_; }
+
+  [[nodiscard]] std::optional<std::string> load(std::string_view key) const;
+  void store(std::string_view key, std::string_view code) const;
 
  private:
   std::string folder_;

@@ -7,73 +7,73 @@
 #include <mutex>
 
 #include "codegen/cpu/loaded_code.h"
+#include "codegen/cuda/nvrtc.h"
 #include "compile/disk_cache.h"
+#include "compile/gpu_specialization.h"
 #include "compile/signature.h"
+#include "compile/simulated_specialization.h"
+#include "compile/stored_code.h"
 #include "program/interpreter.h"
 #include "runtime/cpu_call.h"
 #include "support/fork.h"
 #include "support/large_stack.h"
 #include "support/lru_cache.h"
 #include "target/devices.h"
+#include "target/gpus.h"
 #include "target/process_limits.h"
+#include "tile/gpu_tile.h"
 
 namespace tw {
 namespace {
 
 using Clock = std::chrono::steady_clock;
 
-double seconds_since(Clock::time_point start) { return std::chrono::duration<double>(Clock::now() - start).count(); }
-
 class Interpreted final : public Specialization {
  public:
-  Interpreted(Module module, Program program, Clock::time_point start)
-      : module_(std::move(module)), program_(std::move(program)), seconds_(seconds_since(start)) {}
-
-  [[nodiscard]] const Program& program() const override { return program_; }
-  [[nodiscard]] double compile_seconds() const override { return seconds_; }
-  [[nodiscard]] int64_t scratch_bytes() const override { return 0; }
+  Interpreted(Module module, Program program) : Specialization(std::move(module), std::move(program)) {}
 
   void run(std::span<std::byte* const> data) const override {
-    run_on_large_stack([&] { with_source(module_.source(), [&] { interpret(program_, data); }); });
+    run_on_large_stack([&] { with_source(source(), [&] { interpret(program(), data); }); });
   }
-
- private:
-  Module module_;
-  Program program_;
-  double seconds_;
 };
 
 class Compiled final : public Specialization {
  public:
-  Compiled(Module module, Program program, const CpuCode& code, Parallelism parallelism, Clock::time_point start)
-      : module_(std::move(module)),
-        program_(std::move(program)),
+  Compiled(Module module, Program program, const CpuCode& code, Parallelism parallelism)
+      : Specialization(std::move(module), std::move(program)),
         code_(code.object),
         scratch_(code.scratch),
-        parallelism_(parallelism),
-        seconds_(seconds_since(start)) {}
+        parallelism_(parallelism) {}
 
-  [[nodiscard]] const Program& program() const override { return program_; }
-  [[nodiscard]] double compile_seconds() const override { return seconds_; }
   [[nodiscard]] int64_t scratch_bytes() const override { return total_scratch_bytes(scratch_, parallelism_.threads); }
 
   void run(std::span<std::byte* const> data) const override {
-    const std::optional<IndexFailure> failure = call_cpu(code_.entry(), data, scratch_, parallelism_);
-    if (!failure) return;
-    with_source(module_.source(), [&] { fail_index(program_.checks.at(failure->site), failure->value); });
+    report(call_cpu(code_.entry(), data, scratch_, parallelism_));
   }
 
  private:
-  Module module_;
-  Program program_;
   LoadedCode code_;
   ScratchSizes scratch_;
   Parallelism parallelism_;
-  double seconds_;
 };
+
+void check_tile(const KernelOptions& options, const Target& target) {
+  if (!options.tile) return;
+  parse_tile_request(*options.tile);
+  if (options.schedule) {
+    fail(Code::Schedule, "a tile is shorthand for a schedule, so the two cannot be given together", {},
+         "keep one; `tilewright emit --tile ... --stage schedule` prints the steps that a tile means");
+  }
+  if (target.kind != TargetKind::Cuda) {
+    fail(Code::Unsupported, fmt::format("a tile divides work on a GPU, and the target is '{}'", target.spelling), {},
+         "leave the tile out, or choose a target such as cuda or cuda:sm_80");
+  }
+}
 
 CompileOptions compile_options(KernelOptions& options) {
   Target target = find_target(options.target);
+  if (options.gpu) target = place_on_gpu(target, *options.gpu);
+  check_tile(options, target);
   const int threads = options.threads.value_or(target.cpu.cores);
   if (threads < 1 || threads > kMaxThreads) {
     fail(Code::Limit, fmt::format("the number of threads must be from 1 to {}, not {}", kMaxThreads, threads), {},
@@ -83,10 +83,17 @@ CompileOptions compile_options(KernelOptions& options) {
     fail(Code::Unsupported, "the interpreter runs a kernel as it is written, and takes no schedule", {},
          "leave the schedule out, or use the target 'cpu'");
   }
-  return {std::move(target), threads, std::move(options.schedule)};
+  // A lower precision is a permission, and only a GPU has a use for it.
+  const Precision precision = target.kind == TargetKind::Cuda ? options.precision : Precision::Full;
+  return {std::move(target), threads, std::move(options.schedule), std::move(options.tile), precision};
 }
 
 }  // namespace
+
+std::optional<Precision> parse_precision(std::string_view name) {
+  if (name == "f32") return Precision::Full;
+  return name == "tf32" ? std::optional(Precision::Tf32) : std::nullopt;
+}
 
 struct Kernel::State {
   State(SourceFile source, KernelOptions& given)
@@ -109,15 +116,26 @@ struct Kernel::State {
     });
   }
 
+  [[nodiscard]] bool is_for_gpu() const { return options.target.kind == TargetKind::Cuda; }
+
   [[nodiscard]] Program program(const ResolvedSignature& signature) const {
-    return tw::specialize(elaborate(module, declaration, signature.types), signature.layouts, signature.sizes);
+    Program specialised =
+        tw::specialize(elaborate(module, declaration, signature.types), signature.layouts, signature.sizes);
+    specialised.precision = options.precision;
+    return specialised;
   }
 
-  [[nodiscard]] Program program_for_code(const Signature& signature) const {
+  [[nodiscard]] ResolvedSignature resolve_for_code(const Signature& signature) const {
     if (options.target.kind == TargetKind::Interpreter) {
       fail(Code::Unsupported, "the interpreter generates no code", {}, "use the target 'cpu'");
     }
-    return program(resolve(declaration, signature));
+    return resolve(declaration, signature);
+  }
+
+  /// What shapes the code beside the target's description.
+  [[nodiscard]] std::string toolchain() const {
+    if (!is_for_gpu()) return std::to_string(options.threads);
+    return options.target.simulated ? "simulator" : "NVRTC " + nvrtc_version();
   }
 
   /// Everything that the code depends on, each part with its length so that none can pass for another.
@@ -125,28 +143,49 @@ struct Kernel::State {
     Target target = options.target;
     target.spelling = target.name = "";
     std::string key;
-    for (const std::string& part : {declaration.name, signature_key, to_json(target), std::to_string(options.threads),
-                                    options.schedule ? "+" + options.schedule->text : "", module.source().text}) {
+    for (const std::string& part : {declaration.name, signature_key, to_json(target), toolchain(),
+                                    options.schedule ? "+" + options.schedule->text : "", options.tile.value_or(""),
+                                    std::to_string(static_cast<int>(options.precision)), module.source().text}) {
       key += fmt::format("{}:{}", part.size(), part);
     }
     return key;
   }
 
+  template <typename Compile>
+  [[nodiscard]] auto load_or_compile(const std::string& signature_key, const Compile& compile) const {
+    const std::string key = disk_key(signature_key);
+    decltype(compile()) code;
+    if (const std::optional<std::string> stored = disk_cache.load(key)) {
+      from_bytes(*stored, code);
+    } else {
+      code = compile();
+      disk_cache.store(key, to_bytes(code));
+    }
+    return code;
+  }
+
+  [[nodiscard]] std::unique_ptr<Specialization> build_for_gpu(Program specialised,
+                                                              const std::vector<GpuArgument>& passing,
+                                                              const std::string& key) const {
+    GpuCode code = load_or_compile(key, [&] { return compile_for_gpu(specialised, passing, options); });
+    if (!options.target.simulated) {
+      return std::make_unique<GpuSpecialization>(module, std::move(specialised), passing, std::move(code),
+                                                 choose_gpu(options.target));
+    }
+    const std::string& folder = disk_cache.folder();
+    return std::make_unique<SimulatedSpecialization>(module, std::move(specialised), passing, std::move(code),
+                                                     options.target.gpu, folder.empty() ? "" : folder + "/simulator");
+  }
+
   [[nodiscard]] std::unique_ptr<Specialization> build(const ResolvedSignature& signature,
                                                       const std::string& key) const {
-    const Clock::time_point start = Clock::now();
     require_runnable(options.target);
     Program specialised = program(signature);
-    if (options.target.kind == TargetKind::Interpreter) {
-      return std::make_unique<Interpreted>(module, std::move(specialised), start);
-    }
-    const std::string stored_key = disk_key(key);
-    std::optional<CpuCode> code = disk_cache.load(stored_key);
-    if (!code) {
-      code = compile_for_cpu(specialised, options);
-      disk_cache.store(stored_key, *code);
-    }
-    return std::make_unique<Compiled>(module, std::move(specialised), *code, parallelism, start);
+    if (options.target.kind == TargetKind::Interpreter)
+      return std::make_unique<Interpreted>(module, std::move(specialised));
+    if (is_for_gpu()) return build_for_gpu(std::move(specialised), signature.passing, key);
+    const CpuCode code = load_or_compile(key, [&] { return compile_for_cpu(specialised, options); });
+    return std::make_unique<Compiled>(module, std::move(specialised), code, parallelism);
   }
 
   std::shared_ptr<const Specialization> find(const std::string& key) {
@@ -190,7 +229,10 @@ std::shared_ptr<const Specialization> Kernel::specialize(const Signature& signat
   return state_->compiling([&] {
     const std::lock_guard lock(state_->build_mutex);
     if (auto found = state_->find(key)) return found;
-    std::shared_ptr<const Specialization> built = share_deep(state_->build(resolved, key));
+    const Clock::time_point start = Clock::now();
+    std::unique_ptr<Specialization> fresh = state_->build(resolved, key);
+    fresh->compile_seconds_ = std::chrono::duration<double>(Clock::now() - start).count();
+    std::shared_ptr<const Specialization> built = share_deep(std::move(fresh));
     state_->remember(key, built);
     return built;
   });
@@ -202,11 +244,21 @@ std::shared_ptr<const Program> Kernel::program(const Signature& signature) const
 }
 
 std::string Kernel::emit(const Signature& signature, Stage stage) const {
-  return state_->compiling([&] { return tw::emit(state_->program_for_code(signature), options(), stage); });
+  return state_->compiling([&] {
+    const ResolvedSignature resolved = state_->resolve_for_code(signature);
+    const Program program = state_->program(resolved);
+    return state_->is_for_gpu() ? emit_for_gpu(program, resolved.passing, options(), stage)
+                                : tw::emit(program, options(), stage);
+  });
 }
 
 FitReport Kernel::report_fit(const Signature& signature) const {
-  return state_->compiling([&] { return tw::report_fit(state_->program_for_code(signature), options()); });
+  return state_->compiling([&] {
+    const ResolvedSignature resolved = state_->resolve_for_code(signature);
+    const Program program = state_->program(resolved);
+    return state_->is_for_gpu() ? report_gpu_fit(program, resolved.passing, options())
+                                : tw::report_fit(program, options());
+  });
 }
 
 }  // namespace tw

@@ -3,14 +3,16 @@
 #include <cstddef>
 #include <memory>
 #include <optional>
-#include <span>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "compile/passes.h"
+#include "compile/specialization.h"
 #include "lang/module.h"
 #include "program/program.h"
 #include "program/specialize.h"
+#include "target/gpu_plan.h"
 
 namespace tw {
 
@@ -19,7 +21,13 @@ struct KernelOptions {
   std::string target = "cpu";
   std::optional<int> threads;  // by default, the target's cores
   std::optional<SourceFile> schedule;
+  std::optional<std::string> tile;
+  Precision precision = Precision::Full;
+  std::optional<int> gpu;  // the ordinal of the GPU that holds the tensors, for a CUDA target
 };
+
+/// `f32` or `tf32`.
+std::optional<Precision> parse_precision(std::string_view name);
 
 /// How many specialisations a Kernel keeps loaded. Older ones come back from the disk cache.
 constexpr size_t kKeptSpecializations = 256;
@@ -35,26 +43,8 @@ struct Signature {
   std::vector<Argument> arguments;  // one for each of `Kernel::parameters`, or none at all
   TypeArguments types;              // type parameters by name
   SizeValues sizes;
-};
-
-/// A kernel made ready to run for one signature. It may outlive its Kernel, and may run on many threads at once.
-class Specialization {
- public:
-  Specialization() = default;
-  virtual ~Specialization() = default;
-  Specialization(const Specialization&) = delete;
-  Specialization& operator=(const Specialization&) = delete;
-  Specialization(Specialization&&) = delete;
-  Specialization& operator=(Specialization&&) = delete;
-
-  [[nodiscard]] virtual const Program& program() const = 0;
-  /// From the signature to loaded code; short when the disk cache had the code.
-  [[nodiscard]] virtual double compile_seconds() const = 0;
-  /// The memory that compiled code takes for each call, beside its arguments and results.
-  [[nodiscard]] virtual int64_t scratch_bytes() const = 0;
-  /// `data` holds the address of element 0 of each parameter, then of each (dense) result. The caller sees to it that
-  /// no written tensor overlaps another (runtime/view.h). Fails with `index` or `resources`.
-  virtual void run(std::span<std::byte* const> data) const = 0;
+  /// On a GPU: one for each parameter and then each result. Without any, tensors are aligned and scalars go by value.
+  std::vector<GpuArgument> passing;
 };
 
 /// One kernel of a source file, for one target. Any thread may call any method, on a stack of any size, and every error

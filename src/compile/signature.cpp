@@ -65,6 +65,18 @@ void simplify_strides(ArgumentLayout& layout) {
   if (dense || dense_stride == 0) layout.strides.clear();
 }
 
+std::vector<GpuArgument> resolve_passing(const KernelSignature& kernel, const Signature& signature) {
+  std::vector<GpuArgument> passing(kernel.parameters.size() + kernel.results.size());
+  if (!signature.passing.empty()) {
+    ensure(signature.passing.size() == passing.size(), "each parameter and result reaches the GPU in some way");
+    return signature.passing;
+  }
+  for (size_t position = 0; position < kernel.parameters.size(); ++position) {
+    passing[position].by_value = kernel.parameters[position].rank == 0 && !kernel.parameters[position].inout;
+  }
+  return passing;
+}
+
 }  // namespace
 
 void require_argument_count(const KernelSignature& kernel, size_t count) {
@@ -80,7 +92,7 @@ void require_argument_count(const KernelSignature& kernel, size_t count) {
 
 ResolvedSignature resolve(const KernelSignature& kernel, const Signature& signature) {
   if (!signature.arguments.empty()) require_argument_count(kernel, signature.arguments.size());
-  ResolvedSignature resolved{resolve_types(kernel, signature), {}, signature.sizes};
+  ResolvedSignature resolved{resolve_types(kernel, signature), {}, signature.sizes, resolve_passing(kernel, signature)};
   for (const Argument& argument : signature.arguments) {
     resolved.layouts.push_back(argument.layout);
     if (argument.layout) simplify_strides(*resolved.layouts.back());
@@ -96,6 +108,8 @@ std::string key_of(const ResolvedSignature& signature) {
     key += layout ? fmt::format("[{}/{}] ", fmt::join(layout->shape, ","), fmt::join(layout->strides, ",")) : "? ";
   }
   for (const auto& [name, value] : signature.sizes) key += fmt::format("{}:{}={} ", name.size(), name, value);
+  for (const GpuArgument& argument : signature.passing)
+    key += argument.by_value ? "v" : fmt::format("@{}", argument.alignment);
   return key;
 }
 

@@ -13,6 +13,7 @@ struct ResolvedSignature {
   TypeArguments types;
   std::vector<std::optional<ArgumentLayout>> layouts;  // one for each parameter
   SizeValues sizes;
+  std::vector<GpuArgument> passing;  // one for each parameter and result
 };
 
 /// Checks the arguments' count and types, and finds the type parameters. Fails with `type` or `name`.

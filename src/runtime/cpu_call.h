@@ -6,15 +6,10 @@
 #include <span>
 
 #include "runtime/cpu_abi.h"
+#include "runtime/index_failure.h"
 #include "runtime/thread_pool.h"
 
 namespace tw {
-
-/// A subscript that generated code found out of range.
-struct IndexFailure {
-  int64_t site = 0;
-  int64_t value = 0;
-};
 
 /// All the scratch memory of one call, saturating.
 int64_t total_scratch_bytes(ScratchSizes scratch, int threads);

@@ -122,14 +122,6 @@ class Pool {
 // It has no destructor, so blocks may be freed at any point of the process's exit.
 constinit Pool pool;
 
-std::string describe_bytes(int64_t bytes) {
-  if (bytes == INT64_MAX) return "more than 8 EiB";
-  auto amount = static_cast<double>(bytes) / 1024;
-  std::string_view prefixes = "KMGTPE";
-  for (; amount >= 1024; amount /= 1024) prefixes.remove_prefix(1);
-  return fmt::format("{:.4g} {}iB", amount, prefixes.front());
-}
-
 [[noreturn]] void fail_for_room(int64_t bytes, std::string_view purpose, std::string_view cause) {
   fail(Code::Resources, fmt::format("needs {} of memory for {}; {}", describe_bytes(bytes), purpose, cause), {},
        "use smaller sizes, or work on the data in parts");
@@ -166,6 +158,14 @@ void Block::deallocate(std::byte* data) noexcept {
 
 void require_memory(int64_t bytes, std::string_view purpose) {
   if (bytes > pool.bytes() + kUncheckedBytes) require_fresh_memory(bytes, purpose);
+}
+
+std::string describe_bytes(int64_t bytes) {
+  if (bytes == INT64_MAX) return "more than 8 EiB";
+  auto amount = static_cast<double>(bytes) / 1024;
+  std::string_view prefixes = "KMGTPE";
+  for (; amount >= 1024; amount /= 1024) prefixes.remove_prefix(1);
+  return fmt::format("{:.4g} {}iB", amount, prefixes.front());
 }
 
 int64_t pooled_bytes() { return pool.bytes(); }

@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <string>
 #include <string_view>
 #include <utility>
 
@@ -41,6 +42,9 @@ class Block {
 /// Fails with `resources` unless the machine and the process's control group have room for `bytes` more. Fresh blocks
 /// take no room until they are written, so ask for the sum before allocating several.
 void require_memory(int64_t bytes, std::string_view purpose);
+
+/// "1.5 GiB".
+std::string describe_bytes(int64_t bytes);
 
 /// The bytes that the pool holds for later calls.
 int64_t pooled_bytes();

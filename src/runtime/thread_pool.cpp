@@ -16,6 +16,7 @@
 #include "support/fork.h"
 #include "support/integer.h"
 #include "target/process_limits.h"
+#include "target/target.h"
 
 namespace tw {
 namespace {
@@ -31,7 +32,6 @@ constexpr size_t kWorkerStackBytes = size_t{1} << 20U;
 constexpr int64_t kBatchesPerThread = 128;
 // A wake-up takes microseconds, so each thread wakes only this many others.
 constexpr int kWakeFanOut = 4;
-constexpr size_t kCacheLineBytes = 64;
 
 /// The batches that remain of one thread's share. Its owner takes from the front, and the others from the back.
 class Share {

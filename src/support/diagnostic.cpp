@@ -69,6 +69,7 @@ std::string render(const Diagnostic& diagnostic) {
   if (!diagnostic.quoted_line.empty()) text += quote(diagnostic.quoted_line, diagnostic.loc);
   for (const std::string& note : diagnostic.notes) text += "\n  note: " + note;
   if (!diagnostic.hint.empty()) text += "\n  hint: " + diagnostic.hint;
+  if (!diagnostic.tile.empty()) text += "\n  this fits: --tile " + diagnostic.tile;
   return text;
 }
 

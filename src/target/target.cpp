@@ -10,6 +10,7 @@
 #include "support/read_file.h"
 #include "target/devices.h"
 #include "target/features.h"
+#include "target/gpus.h"
 #include "target/host.h"
 #include "target/process_limits.h"
 
@@ -18,7 +19,9 @@ namespace {
 
 constexpr size_t kMaxFileBytes = 64 << 10;
 constexpr const char* kTargetsHint =
-    "the targets are cpu, interp, cpu:x86-64, cpu:x86-64-v2, cpu:x86-64-v3, cpu:x86-64-v4, cpu:aarch64 and FILE.json";
+    "the targets are cpu, interp, cpu:x86-64, cpu:x86-64-v2, cpu:x86-64-v3, cpu:x86-64-v4, cpu:aarch64, cuda, "
+    "cuda:N, a described GPU such as cuda:sm_80 or cuda:sm_80+sim, and FILE.json";
+constexpr std::string_view kSimulatorSuffix = "+sim";
 
 std::optional<CpuDescription> describe_level(std::string_view level) {
   if (level == "aarch64") return describe_cpu(Architecture::AArch64, {});
@@ -45,6 +48,21 @@ Target read_target(const std::string& path) {
   return target_from_json(*text, path);
 }
 
+Target find_simulated(std::string_view spelling) {
+  const std::string_view device = spelling.substr(0, spelling.size() - kSimulatorSuffix.size());
+  const auto refuse = [&] {
+    fail(Code::Device, fmt::format("there is no target '{}': only a described GPU can be simulated", spelling), {},
+         "write it as in cuda:sm_80+sim or FILE.json+sim");
+  };
+  const bool is_gpu_by_name = device.starts_with("cuda") && !device.ends_with(".json");
+  if (device.ends_with(kSimulatorSuffix) || (is_gpu_by_name && !device.starts_with("cuda:sm_"))) refuse();
+  Target target = find_target(device);
+  if (target.kind != TargetKind::Cuda) refuse();
+  target.spelling = spelling;
+  target.simulated = true;
+  return target;
+}
+
 }  // namespace
 
 std::string GpuDescription::architecture() const {
@@ -55,7 +73,9 @@ Target find_target(std::string_view spelling) {
   const std::string text(spelling);
   if (spelling == "cpu") return {TargetKind::Cpu, text, host_cpu_name(), host_cpu()};
   if (spelling == "interp") return {TargetKind::Interpreter, text, "reference interpreter", {}};
+  if (spelling.ends_with(kSimulatorSuffix)) return find_simulated(spelling);
   if (spelling.ends_with(".json")) return read_target(text);
+  if (spelling == "cuda" || spelling.starts_with("cuda:")) return find_gpu(spelling);
   if (spelling.starts_with("cpu:")) {
     if (std::optional<CpuDescription> cpu = describe_level(spelling.substr(4))) {
       cpu->cores = usable_cores();
@@ -63,17 +83,26 @@ Target find_target(std::string_view spelling) {
     }
   }
   const std::string_view family = spelling.substr(0, spelling.find_first_of(":+"));
-  if (family == "cuda" || family == "opencl" || family == "ascend") {
+  if (family == "opencl" || family == "ascend") {
     fail(Code::Device, fmt::format("cannot use '{}': this version of Tilewright has no {} back end", spelling, family),
          {}, kTargetsHint);
   }
   fail(Code::Device, fmt::format("there is no target '{}'", spelling), {}, kTargetsHint);
 }
 
-std::vector<Target> list_devices() { return {find_target("cpu"), find_target("interp")}; }
+std::vector<Target> list_devices() {
+  std::vector<Target> devices = present_gpus();
+  devices.insert(devices.begin(), find_target("cpu"));
+  devices.push_back(find_target("interp"));
+  return devices;
+}
 
 void require_runnable(const Target& target) {
-  if (target.kind == TargetKind::Interpreter || target.spelling == "cpu") return;
+  if (target.kind == TargetKind::Interpreter || target.spelling == "cpu" || target.simulated) return;
+  if (target.kind == TargetKind::Cuda) {
+    choose_gpu(target);
+    return;
+  }
   const CpuDescription host = host_cpu();
   const std::string hint = "run on 'cpu'; `tilewright check` and `tilewright emit` take any target";
   if (target.cpu.architecture != host.architecture) {

@@ -6,6 +6,7 @@
 #include "support/diagnostic.h"
 #include "target/devices.h"
 #include "target/features.h"
+#include "target/gpus.h"
 #include "target/process_limits.h"
 
 namespace tw {
@@ -103,6 +104,33 @@ CpuDescription read_cpu(Fields& fields) {
   return cpu;
 }
 
+GpuDescription read_gpu(Fields& fields) {
+  GpuDescription gpu;
+  gpu.capability = fields.integer("capability", kOldestCapability, 999);
+  gpu.multiprocessors = fields.integer("multiprocessors", 1, 4096);
+  gpu.max_threads = fields.integer("max_threads", 4 * kWarpThreads, 1024);
+  if (gpu.max_threads % kWarpThreads != 0) fields.refuse("'max_threads' must be a multiple of 32");
+  gpu.shared_bytes = fields.integer<int64_t>("shared_bytes", 16 << 10, 1 << 20);
+  gpu.l2_bytes = fields.integer<int64_t>("l2_bytes", 0, int64_t{1} << 36);
+  gpu.multiprocessor_threads = fields.integer("multiprocessor_threads", gpu.max_threads, 8192);
+  gpu.multiprocessor_blocks = fields.integer("multiprocessor_blocks", 1, 256);
+  gpu.multiprocessor_registers = fields.integer("multiprocessor_registers", 32 << 10, 1 << 20);
+  gpu.multiprocessor_shared_bytes = fields.integer<int64_t>("multiprocessor_shared_bytes", gpu.shared_bytes, 2 << 20);
+  return gpu;
+}
+
+void write_gpu(const GpuDescription& gpu, Json& object) {
+  object["capability"] = gpu.capability;
+  object["multiprocessors"] = gpu.multiprocessors;
+  object["max_threads"] = gpu.max_threads;
+  object["shared_bytes"] = gpu.shared_bytes;
+  object["l2_bytes"] = gpu.l2_bytes;
+  object["multiprocessor_threads"] = gpu.multiprocessor_threads;
+  object["multiprocessor_blocks"] = gpu.multiprocessor_blocks;
+  object["multiprocessor_registers"] = gpu.multiprocessor_registers;
+  object["multiprocessor_shared_bytes"] = gpu.multiprocessor_shared_bytes;
+}
+
 }  // namespace
 
 std::string to_json(const Target& target) {
@@ -110,7 +138,8 @@ std::string to_json(const Target& target) {
   object["version"] = kFormatVersion;
   object["target"] = target.spelling;
   object["name"] = target.name;
-  object["kind"] = target.kind == TargetKind::Cpu ? "cpu" : "interp";
+  object["kind"] = target.kind == TargetKind::Cpu ? "cpu" : target.kind == TargetKind::Cuda ? "cuda" : "interp";
+  if (target.kind == TargetKind::Cuda) write_gpu(target.gpu, object);
   if (target.kind == TargetKind::Cpu) {
     const CpuDescription& cpu = target.cpu;
     object["architecture"] = name_of(cpu.architecture);
@@ -134,9 +163,16 @@ Target target_from_json(std::string_view text, std::string_view path) {
   fields.text("target");
   Target target{.spelling = std::string(path), .name = fields.text("name")};
   const std::string kind = fields.text("kind");
-  if (kind != "cpu" && kind != "interp") fields.refuse(R"('kind' must be "cpu" or "interp")");
-  target.kind = kind == "cpu" ? TargetKind::Cpu : TargetKind::Interpreter;
-  if (target.kind == TargetKind::Cpu) target.cpu = read_cpu(fields);
+  if (kind == "cpu") {
+    target.cpu = read_cpu(fields);
+  } else if (kind == "cuda") {
+    target.kind = TargetKind::Cuda;
+    target.gpu = read_gpu(fields);
+  } else if (kind == "interp") {
+    target.kind = TargetKind::Interpreter;
+  } else {
+    fields.refuse(R"('kind' must be "cpu", "cuda" or "interp")");
+  }
   fields.require_all_taken();
   return target;
 }

@@ -19,13 +19,9 @@ std::vector<std::string> files_in(const TemporaryFolder& folder) {
 
 TEST(DiskCache, GivesBackWhatWasStoredUnderTheSameKeyAndBuild) {
   const TemporaryFolder folder;
-  DiskCache(folder.path() + "/new/folder").store("key", {std::string("co\0de", 5), {10, 20}});
+  DiskCache(folder.path() + "/new/folder").store("key", std::string("co\0de", 5));
   const DiskCache cache(folder.path() + "/new/folder");
-  const std::optional<CpuCode> code = cache.load("key");
-  ASSERT_TRUE(code);
-  EXPECT_EQ(code->object, std::string("co\0de", 5));
-  EXPECT_EQ(code->scratch.shared_bytes, 10);
-  EXPECT_EQ(code->scratch.thread_bytes, 20);
+  EXPECT_EQ(cache.load("key"), std::string("co\0de", 5));
   EXPECT_FALSE(cache.load("ke"));
   EXPECT_NE(try_read_file(files_in(folder).at(0), 1000).value().find(build_identity() + "key"), std::string::npos);
 }
@@ -33,7 +29,7 @@ TEST(DiskCache, GivesBackWhatWasStoredUnderTheSameKeyAndBuild) {
 TEST(DiskCache, AnyCutOrChangedByteIsAMiss) {
   const TemporaryFolder folder;
   const DiskCache cache(folder.path());
-  cache.store("key", {"code", {1, 2}});
+  cache.store("key", "code");
   const std::string path = files_in(folder).at(0);
   const std::string whole = try_read_file(path, 1000).value();
   for (size_t position = 0; position < whole.size(); ++position) {
@@ -44,15 +40,15 @@ TEST(DiskCache, AnyCutOrChangedByteIsAMiss) {
     folder.write(path, changed);
     EXPECT_FALSE(cache.load("key")) << position;
   }
-  cache.store("key", {"code", {1, 2}});
+  cache.store("key", "code");
   EXPECT_TRUE(cache.load("key"));
 }
 
 TEST(DiskCache, AnotherKeysEntryUnderTheSameNameIsAMiss) {
   const TemporaryFolder folder;
   const DiskCache cache(folder.path());
-  cache.store("one", {"code", {}});
-  cache.store("two", {"code", {}});
+  cache.store("one", "code");
+  cache.store("two", "code");
   const std::vector<std::string> files = files_in(folder);
   std::filesystem::rename(files.at(0), files.at(1));
   EXPECT_FALSE(cache.load("one"));
@@ -63,7 +59,7 @@ TEST(DiskCache, StaysWithinItsCapacity) {
   const TemporaryFolder folder;
   constexpr int64_t kCapacity = 2 << 20;
   const DiskCache cache(folder.path(), kCapacity);
-  for (int number = 0; number < 600; ++number) cache.store(std::to_string(number), {std::string(10'000, 'x'), {}});
+  for (int number = 0; number < 600; ++number) cache.store(std::to_string(number), std::string(10'000, 'x'));
   uintmax_t bytes = 0;
   for (const std::string& file : files_in(folder)) bytes += std::filesystem::file_size(file);
   EXPECT_LE(bytes, kCapacity);
@@ -74,7 +70,7 @@ TEST(DiskCache, StaysWithinItsCapacity) {
 TEST(DiskCache, AFolderThatCannotBeWrittenIsNoError) {
   const TemporaryFolder folder;
   const DiskCache cache(folder.write("a file", "") + "/cache");
-  cache.store("key", {"code", {}});
+  cache.store("key", "code");
   EXPECT_FALSE(cache.load("key"));
 }
 

@@ -1,0 +1,37 @@
+#include "compile/gpu_specialization.h"
+
+#include "expr/buffer_bytes.h"
+
+namespace tw {
+
+GpuSpecialization::GpuSpecialization(Module module, Program program, const std::vector<GpuArgument>& passing,
+                                     GpuCode code, int ordinal)
+    : Specialization(std::move(module), std::move(program)),
+      plan_(cuda::open_device(ordinal), code.image, std::move(code.plan)) {
+  transfers_.reserve(passing.size());
+  for (const Buffer& tensor : tensors_of(this->program())) {
+    transfers_.push_back({.bytes = bytes_of(tensor),
+                          .by_value = passing[transfers_.size()].by_value,
+                          .read = tensor->role != BufferRole::Result,
+                          .written = tensor->role != BufferRole::Input});
+  }
+}
+
+void GpuSpecialization::run(std::span<std::byte* const> data) const {
+  const cuda::StagedCall call = stage(data);
+  report(call.run());
+  call.download();
+}
+
+void GpuSpecialization::enqueue(std::span<std::byte* const> data, cuda::Stream stream) const {
+  report(plan_.enqueue(data, stream));
+}
+
+cuda::StagedCall GpuSpecialization::stage(std::span<std::byte* const> parameters) const {
+  for (const Buffer& parameter : program().parameters) {
+    ensure(parameter->strides.empty(), "only dense tensors are copied to a GPU");
+  }
+  return {plan_, transfers_, parameters};
+}
+
+}  // namespace tw

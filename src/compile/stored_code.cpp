@@ -1,0 +1,114 @@
+#include "compile/stored_code.h"
+
+#include <cstring>
+#include <type_traits>
+
+namespace tw {
+namespace {
+
+template <typename Value, typename... Kinds>
+constexpr bool kIsOneOf = (std::is_same_v<std::remove_const_t<Value>, Kinds> || ...);
+
+/// Passes each field of a record to `visit`. The bindings stop compiling when a record gains a field.
+template <typename Record, typename Visit>
+void visit_fields(Record& record, Visit& visit) {
+  const auto each = [&](auto&... fields) { (visit(fields), ...); };
+  if constexpr (kIsOneOf<Record, CpuCode, ScratchSizes, GpuCode>) {
+    auto& [a, b] = record;
+    each(a, b);
+  } else if constexpr (kIsOneOf<Record, GpuParameter, GpuTensorMap, GpuLoop, TensorMapShape::Window>) {
+    auto& [a, b, c] = record;
+    each(a, b, c);
+  } else if constexpr (kIsOneOf<Record, GpuPlan>) {
+    auto& [a, b, c, d] = record;
+    each(a, b, c, d);
+  } else {
+    static_assert(kIsOneOf<Record, GpuLaunch, TensorMapShape>);
+    auto& [a, b, c, d, e, f] = record;
+    each(a, b, c, d, e, f);
+  }
+}
+
+struct Writer {
+  std::string bytes;
+
+  void operator()(const std::string& text) {
+    (*this)(text.size());
+    bytes += text;
+  }
+
+  template <typename Element>
+  void operator()(const std::vector<Element>& elements) {
+    (*this)(elements.size());
+    for (const Element& element : elements) (*this)(element);
+  }
+
+  void operator()(const GpuStep& step) {
+    (*this)(std::holds_alternative<GpuLoop>(step.node));
+    std::visit(*this, step.node);
+  }
+
+  template <typename Value>
+  void operator()(const Value& value) {
+    if constexpr (std::is_scalar_v<Value>) {
+      bytes.append(reinterpret_cast<const char*>(&value), sizeof value);
+    } else {
+      visit_fields(value, *this);
+    }
+  }
+};
+
+struct Reader {
+  std::string_view bytes;
+
+  std::string_view take(size_t count) {
+    ensure(count <= bytes.size(), "stored code is read as it was written");
+    const std::string_view taken = bytes.substr(0, count);
+    bytes.remove_prefix(count);
+    return taken;
+  }
+
+  template <typename Scalar>
+  Scalar read() {
+    Scalar value{};
+    std::memcpy(&value, take(sizeof value).data(), sizeof value);
+    return value;
+  }
+
+  void operator()(std::string& text) { text = take(read<size_t>()); }
+
+  template <typename Element>
+  void operator()(std::vector<Element>& elements) {
+    for (auto count = read<size_t>(); count > 0; --count) (*this)(elements.emplace_back());
+  }
+
+  void operator()(GpuStep& step) {
+    if (read<bool>()) step.node.emplace<GpuLoop>();
+    std::visit(*this, step.node);
+  }
+
+  template <typename Value>
+  void operator()(Value& value) {
+    if constexpr (std::is_scalar_v<Value>) {
+      value = read<Value>();
+    } else {
+      visit_fields(value, *this);
+    }
+  }
+};
+
+template <typename Stored>
+std::string write(const Stored& code) {
+  Writer writer;
+  writer(code);
+  return std::move(writer.bytes);
+}
+
+}  // namespace
+
+std::string to_bytes(const CpuCode& code) { return write(code); }
+std::string to_bytes(const GpuCode& code) { return write(code); }
+void from_bytes(std::string_view bytes, CpuCode& code) { Reader{bytes}(code); }
+void from_bytes(std::string_view bytes, GpuCode& code) { Reader{bytes}(code); }
+
+}  // namespace tw
