@@ -56,7 +56,9 @@ Expr prepare(const Expr& expr, const CpuDescription& cpu) {
   return expand_math(rewrite(flatten(expr), fuse_multiply), cpu);
 }
 
-Expr prepare(const Expr& expr, const GpuDescription& /*gpu*/) { return rewrite(flatten(expr), fuse_multiply); }
+Expr prepare(const Expr& expr, const GpuDescription& /*gpu*/) {
+  return expand_gpu_math(rewrite(flatten(expr), fuse_multiply));
+}
 
 Expr narrow_index(const Expr& expr) {
   return expr->tree_size <= kLargestNarrowedTree && is_narrowable(expr) ? narrow(expr) : Expr();

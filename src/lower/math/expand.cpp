@@ -44,4 +44,12 @@ Expr expand_math(const Expr& expr, const CpuDescription& cpu) {
   });
 }
 
+Expr expand_gpu_math(const Expr& expr) {
+  return rewrite(expr, [](const Expr& node) {
+    if (node.op() == Op::Pow) return is_float(node.type()) ? expand_real(node, true) : math::expand_integer_power(node);
+    const bool has_formula = node.op() == Op::Sigmoid || node.op() == Op::Erf || node.op() == Op::Tan;
+    return has_formula && node.type() == ScalarType::F32 ? expand_real(node, true) : node;
+  });
+}
+
 }  // namespace tw

@@ -13,4 +13,8 @@ namespace tw {
 /// a Select it is skipped unless a lane takes it, so it suits rare arguments. `Mod` of floats that remains is `fmod`.
 Expr expand_math(const Expr& expr, const CpuDescription& cpu);
 
+/// The same for a GPU, whose code generator has every operation. Only those become formulas for which its own are
+/// slower, or not certain to be within 4 ulp.
+Expr expand_gpu_math(const Expr& expr);
+
 }  // namespace tw

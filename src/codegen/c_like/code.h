@@ -1,0 +1,34 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "support/scalar_type.h"
+
+namespace tw::c_like {
+
+/// How tightly the outermost operator of an expression binds, loosest first.
+enum class Binding : uint8_t { Choice, Or, And, Bits, Comparison, Shift, Sum, Product, Prefix, Primary };
+
+/// The text of an expression.
+struct Code {
+  std::string text;
+  ScalarType type = ScalarType::I32;  // exactly the text's, so `i32` for an index that is computed in 32 bits
+  Binding binding = Binding::Primary;
+  bool reads = false;              // memory or a register, so that it cannot move across a write
+  std::optional<int64_t> integer;  // of an integer literal
+};
+
+Code prefix(std::string_view symbol, const Code& operand);
+Code infix(const Code& left, std::string_view symbol, const Code& right, Binding binding, ScalarType type);
+Code conditional(const Code& condition, const Code& if_true, const Code& if_false);
+Code invoke(std::string_view function, const std::vector<Code>& arguments, ScalarType type);
+
+std::string joined(const std::vector<std::string>& parts, std::string_view separator = ", ");
+/// `head`, the items with commas between them, and `tail`, on as many lines as a reader needs.
+std::string wrapped(std::string head, const std::vector<std::string>& items, std::string_view tail, size_t indent);
+
+}  // namespace tw::c_like

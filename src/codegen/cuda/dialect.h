@@ -1,0 +1,24 @@
+#pragma once
+
+#include "codegen/c_like/dialect.h"
+
+namespace tw::cuda {
+
+/// What the names of functions that wrap an instruction start with.
+constexpr std::string_view kWrapperPrefix = "ptx_";
+
+/// The expressions of CUDA C++, with the functions of library.h. A half is held as its bits.
+class CudaDialect final : public c_like::Dialect {
+ public:
+  [[nodiscard]] c_like::Code convert(ScalarType type, const c_like::Code& value) const override;
+  [[nodiscard]] c_like::Code cast(ScalarType type, const c_like::Code& value) const override;
+  [[nodiscard]] c_like::Code bitcast(ScalarType type, const c_like::Code& value) const override;
+  [[nodiscard]] std::string function(Op op, ScalarType type) const override;
+  [[nodiscard]] std::string_view long_suffix() const override { return "ll"; }
+  [[nodiscard]] bool reserves(std::string_view name) const override;
+
+ private:
+  [[nodiscard]] c_like::Code cast_to_half(ScalarType type, const c_like::Code& value) const;
+};
+
+}  // namespace tw::cuda

@@ -1,0 +1,273 @@
+#include "codegen/cuda/generate.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "codegen/c_like/body_printer.h"
+#include "codegen/cuda/dialect.h"
+#include "codegen/cuda/interface.h"
+#include "codegen/cuda/library.h"
+#include "codegen/cuda/wrappers.h"
+#include "support/overloaded.h"
+#include "tile/names.h"
+
+namespace tw::cuda {
+namespace {
+
+using c_like::Code;
+using c_like::stored_type;
+using enum ScalarType;
+
+constexpr int kTensorMapBytes = 128;
+
+/// What the functions of one source share.
+struct ModuleContext {
+  const GlobalMemory& memory;
+  const GpuDescription& gpu;
+  CudaDialect dialect;
+  Wrappers wrappers;
+};
+
+class KernelPrinter final : c_like::BodyPrinter {
+ public:
+  KernelPrinter(const GpuKernel& kernel, ModuleContext& module)
+      : BodyPrinter(module.dialect, kernel.body), kernel_(kernel), module_(module) {}
+
+  /// Gives the function's text, and adds its parameters to `launch`.
+  std::string print(GpuLaunch& launch) {
+    declare_tensor_maps(launch);
+    declare_buffers(launch);
+    declare_scalars(launch);
+    declare_arrays();
+    check_parameter_bytes(launch, kernel_);
+    const std::string head = fmt::format("extern \"C\" __global__ void __launch_bounds__({}, {})\n{}(", kernel_.threads,
+                                         kernel_.least_resident_blocks, launch.function);
+    return c_like::wrapped(head, parameters_, ") {\n", 4) + print_body() + "}\n";
+  }
+
+ private:
+  void add_parameter(GpuLaunch& launch, GpuParameter source, std::string declaration) {
+    launch.parameters.push_back(source);
+    parameters_.push_back(std::move(declaration));
+  }
+
+  void declare_input(const Var& var, const Code& code) {
+    if (usage().inputs.contains(var)) define(var, code);
+  }
+
+  /// These come first, as their alignment would waste room after anything else.
+  void declare_tensor_maps(GpuLaunch& launch) {
+    for (const KernelTensorMap& map : kernel_.tensor_maps) {
+      if (!usage().inputs.contains(map.address)) continue;
+      const std::string name = identifiers().claim(map.tensor->name + "_descriptor");
+      const auto position = static_cast<int64_t>(launch.tensor_maps.size());
+      add_parameter(launch, {.kind = GpuParameter::Kind::TensorMap, .position = position, .bytes = kTensorMapBytes},
+                    "const __grid_constant__ TensorMap " + name);
+      launch.tensor_maps.push_back(
+          {.base = source_of(map.tensor, module_.memory), .byte_offset = map.byte_offset, .shape = map.shape});
+      define(map.address, {.text = fmt::format("u64(&{})", name), .type = U64});
+    }
+  }
+
+  void declare_buffers(GpuLaunch& launch) {
+    for (const auto& [buffer, source, is_constant, is_restricted] :
+         buffer_parameters(kernel_, usage(), module_.memory)) {
+      const bool by_value = source.kind == GpuParameter::Kind::Value;
+      add_parameter(launch, source,
+                    fmt::format("{}{}{} {}", is_constant ? "const " : "", name_of(stored_type(buffer->type)),
+                                by_value        ? ""
+                                : is_restricted ? "* __restrict__"
+                                                : "*",
+                                name_buffer(buffer, by_value)));
+    }
+  }
+
+  void declare_scalars(GpuLaunch& launch) {
+    for (size_t depth = 0; depth < kernel_.loop_indices.size(); ++depth) {
+      const Var& index = kernel_.loop_indices[depth];
+      if (!usage().inputs.contains(index)) continue;
+      const std::string name = identifiers().claim("host_" + index->name);
+      add_parameter(launch, {.kind = GpuParameter::Kind::LoopIndex, .position = static_cast<int64_t>(depth)},
+                    "const i64 " + name);
+      define(index, {.text = name, .type = I64});
+    }
+    if (usage().can_fail) {
+      failure_ = identifiers().claim("failure");
+      add_parameter(launch, {.kind = GpuParameter::Kind::Failure}, "u64* " + failure_);
+    }
+    declare_input(kernel_.block, {.text = "blockIdx.x", .type = U32});
+    declare_input(kernel_.thread, {.text = "threadIdx.x", .type = U32});
+  }
+
+  void declare_arrays() {
+    declare_input(kernel_.shared_address, {.text = "__cvta_generic_to_shared(shared_memory)", .type = U64});
+    for (const auto& [buffer, byte_offset] : kernel_.shared) {
+      if (!usage().touched.contains(buffer)) continue;
+      line(fmt::format("{0}* const {1} = reinterpret_cast<{0}*>(shared_memory + {2});",
+                       name_of(stored_type(buffer->type)), name_buffer(buffer), byte_offset));
+    }
+    for (const Buffer& array : kernel_.registers) {
+      if (!usage().touched.contains(array)) continue;
+      line(fmt::format("alignas({}) {} {}[{}];", kGpuVectorBytes, name_of(stored_type(array->type)), name_buffer(array),
+                       std::max<int64_t>(element_count(array), 1)));
+    }
+  }
+
+  void print_special(const LaneStatement& statement) override {
+    std::visit(
+        Overloaded{
+            [&](const LaneFail& failure) { print_failure(failure); }, [&](const LaneCopy& copy) { print_copy(copy); },
+            [&](const LaneAtomic& atomic) { print_atomic(atomic); },
+            [&](const LaneExchange& exchange) { print_exchange(exchange); },
+            [&](const LaneInstruction& instruction) { print_instruction(instruction); },
+            [&](const LaneBarrier& barrier) { line(barrier.whole_block ? "__syncthreads();" : "__syncwarp();"); },
+            [](const auto& /*other*/) { fail_internal("a CPU's statement is in the code for a GPU"); }},
+        statement.node);
+  }
+
+  void print_failure(const LaneFail& failure) {
+    line(fmt::format("report_index({}, {}, {});", failure_, failure.site, value(failure.value).text));
+    line("return;");
+  }
+
+  void print_copy(const LaneCopy& copy) {
+    const std::string from = address(copy.from);
+    line(fmt::format("copy_bytes<{}>({}, {});", copy.count * bytes_of(copy.from.type()), address(copy.to), from));
+  }
+
+  void print_exchange(const LaneExchange& exchange) {
+    const Code given = value(exchange.value);
+    define(exchange.var, c_like::invoke("exchange", {given, arithmetic().literal(I32, {exchange.mask})}, given.type));
+  }
+
+  void print_instruction(const LaneInstruction& instruction) {
+    const std::vector<WrapperParameter> parameters = parameters_of(instruction);
+    std::vector<std::string> arguments;
+    arguments.reserve(parameters.size());
+    for (const WrapperParameter& parameter : parameters) arguments.push_back(argument_for(parameter));
+    line(c_like::wrapped(module_.wrappers.name_for(instruction, parameters) + "(", arguments, ");", indent() + 4));
+  }
+
+  std::string argument_for(const WrapperParameter& parameter) {
+    const auto& [kind, operand] = *parameter.first;
+    if (kind == LaneOperand::Kind::Address || parameter.count > 1) return address(operand);
+    if (kind == LaneOperand::Kind::In) return value(operand).text;
+    if (operand.op() == Op::Read) return element(operand->buffer, operand[0]).text;
+    ensure(kind == LaneOperand::Kind::Out && !usage().declarations.contains(operand), "an instruction sets a register");
+    std::string name = name_variable(operand, parameter.type);
+    line(fmt::format("{} {};", name_of(parameter.type), name));
+    return name;
+  }
+
+  [[nodiscard]] bool is_shared(const Buffer& buffer) const {
+    return std::ranges::find(kernel_.shared, buffer, &SharedBuffer::buffer) != kernel_.shared.end();
+  }
+
+  void print_atomic(const LaneAtomic& atomic) {
+    const Buffer& buffer = atomic.to->buffer;
+    const size_t count = atomic.values.size();
+    std::string first = address(atomic.to);
+    const bool is_vector_sum = atomic.kind == ReduceKind::Sum && buffer->type == F32 &&
+                               atomic.values[0].type() == F32 && count > 1 && module_.gpu.capability >= 90 &&
+                               !is_shared(buffer);
+    if (is_vector_sum) {
+      std::vector<std::string> arguments = {first};
+      for (const Expr& term : atomic.values) arguments.push_back(value(term).text);
+      line(c_like::wrapped(fmt::format("atomic_sum_{}(", count), arguments, ");", indent() + 4));
+      return;
+    }
+    if (count > 1) {
+      const std::string pointer = identifiers().temporary();
+      line(fmt::format("{}* const {} = {};", name_of(stored_type(buffer->type)), pointer, first));
+      first = pointer;
+    }
+    for (size_t i = 0; i < count; ++i) {
+      print_update(atomic.kind, buffer, i == 0 ? first : fmt::format("{} + {}", first, i), atomic.values[i]);
+    }
+  }
+
+  void print_update(ReduceKind kind, const Buffer& buffer, const std::string& at, const Expr& term) {
+    const ScalarType type = buffer->type;
+    const Code code = value_as(term.type(), term);
+    const bool is_word = bytes_of(type) >= 4 && term.type() == type;
+    if (is_word && kind == ReduceKind::Sum && type == I64) {
+      line(fmt::format("atomicAdd(reinterpret_cast<u64*>({}), {});", at, arithmetic().as(U64, code).text));
+    } else if (is_word && kind == ReduceKind::Sum) {
+      line(fmt::format("{}({}, {});", type == F32 ? "atomic_sum" : "atomicAdd", at, code.text));
+    } else if (is_word && is_integer(type) && kind != ReduceKind::Prod) {
+      line(fmt::format("{}({}, {});", kind == ReduceKind::Min ? "atomicMin" : "atomicMax", at, code.text));
+    } else {
+      print_swapping_update(kind, buffer, at, named(code));
+    }
+  }
+
+  /// No instruction swaps a single byte, so its neighbour is written back as it was.
+  void print_swapping_update(ReduceKind kind, const Buffer& buffer, const std::string& at, const Code& term) {
+    const ScalarType type = buffer->type;
+    const ScalarType bits = integer_type(bytes_of(type), false);
+    ensure(bits != U8 || is_shared(buffer) || is_whole_pairs(buffer, module_.memory),
+           "an atomic update of a byte would touch memory outside its tensor");
+    const ScalarType wide = is_half(term.type) ? F32 : term.type;
+    const Var old = make_var("old", bits);
+    const Var operand = make_var("term", term.type);
+    const Expr current = type == Bool ? cast(type, old) : bitcast(type, old);
+    const Expr updated = cast(type, call(combiner_of(kind), {cast(wide, current), cast(wide, operand)}));
+    const std::string name = identifiers().claim(old->name);
+    const Code change = inline_code(bitcast(bits, updated), {{old, {.text = name, .type = bits}}, {operand, term}});
+    identifiers().release(name);
+    line(fmt::format("{}({}, [=]({} {}) {{ return {}; }});",
+                     bits == U8 ? "atomic_update_byte" : fmt::format("atomic_update<{}>", name_of(bits)), at,
+                     name_of(bits), name, change.text));
+  }
+
+  /// A small tree as one expression.
+  [[nodiscard]] Code inline_code(const Expr& expr, const ExprMap<Code>& leaves) const {
+    if (expr.op() == Op::Var) return leaves.at(expr);
+    std::vector<Code> operands;
+    operands.reserve(expr->operands.size());
+    for (const Expr& next : expr->operands) operands.push_back(inline_code(next, leaves));
+    return arithmetic().apply(expr, operands);
+  }
+
+  const GpuKernel& kernel_;
+  ModuleContext& module_;
+  std::vector<std::string> parameters_;
+  std::string failure_;
+};
+
+std::string comment_on(const GpuKernel& kernel) {
+  std::vector<std::string> tensors(kernel.tensors.size());
+  std::ranges::transform(kernel.tensors, tensors.begin(), c_like::plain_name);
+  return fmt::format("// {}{}{} block{} of {} thread{}, with {} bytes of shared memory.\n", c_like::joined(tensors),
+                     tensors.empty() ? "" : ": ", kernel.blocks, kernel.blocks == 1 ? "" : "s", kernel.threads,
+                     kernel.threads == 1 ? "" : "s", kernel.shared_bytes);
+}
+
+}  // namespace
+}  // namespace tw::cuda
+
+namespace tw {
+
+CudaSource generate_cuda(const GpuProgram& program, const GpuDescription& gpu) {
+  cuda::ModuleContext module{.memory = program.memory, .gpu = gpu};
+  GpuPlan plan{.steps = program.steps, .scratch_bytes = program.memory.scratch_bytes};
+  NameSupply names;
+  std::string functions;
+  for (const GpuKernel& kernel : program.kernels) {
+    GpuLaunch launch{.function = names.claim("compute_" + c_like::plain_name(kernel.name)),
+                     .blocks = kernel.blocks,
+                     .threads = kernel.threads,
+                     .shared_bytes = kernel.shared_bytes};
+    functions += "\n" + cuda::comment_on(kernel) + cuda::KernelPrinter(kernel, module).print(launch);
+    plan.can_fail =
+        plan.can_fail || std::ranges::count(launch.parameters, GpuParameter::Kind::Failure, &GpuParameter::kind) > 0;
+    plan.launches.push_back(std::move(launch));
+  }
+  const std::string code = module.wrappers.text() + functions;
+  return {.text = fmt::format("// CUDA C++ for {}, to be compiled with --fmad=false.\n", gpu.architecture()) +
+                  cuda::library_for(code, gpu) + code,
+          .plan = std::move(plan)};
+}
+
+}  // namespace tw

@@ -1,0 +1,260 @@
+#include "codegen/cuda/library.h"
+
+#include <algorithm>
+#include <array>
+#include <vector>
+
+#include "codegen/c_like/library.h"
+
+namespace tw::cuda {
+namespace {
+
+struct Entry {
+  std::string_view name;
+  std::string_view text;
+  int first_capability = 0;
+  int end_capability = INT32_MAX;
+};
+
+constexpr auto kTypes = std::to_array<Entry>({
+    {"i8", "using i8 = signed char;"},
+    {"i16", "using i16 = short;"},
+    {"i32", "using i32 = int;"},
+    {"i64", "using i64 = long long;"},
+    {"u8", "using u8 = unsigned char;"},
+    {"u16", "using u16 = unsigned short;"},
+    {"u32", "using u32 = unsigned;"},
+    {"u64", "using u64 = unsigned long long;"},
+    {"f16", "using f16 = unsigned short;  // its bits"},
+    {"bf16", "using bf16 = unsigned short;  // its bits"},
+    {"f32", "using f32 = float;"},
+    {"f64", "using f64 = double;"},
+    {"TensorMap", "struct alignas(128) TensorMap { u64 opaque[16]; };"},
+    {"shared_memory", "extern __shared__ __align__(1024) u8 shared_memory[];"},
+    {"DEVICE", "\n#define DEVICE __device__ __forceinline__"},
+});
+
+constexpr auto kIntegers = std::to_array<Entry>({
+    {"wrapping_neg", "template <class T> DEVICE T wrapping_neg(T a) { return T(0 - u64(a)); }"},
+    {"wrapping_abs", "template <class T> DEVICE T wrapping_abs(T a) { return a < 0 ? wrapping_neg(a) : a; }"},
+    {"wrapping_add", "template <class T> DEVICE T wrapping_add(T a, T b) { return T(u64(a) + u64(b)); }"},
+    {"wrapping_sub", "template <class T> DEVICE T wrapping_sub(T a, T b) { return T(u64(a) - u64(b)); }"},
+    {"wrapping_mul", "template <class T> DEVICE T wrapping_mul(T a, T b) { return T(u64(a) * u64(b)); }"},
+    {"is_signed", "template <class T> constexpr bool is_signed = T(-1) < T(1);"},
+    {"wrapping_pow", R"(template <class T> DEVICE T wrapping_pow(T base, T exponent) {
+  if (is_signed<T> && i64(exponent) < 0) return base == 1 || base == T(-1) ? (exponent & 1 ? base : 1) : 0;
+  T power = 1;
+  for (; exponent != 0; exponent >>= 1, base = wrapping_mul(base, base)) {
+    if (exponent & 1) power = wrapping_mul(power, base);
+  }
+  return power;
+})"},
+    {"floor_div", R"(template <class T> DEVICE T floor_div(T a, T b) {
+  if (b == 0) return 0;
+  if (!is_signed<T>) return a / b;
+  return b == T(-1) ? wrapping_neg(a) : a / b - (a % b != 0 && i64(a ^ b) < 0);
+})"},
+    {"floor_mod", R"(template <class T> DEVICE T floor_mod(T a, T b) {
+  if (b == 0 || (is_signed<T> && b == T(-1))) return 0;
+  const T rest = a % b;
+  return is_signed<T> && rest != 0 && i64(rest ^ b) < 0 ? rest + b : rest;
+})"},
+    {"shift_left",
+     "template <class T> DEVICE T shift_left(T a, T n) { return u64(n) < 8 * sizeof(T) ? T(u64(a) << n) : 0; }"},
+    {"shift_right", R"(template <class T> DEVICE T shift_right(T a, T n) {
+  return u64(n) < 8 * sizeof(T) ? a >> n : is_signed<T> ? a >> (8 * sizeof(T) - 1) : 0;
+})"},
+    {"dot_pairs",
+     "DEVICE i32 dot_pairs(i32 a, i32 b) { return wrapping_add(i16(a) * i16(b), (a >> 16) * (b >> 16)); }"},
+    {"minimum", "template <class T> DEVICE T minimum(T a, T b) { return a < b ? a : b; }"},
+    {"maximum", "template <class T> DEVICE T maximum(T a, T b) { return a < b ? b : a; }"},
+});
+
+// `min` and `max` of PTX put -0 below +0, and return the other operand of a NaN unless they are told `.NaN`.
+constexpr auto kReals = std::to_array<Entry>({
+    {"is_nan", "template <class T> DEVICE bool is_nan(T x) { return x != x; }"},
+    {"is_inf", "DEVICE bool is_inf(f32 x) { return fabsf(x) > 3.4028235e+38f; }"},
+    {"is_inf", "DEVICE bool is_inf(f64 x) { return fabs(x) > 1.7976931348623157e+308; }"},
+    {"minimum", R"(DEVICE f32 minimum(f32 a, f32 b) {
+  f32 least;
+  asm("min.NaN.f32 %0, %1, %2;" : "=f"(least) : "f"(a), "f"(b));
+  return least;
+})",
+     80},
+    {"maximum", R"(DEVICE f32 maximum(f32 a, f32 b) {
+  f32 most;
+  asm("max.NaN.f32 %0, %1, %2;" : "=f"(most) : "f"(a), "f"(b));
+  return most;
+})",
+     80},
+    {"minimum", R"(DEVICE f32 minimum(f32 a, f32 b) {
+  f32 least;
+  asm("min.f32 %0, %1, %2;" : "=f"(least) : "f"(a), "f"(b));
+  return a != a || b != b ? a + b : least;
+})",
+     0, 80},
+    {"maximum", R"(DEVICE f32 maximum(f32 a, f32 b) {
+  f32 most;
+  asm("max.f32 %0, %1, %2;" : "=f"(most) : "f"(a), "f"(b));
+  return a != a || b != b ? a + b : most;
+})",
+     0, 80},
+    {"minimum",
+     "DEVICE f64 minimum(f64 a, f64 b) { return a != a || a < b || (a == b && __double_as_longlong(a) < 0) ? a : b; }"},
+    {"maximum",
+     "DEVICE f64 maximum(f64 a, f64 b) { return a != a || a > b || (a == b && __double_as_longlong(b) < 0) ? a : b; }"},
+    {"precise_tan", "DEVICE f32 precise_tan(f32 x) { return f32(tan(f64(x))); }"},
+    {"precise_pow", "DEVICE f32 precise_pow(f32 x, f32 y) { return f32(pow(f64(x), f64(y))); }"},
+    {"sigmoid", R"(template <class T> DEVICE T sigmoid(T x) {
+  const f64 small = exp(-fabs(f64(x)));
+  return T((x < 0 ? small : 1) / (1 + small));
+})"},
+    {"truncated_remainder", "DEVICE f32 truncated_remainder(f32 a, f32 b) { return fmodf(a, b); }"},
+    {"truncated_remainder", "DEVICE f64 truncated_remainder(f64 a, f64 b) { return fmod(a, b); }"},
+    {"floor_remainder", R"(template <class T> DEVICE T floor_remainder(T a, T b) {
+  const T rest = truncated_remainder(a, b);
+  return rest == 0 ? T(copysign(0.0, f64(b))) : (rest < 0) != (b < 0) ? rest + b : rest;
+})"},
+    {"floor_quotient", R"(template <class T> DEVICE T floor_quotient(T a, T b) {
+  if (b == 0) return a / b;
+  const T rest = truncated_remainder(a, b);
+  const T quotient = (a - rest) / b - T(rest != 0 && (rest < 0) != (b < 0));
+  if (quotient == 0) return T(copysign(0.0, f64(a / b)));
+  const T whole = T(floor(f64(quotient)));
+  return quotient - whole > T(0.5) ? whole + 1 : whole;
+})"},
+});
+
+constexpr auto kCasts = std::to_array<Entry>({
+    {"saturate_to", R"(template <class T, class Real> DEVICE T saturate_to(Real x) {
+  constexpr T highest = T(~0ull >> (64 - 8 * sizeof(T) + is_signed<T>));
+  constexpr T lowest = T(~highest);
+  if constexpr (sizeof(Real) == 4 && sizeof(T) == 4) {
+    return is_signed<T> ? T(__float2int_rz(x)) : T(__float2uint_rz(x));
+  } else if constexpr (sizeof(Real) == 4 && sizeof(T) < 4) {
+    const i32 whole = __float2int_rz(x);
+    return whole < lowest ? lowest : whole > highest ? highest : T(whole);
+  } else {
+    return x != x ? 0 : x >= Real(highest) ? highest : x <= Real(lowest) ? lowest : T(x);
+  }
+})"},
+    {"from_f16", R"(DEVICE f32 from_f16(f16 x) {
+  f32 wide;
+  asm("cvt.f32.f16 %0, %1;" : "=f"(wide) : "h"(x));
+  return wide;
+})"},
+    {"to_f16", R"(DEVICE f16 to_f16(f32 x) {
+  f16 narrow;
+  asm("cvt.rn.f16.f32 %0, %1;" : "=h"(narrow) : "f"(x));
+  return narrow;
+})"},
+    {"from_bf16", "DEVICE f32 from_bf16(bf16 x) { return __uint_as_float(u32(x) << 16); }"},
+    {"to_bf16", R"(DEVICE bf16 to_bf16(f32 x) {
+  bf16 narrow;
+  asm("cvt.rn.bf16.f32 %0, %1;" : "=h"(narrow) : "f"(x));
+  return narrow;
+})",
+     80},
+    {"to_bf16", R"(DEVICE bf16 to_bf16(f32 x) {
+  const u32 bits = __float_as_uint(x);
+  return x != x ? 0x7fff : bf16((bits + 0x7fff + (bits >> 16 & 1)) >> 16);
+})",
+     0, 80},
+    {"odd_f32", R"(// Rounds to odd, which never changes the outcome of a later rounding to fewer bits.
+DEVICE f32 odd_f32(f64 x) {
+  const f32 nearest = f32(x);
+  return __uint_as_float((__float_as_uint(nearest) - (fabs(x) < fabsf(nearest))) | (x != nearest));
+})"},
+    {"odd_f64", R"(template <class T> DEVICE f64 odd_f64(T x) {
+  return fabs(f64(x)) < 9007199254740992.0 ? f64(x) : f64((x | ((x & 2047) + 2047)) & ~T(2047));
+})"},
+});
+
+constexpr auto kMemory = std::to_array<Entry>({
+    {"Bytes", R"(template <int N> struct __attribute__((may_alias)) alignas(N) Bytes { u32 words[N / 4]; };
+template <> struct __attribute__((may_alias)) Bytes<2> { u16 half_word; };
+template <> struct __attribute__((may_alias)) Bytes<1> { u8 byte; };)"},
+    {"copy_bytes", R"(template <int N> DEVICE void copy_bytes(void* to, const void* from) {
+  *static_cast<Bytes<N>*>(to) = *static_cast<const Bytes<N>*>(from);
+})"},
+    {"exchange",
+     "template <class T> DEVICE T exchange(T x, i32 mask) { return T(__shfl_xor_sync(0xffffffffu, +x, mask)); }"},
+    {"report_index", R"(DEVICE void report_index(u64* failure, u64 site, i64 subscript) {
+  if (atomicCAS(failure, 0ull, site + 1) == 0) failure[1] = u64(subscript);
+})"},
+    {"atomic_load", R"(DEVICE u16 atomic_load(const u16* at) {
+  u16 bits;
+  asm volatile("ld.relaxed.gpu.b16 %0, [%1];" : "=h"(bits) : "l"(at) : "memory");
+  return bits;
+}
+DEVICE u32 atomic_load(const u32* at) {
+  u32 bits;
+  asm volatile("ld.relaxed.gpu.b32 %0, [%1];" : "=r"(bits) : "l"(at) : "memory");
+  return bits;
+}
+DEVICE u64 atomic_load(const u64* at) {
+  u64 bits;
+  asm volatile("ld.relaxed.gpu.b64 %0, [%1];" : "=l"(bits) : "l"(at) : "memory");
+  return bits;
+})"},
+    {"atomic_update", R"(template <class Bits, class Change> DEVICE void atomic_update(void* at, Change change) {
+  for (Bits seen = atomic_load(static_cast<Bits*>(at));;) {
+    const Bits old = seen, wanted = change(old);
+    if (wanted == old) return;
+    seen = atomicCAS(static_cast<Bits*>(at), old, wanted);
+    if (seen == old) return;
+  }
+})"},
+    {"atomic_update_byte", R"(template <class Change> DEVICE void atomic_update_byte(void* at, Change change) {
+  const u32 place = u32(u64(at) & 1), shift = 8 * place;
+  atomic_update<u16>(static_cast<u8*>(at) - place,
+                     [=](u16 pair) { return u16((pair & ~(0xffu << shift)) | u32(change(u8(pair >> shift))) << shift); });
+})"},
+    {"survives_flushing",
+     R"(// The hardware's atomic sum flushes subnormals. A term of 2^-101 or more absorbs any, and can leave none.
+DEVICE bool survives_flushing(f32 term) { return !(fabsf(term) < 3.9443045e-31f); })"},
+    {"atomic_sum", R"(DEVICE void atomic_sum(f32* at, f32 term) {
+  if (survives_flushing(term)) {
+    atomicAdd(at, term);
+  } else {
+    atomic_update<u32>(at, [=](u32 old) { return __float_as_uint(__uint_as_float(old) + term); });
+  }
+})"},
+    {"atomic_sum_2", R"(DEVICE void atomic_sum_2(f32* at, f32 a, f32 b) {
+  if (survives_flushing(a) && survives_flushing(b)) {
+    asm volatile("red.global.add.v2.f32 [%0], {%1, %2};" :: "l"(at), "f"(a), "f"(b) : "memory");
+  } else {
+    atomic_sum(at, a), atomic_sum(at + 1, b);
+  }
+})"},
+    {"atomic_sum_4", R"(DEVICE void atomic_sum_4(f32* at, f32 a, f32 b, f32 c, f32 d) {
+  if (survives_flushing(a) && survives_flushing(b) && survives_flushing(c) && survives_flushing(d)) {
+    asm volatile("red.global.add.v4.f32 [%0], {%1, %2, %3, %4};" :: "l"(at), "f"(a), "f"(b), "f"(c), "f"(d) : "memory");
+  } else {
+    atomic_sum(at, a), atomic_sum(at + 1, b), atomic_sum(at + 2, c), atomic_sum(at + 3, d);
+  }
+})"},
+});
+
+constexpr std::array<std::span<const Entry>, 5> kShelves = {kTypes, kIntegers, kReals, kCasts, kMemory};
+
+}  // namespace
+
+std::string library_for(std::string_view code, const GpuDescription& gpu) {
+  std::vector<c_like::Definition> library;
+  for (const std::span<const Entry> shelf : kShelves) {
+    for (const Entry& entry : shelf) {
+      if (gpu.capability < entry.first_capability || gpu.capability >= entry.end_capability) continue;
+      library.push_back({.name = entry.name, .text = entry.text});
+    }
+  }
+  return c_like::definitions_for(code, library);
+}
+
+bool is_in_library(std::string_view name) {
+  return std::ranges::any_of(kShelves, [&](std::span<const Entry> shelf) {
+    return std::ranges::find(shelf, name, &Entry::name) != shelf.end();
+  });
+}
+
+}  // namespace tw::cuda
