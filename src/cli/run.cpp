@@ -165,7 +165,8 @@ RunReport run_opened(const Kernel& kernel, const CommandOptions& options) {
       .work = count_work(*program),
       .random_inputs = inputs.random_names()};
   measure(*code, workspace, report);
-  if (options.verify) report.verification = verify(*program, workspace.initial(), workspace.current());
+  const Processor processor = target.kind == TargetKind::Cuda ? Processor::Gpu : Processor::Cpu;
+  if (options.verify) report.verification = verify(*program, workspace.initial(), workspace.current(), processor);
   report.outputs = summarize(workspace, options);
   save_outputs(files);
   return report;

@@ -28,7 +28,9 @@ void absorb(Fingerprint& digest, uint64_t word) {
 Fingerprint fingerprint_of(const ExprNode& node) {
   Fingerprint digest;
   absorb(digest, static_cast<uint64_t>(node.op) | static_cast<uint64_t>(node.type) << 8U |
-                     static_cast<uint64_t>(node.reduction) << 16U | static_cast<uint64_t>(node.lanes) << 32U);
+                     static_cast<uint64_t>(node.reduction) << 16U |
+                     static_cast<uint64_t>(node.factor_type.value_or(ScalarType::Bool)) << 24U |
+                     static_cast<uint64_t>(node.lanes) << 32U);
   absorb(digest, static_cast<uint64_t>(node.value.integer));
   absorb(digest, node.buffer ? node.buffer->serial : node.newest_var);
   absorb(digest, static_cast<uint64_t>(node.site));

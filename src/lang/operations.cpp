@@ -1,5 +1,7 @@
 #include "lang/operations.h"
 
+#include "expr/factor_type.h"
+
 #include <fmt/core.h>
 
 #include <algorithm>
@@ -185,6 +187,7 @@ Value apply_reduction(ReduceKind kind, std::span<const IndexRange> ranges, const
   Expr result = adapted(term, type == ScalarType::Bool ? ScalarType::U8 : type);
   for (size_t position = ranges.size(); position-- > 0;) {
     result = reduce(kind, ranges[position].index, ranges[position].begin, ranges[position].end, result);
+    if (kind == ReduceKind::Sum && is_half(type)) result = with_factor_type(result, type);
   }
   return fixed_value(result, is_arg_reduction(kind) ? ScalarType::I64 : type);
 }

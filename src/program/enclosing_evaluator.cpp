@@ -4,11 +4,15 @@
 
 #include <algorithm>
 
+#include "program/matrix_terms.h"
 #include "program/real_enclosure.h"
 #include "support/integer.h"
 
 namespace tw {
 namespace {
+
+/// Rounding the factors of a term takes about as long as this many steps.
+constexpr int64_t kMatrixTermEffort = 6;
 
 bool is_float_sum(const RoutineStep& step) {
   return step.op == Op::Reduce && step.reduction == ReduceKind::Sum && is_float(step.type);
@@ -145,7 +149,26 @@ Iterations EnclosingEvaluator::iterations(StepId begin, StepId end) {
           .sure_end = past.low.integer};
 }
 
-void EnclosingEvaluator::add_terms(StepId id, bool negate, bool is_sure, Tally& tally) {
+EnclosingEvaluator::Term EnclosingEvaluator::term_of_sum(StepId id, std::optional<ScalarType> factor_type) {
+  const RoutineStep& step = routine_.steps[id];
+  if (step.type != ScalarType::F32 || (!context_.has_matrix_instructions && !context_.allows_tf32)) return {get(id)};
+  const MatrixFreedoms freedoms{.takes_halves = context_.has_matrix_instructions,
+                                .factor_type = factor_type,
+                                .allows_tf32 = context_.allows_tf32};
+  if (step.op != Op::Mul) {
+    const Enclosure plain = get(id);
+    const std::optional<Enclosure> loose = freedoms.product(plain);
+    return {loose.value_or(plain), loose.has_value()};
+  }
+  const Enclosure a = get(step.operands[0]);
+  const Enclosure b = get(step.operands[1]);
+  const std::optional<Enclosure> loose = freedoms.product(a, b);
+  context_.effort += loose ? kMatrixTermEffort : 1;
+  return {loose ? *loose : enclose(Op::Mul, step.type, a, b), loose.has_value()};
+}
+
+void EnclosingEvaluator::add_terms(StepId id, bool negate, bool is_sure, Tally& tally,
+                                   std::optional<ScalarType> factor_type) {
   const RoutineStep* step = &routine_.steps[id];
   while (step->op == Op::Select) {
     const Enclosure condition = get(step->operands[0]);
@@ -157,9 +180,10 @@ void EnclosingEvaluator::add_terms(StepId id, bool negate, bool is_sure, Tally& 
     add_sum(*step, negate, is_sure, tally);
     return;
   }
-  Enclosure addend = get(id);
+  auto [addend, suits_matrix] = term_of_sum(id, factor_type);
   if (negate) addend = enclose(Op::Neg, step->type, addend, {});
   tally.add(is_sure ? addend : hull(step->type, addend, {}));
+  if (suits_matrix) tally.allow_truncation();
 }
 
 void EnclosingEvaluator::add_sum(const RoutineStep& sum, bool negate, bool is_sure, Tally& tally) {
@@ -172,7 +196,7 @@ void EnclosingEvaluator::add_sum(const RoutineStep& sum, bool negate, bool is_su
   for (int64_t i = range.begin; i < range.end; ++i) {
     const DoubtScope doubt(context_, range.is_sure(i));
     set_index(sum.operands[0], i);
-    add_terms(sum.operands[3], negate, is_sure && range.is_sure(i), tally);
+    add_terms(sum.operands[3], negate, is_sure && range.is_sure(i), tally, sum.factor_type);
   }
 }
 

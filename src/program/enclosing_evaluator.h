@@ -26,6 +26,8 @@ struct EvaluationContext {
   const std::vector<IndexCheck>* checks = nullptr;
   int64_t effort = 0;  // roughly, the steps evaluated so far
   int doubts = 0;      // how many of the enclosing conditions might be false
+  bool has_matrix_instructions = false;
+  bool allows_tf32 = false;
 };
 
 /// The elements that subscripts may pick: from `first` to `last` in each dimension.
@@ -65,13 +67,19 @@ class EnclosingEvaluator {
   /// The value as later statements see it in one of the routine's tensors: an intermediate half may stay unrounded.
   Enclosure stored_value(StepId id, size_t tensor);
   /// Adds the value to `tally`; a sum adds each of its terms, since a compilation may join the two.
-  void add_terms(StepId id, bool negate, bool is_sure, Tally& tally);
+  void add_terms(StepId id, bool negate, bool is_sure, Tally& tally,
+                 std::optional<ScalarType> factor_type = std::nullopt);
 
   /// Valid until the same Load is evaluated again.
   const Box& box_of(const RoutineStep& access);
   Iterations iterations(StepId begin, StepId end);
 
  private:
+  struct Term {
+    Enclosure value;
+    bool suits_matrix = false;  // a matrix instruction may compute it
+  };
+
   Enclosure get(StepId id);
   Enclosure rounded_or_not(StepId id);
   Enclosure compute(const RoutineStep& step);
@@ -81,6 +89,7 @@ class EnclosingEvaluator {
   Enclosure reduce(const RoutineStep& step);
   Enclosure find_extreme(const RoutineStep& step, const Iterations& range);
   Enclosure term(const RoutineStep& reduction, int64_t index, bool is_sure);
+  Term term_of_sum(StepId id, std::optional<ScalarType> factor_type);
   void add_sum(const RoutineStep& sum, bool negate, bool is_sure, Tally& tally);
 
   const Routine& routine_;

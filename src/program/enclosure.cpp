@@ -12,6 +12,8 @@ namespace {
 
 // Operands with at most this many values are tried one by one.
 constexpr int64_t kFewValues = 4;
+// Every integer up to this is both an `f16` and a `bf16`.
+constexpr int64_t kLargestExactHalf = 256;
 
 Enclosure between(int64_t low, int64_t high) { return {.low = {low}, .high = {high}}; }
 
@@ -76,9 +78,15 @@ Enclosure hull(ScalarType type, const Enclosure& a, const Enclosure& b) {
 
 Enclosure enclose_cast(ScalarType to, ScalarType from, const Enclosure& a) {
   // A half that was left unrounded stays so.
-  if (is_half(from) && to == ScalarType::F32) return a;
+  if (is_half(from) && to == ScalarType::F32) {
+    Enclosure widened = a;
+    widened.narrow_type = from;
+    return widened;
+  }
   if (is_float(from)) return cast_from_real(to, from, a);
-  return a.is_single() ? exactly(to, cast_scalar(to, from, a.low)) : cast_from_integer(to, from, a);
+  Enclosure result = a.is_single() ? exactly(to, cast_scalar(to, from, a.low)) : cast_from_integer(to, from, a);
+  if (a.low.integer >= -kLargestExactHalf && a.high.integer <= kLargestExactHalf) result.narrow_type = ScalarType::I8;
+  return result;
 }
 
 Enclosure enclose(Op op, ScalarType type, const Enclosure& a, const Enclosure& b) {

@@ -17,6 +17,9 @@ struct Enclosure {
   bool may_be_nan = false;
   bool is_reduced = false;    // comes from a reduction, which may be applied in another form or at another place
   bool is_skippable = false;  // comes from `exp(-inf)`, so a term that it weights may be left out
+  bool is_product = false;    // was last multiplied, so a matrix instruction may compute it as a term
+  /// The half that it was last widened from, `i8` for an integer that both halves hold, and else `bool`.
+  ScalarType narrow_type = ScalarType::Bool;
 
   [[nodiscard]] bool is_single() const { return low.integer == high.integer && !may_be_nan; }
 };

@@ -241,7 +241,9 @@ Enclosure hull_of_reals(const Enclosure& a, const Enclosure& b) {
           .high = Scalar::of_real(higher(high_of(a), high_of(b))),
           .may_be_nan = a.may_be_nan || b.may_be_nan,
           .is_reduced = a.is_reduced || b.is_reduced,
-          .is_skippable = a.is_skippable || b.is_skippable};
+          .is_skippable = a.is_skippable || b.is_skippable,
+          .is_product = a.is_product || b.is_product,
+          .narrow_type = std::max(a.narrow_type, b.narrow_type)};
 }
 
 Enclosure enclose_real(Op op, ScalarType type, const Enclosure& a, const Enclosure& b) {
@@ -259,6 +261,8 @@ Enclosure enclose_real(Op op, ScalarType type, const Enclosure& a, const Enclosu
   }
   if (op == Op::Mul && (a.is_skippable || b.is_skippable)) result = hull_of_reals(result, just(0));
   if (op == Op::Mul || op == Op::Div) result.is_skippable = a.is_skippable || (op == Op::Mul && b.is_skippable);
+  result.is_product = op == Op::Mul || (op == Op::Div && b.is_reduced) || (op == Op::Pow && low_of(b) == 2);
+  result.narrow_type = ScalarType::Bool;
   return result;
 }
 

@@ -80,8 +80,10 @@ Enclosure StoredTensor::element(Coordinates at) {
   return exactly(ScalarType::F32, Scalar::of_real(value));
 }
 
-Reference::Reference(const Program& program, std::span<const std::byte* const> arguments)
-    : context_{.checks = &program.checks} {
+Reference::Reference(const Program& program, std::span<const std::byte* const> arguments, bool has_matrix_instructions)
+    : context_{.checks = &program.checks,
+               .has_matrix_instructions = has_matrix_instructions,
+               .allows_tf32 = program.precision == Precision::Tf32} {
   ensure(arguments.size() >= program.parameters.size(), "each parameter has one address");
   for (size_t i = 0; i < program.parameters.size(); ++i) {
     add_state(program.parameters[i], std::make_unique<StoredTensor>(program.parameters[i], arguments[i]));

@@ -13,7 +13,7 @@ namespace tw {
 class Reference {
  public:
   /// `arguments` holds the address of element 0 of each parameter.
-  Reference(const Program& program, std::span<const std::byte* const> arguments);
+  Reference(const Program& program, std::span<const std::byte* const> arguments, bool has_matrix_instructions);
 
   /// A result or a parameter after the call.
   TensorState& final_state(const Buffer& tensor) { return *latest_.at(tensor); }

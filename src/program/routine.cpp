@@ -98,7 +98,11 @@ class RoutineBuilder {
   StepId add_operation(const Expr& expr) {
     ensure(expr.op() <= Op::DotPairs, "a program holds no vector operations");
     const bool is_reduction = expr.op() == Op::Reduce;
-    RoutineStep step{.op = expr.op(), .type = expr.type(), .reduction = expr->reduction, .value = expr->value};
+    RoutineStep step{.op = expr.op(),
+                     .type = expr.type(),
+                     .reduction = expr->reduction,
+                     .factor_type = expr->factor_type,
+                     .value = expr->value};
     step.table_entry = expr.op() == Op::Load ? tensor_entry(expr->buffer) : static_cast<size_t>(expr->site);
     if (is_reduction) add_inner_index(expr[0]);
     std::vector<StepId> indices;

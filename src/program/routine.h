@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <variant>
 #include <vector>
 
@@ -19,6 +20,7 @@ struct RoutineStep {
   ScalarType type = ScalarType::I64;
   ScalarType operand_type = ScalarType::I64;  // of the last operand
   ReduceKind reduction = ReduceKind::Sum;
+  std::optional<ScalarType> factor_type;
   /// A step that is shared, or that stands in a reduction whose index it ignores, keeps its value until this step is
   /// next set: the innermost index that it uses, or step 0, which stands for the start of a statement.
   StepId clock = kNoClock;

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "expr/factor_type.h"
 #include "expr/interval.h"
 #include "program/bounds.h"
 #include "program/sizes.h"
@@ -150,7 +151,8 @@ class Specializer {
     Rewritten outer_nodes = shadowed ? std::exchange(rewritten_, {}) : Rewritten();
     ExprMap<Expr> outer_reductions = shadowed ? std::exchange(reductions_, {}) : ExprMap<Expr>();
     const Var index = bind_index(expr[0], begin, end);
-    Expr result = reduce(expr->reduction, index, begin, end, specialize_expr(expr[3]));
+    Expr result =
+        with_factor_type(reduce(expr->reduction, index, begin, end, specialize_expr(expr[3])), expr->factor_type);
     if (shadowed) {
       vars_[expr[0]] = shadowed;
       rewritten_ = std::move(outer_nodes);
@@ -171,7 +173,7 @@ class Specializer {
 Program specialize(const Program& program, const std::vector<std::optional<ArgumentLayout>>& layouts,
                    const SizeValues& sizes) {
   Specializer specializer(bind_sizes(program, layouts, sizes));
-  Program result{.name = program.name};
+  Program result{.name = program.name, .precision = program.precision};
   for (size_t i = 0; i < layouts.size(); ++i) {
     result.parameters.push_back(specializer.specialize_buffer(program.parameters[i], layouts[i]));
   }

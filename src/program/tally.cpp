@@ -46,7 +46,10 @@ void Tally::add(const Enclosure& term) {
 double Tally::rounding_error(ScalarType type, Order order) const {
   if (count_ <= 1) return 0;
   const auto additions = static_cast<double>(count_ - 1);
-  double depth = order == Order::Blocked ? std::min(additions, kLongestBlock + additions / kShortestBlock) : additions;
+  // A matrix instruction carries one total through all its terms, and cuts each sum short: a whole ulp, not half.
+  double depth = order == Order::Blocked && !truncates_
+                     ? std::min(additions, kLongestBlock + additions / kShortestBlock)
+                     : additions;
   if (is_reduced_) depth += kRescalings;
   // Only an order that sorts the terms by sign reaches `extreme`. A schedule cannot see the data, so roundings may all
   // lean one way only on the partial sums of blocks and lanes; any other order gets the random walk.
@@ -55,12 +58,12 @@ double Tally::rounding_error(ScalarType type, Order order) const {
   for (const float lane : lanes_) lane_mass += std::fabs(lane);
   const double ordinary = 2 * peak_ + lane_mass / 2;
   const FloatFormat& format = format_of(type);
-  const double unit = format.epsilon / 2 * (1 + depth * format.epsilon);
+  const double unit = format.epsilon / (truncates_ ? 1 : 2) * (1 + depth * format.epsilon);
   const double compiled = std::fmin(unit * depth * extreme,  //
                                     unit * depth * ordinary + unit * kRandomWalk * std::sqrt(depth) * extreme);
   const double own = additions * format_of(ScalarType::F64).epsilon / 2 * peak_;
-  // Unrounded products, and terms wider than the type, can underflow.
-  return compiled + own + (extreme > 0 ? additions * format.tiniest : 0);
+  // Unrounded products, and terms wider than the type, can underflow; a matrix instruction may flush a subnormal sum.
+  return compiled + own + (extreme > 0 ? additions * format.tiniest / (truncates_ ? format.epsilon : 1) : 0);
 }
 
 Enclosure Tally::total(ScalarType type, Order order) const {

@@ -16,6 +16,8 @@ class Tally {
   };
 
   void add(const Enclosure& term);
+  /// Says that a matrix instruction may add the terms, in its own way.
+  void allow_truncation() { truncates_ = true; }
   [[nodiscard]] Enclosure total(ScalarType type, Order order) const;
 
  private:
@@ -33,6 +35,7 @@ class Tally {
   bool has_plus_infinity_ = false;  // these two for certain
   bool has_minus_infinity_ = false;
   bool is_reduced_ = false;
+  bool truncates_ = false;
 };
 
 /// The same for a product.

@@ -244,7 +244,7 @@ class TensorChecker {
 }  // namespace
 
 Verification verify(const Program& program, std::span<const std::byte* const> before,
-                    std::span<const std::byte* const> after, uint64_t seed, int64_t effort) {
+                    std::span<const std::byte* const> after, Processor processor, uint64_t seed, int64_t effort) {
   ensure(after.size() == program.parameters.size() + program.results.size(), "each tensor has one address");
   std::vector<Buffer> tensors = program.parameters;
   tensors.insert(tensors.end(), program.results.begin(), program.results.end());
@@ -252,7 +252,7 @@ Verification verify(const Program& program, std::span<const std::byte* const> be
   for (size_t i = 0; i < tensors.size(); ++i) {
     if (tensors[i]->role != BufferRole::Input && element_count(tensors[i]) > 0) outputs.push_back(i);
   }
-  Reference reference(program, before);
+  Reference reference(program, before, processor == Processor::Gpu);
   Verification verification;
   std::mt19937_64 random(seed);
   for (const size_t output : outputs) {

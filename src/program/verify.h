@@ -8,6 +8,9 @@
 
 namespace tw {
 
+/// What ran a call. Only a GPU is allowed the rounding of matrix instructions.
+enum class Processor : uint8_t { Cpu, Gpu };
+
 struct Verification {
   int64_t checked_elements = 0;
   int64_t undecided_elements = 0;  // also looked at, but rounding could give them any value
@@ -24,6 +27,7 @@ constexpr int64_t kVerificationEffort = 60'000'000;
 /// Large tensors are sampled, corners and edges first; `seed` picks the rest, until `effort` is spent. Loops that
 /// do not fall apart into independent slices run in full, whatever that takes. It may recurse deeply.
 Verification verify(const Program& program, std::span<const std::byte* const> before,
-                    std::span<const std::byte* const> after, uint64_t seed = 0, int64_t effort = kVerificationEffort);
+                    std::span<const std::byte* const> after, Processor processor = Processor::Cpu, uint64_t seed = 0,
+                    int64_t effort = kVerificationEffort);
 
 }  // namespace tw

@@ -40,6 +40,8 @@ void apply_reciprocals(TileProgram& program) {
     for (const size_t reader : flow.readers_of(totals)) {
       TileOp* op = flow.op_at(reader);
       if (op == nullptr || point_count(*op) / kFewestDivisionsPerReciprocal < element_count(totals)) continue;
+      // The reciprocal of a long sum is too small for a half.
+      if (op->reduction && op->value.op() == Op::Div) op->reduction->factor_type.reset();
       op->value = rewrite(op->value, multiply_instead);
     }
     if (reciprocal) flow.define_before(position + 1, std::move(*reciprocal));

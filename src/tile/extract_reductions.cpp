@@ -107,11 +107,14 @@ class Extractor {
     if (const auto found = known_.find(key); found != known_.end()) return load(found->second, indices_of(domain));
     Domain axes = as_parallel(domain);
     Expr body = reduction;
+    std::optional<ScalarType> factor_type;
     while (has_constant_bounds(body) && body->reduction == reduction->reduction) {
+      factor_type = body->factor_type;
       body = open_reduction(body, AxisKind::Reduce, axes);
     }
     const Expr zero_padded = reduction->reduction == ReduceKind::Sum ? guard_one_factor(body, axes) : Expr();
-    Expr result = define(name_of(reduction->reduction), axes, zero_padded ? zero_padded : body, reduction->reduction);
+    Expr result = define(name_of(reduction->reduction), axes, zero_padded ? zero_padded : body, reduction->reduction,
+                         factor_type);
     // A skipped term differs from a zero factor only when the other factor is not finite, and then the sum is NaN.
     if (zero_padded && is_float(body.type())) return select(call(Op::IsNan, {result}), reduction, result);
     known_[key] = result->buffer;
@@ -158,7 +161,8 @@ class Extractor {
   }
 
   /// Emits an operation onto a new buffer over the parallel axes, and gives the load of its element.
-  Expr define(std::string_view suffix, const Domain& axes, const Expr& value, std::optional<ReduceKind> kind) {
+  Expr define(std::string_view suffix, const Domain& axes, const Expr& value, std::optional<ReduceKind> kind,
+              std::optional<ScalarType> factor_type = std::nullopt) {
     const Expr inner = extract_from(value, axes);
     BufferNode buffer{.name = names_.claim(owner_->name + "_" + std::string(suffix)), .type = value.type()};
     std::vector<Expr> subscripts;
@@ -169,7 +173,10 @@ class Extractor {
     }
     const Expr element = load(make_buffer(std::move(buffer)), std::move(subscripts));
     TileOp op{.name = element->buffer->name, .axes = axes, .target = element, .value = inner};
-    if (kind) op.reduction = plain_reduction(*kind, value.type());
+    if (kind) {
+      op.reduction = plain_reduction(*kind, value.type());
+      op.reduction->factor_type = factor_type;
+    }
     renew_axes(op);
     block_.locals.push_back(element->buffer);
     block_.statements.push_back({std::move(op)});

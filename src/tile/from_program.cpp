@@ -150,6 +150,7 @@ class Converter {
 
 TileProgram to_tile_program(const Program& program) {
   TileProgram tiles{.arguments = program.parameters, .body = Converter(program).convert(program.body)};
+  tiles.allows_tf32 = program.precision == Precision::Tf32;
   tiles.arguments.insert(tiles.arguments.end(), program.results.begin(), program.results.end());
   return tiles;
 }

@@ -28,6 +28,7 @@ bool can_finish(const TileOp& reduction, const TileOp& map, const Expr& access) 
 
 void join(const TileOp& reduction, TileOp& map, const Expr& access) {
   map.reduction = plain_reduction(reduction.reduction->kind, reduction.value.type());
+  map.reduction->factor_type = reduction.reduction->factor_type;
   const Expr finished = substitute(at_element(reduction, reduction.reduction->finish, access),
                                    {{reduction.reduction->total, map.reduction->total}});
   map.reduction->finish = substitute_and_simplify(map.value, {{access, finished}});

@@ -109,7 +109,7 @@ void Call::run(const Program& program) {
 }
 
 Verification Call::verify(int64_t effort) const {
-  return tw::verify(program_, addresses_of(before_), addresses_of(memory_), 0, effort);
+  return tw::verify(program_, addresses_of(before_), addresses_of(memory_), processor_, 0, effort);
 }
 
 std::string Call::verdict(int64_t effort) const {

@@ -44,6 +44,12 @@ class Call {
   /// For a test that writes the results itself.
   void remember_arguments() { before_ = memory_; }
 
+  /// Has the call judged as a GPU's.
+  void use_gpu(Precision precision = Precision::Full) {
+    processor_ = Processor::Gpu;
+    program_.precision = precision;
+  }
+
   [[nodiscard]] Verification verify(int64_t effort = kVerificationEffort) const;
   [[nodiscard]] std::string verdict(int64_t effort = kVerificationEffort) const;
 
@@ -52,6 +58,7 @@ class Call {
   void run(const Program& program);
 
   Program program_;
+  Processor processor_ = Processor::Cpu;
   std::vector<Buffer> tensors_;
   std::vector<std::vector<std::byte>> memory_;
   std::vector<std::vector<std::byte>> before_;
