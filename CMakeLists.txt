@@ -3,6 +3,7 @@ project(Tilewright VERSION 0.1.0 LANGUAGES C CXX)
 
 option(TILEWRIGHT_TESTS "Build the C++ tests" ${PROJECT_IS_TOP_LEVEL})
 option(TILEWRIGHT_PYTHON "Build the Python package, which needs nanobind and NumPy" OFF)
+option(TILEWRIGHT_LLVM "Generate code for CPUs, which needs LLVM" ON)
 option(TILEWRIGHT_STATIC_LLVM "Link LLVM statically, with its symbols hidden" ON)
 option(TILEWRIGHT_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
 
@@ -19,6 +20,16 @@ include(cmake/dependencies.cmake)
 
 file(GLOB_RECURSE core_sources CONFIGURE_DEPENDS src/*.cpp)
 list(FILTER core_sources EXCLUDE REGEX "/src/cli/[^/]*$")
+if(TILEWRIGHT_LLVM)
+  list(FILTER core_sources EXCLUDE REGEX "/src/codegen/cpu/without_llvm\\.cpp$")
+  # Never linked, but built and linted so that it keeps up with its headers.
+  add_library(tilewright_without_llvm OBJECT src/codegen/cpu/without_llvm.cpp)
+  target_include_directories(tilewright_without_llvm PRIVATE src)
+  target_link_libraries(tilewright_without_llvm PRIVATE fmt::fmt)
+else()
+  list(FILTER core_sources EXCLUDE REGEX "/src/codegen/cpu/[^/]*$")
+  list(APPEND core_sources src/codegen/cpu/without_llvm.cpp)
+endif()
 add_library(tilewright_core STATIC ${core_sources})
 target_include_directories(tilewright_core PUBLIC src)
 target_link_libraries(tilewright_core PUBLIC fmt::fmt Threads::Threads

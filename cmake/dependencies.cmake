@@ -9,8 +9,11 @@ add_library(tilewright_isl INTERFACE)
 target_include_directories(tilewright_isl SYSTEM INTERFACE ${ISL_INCLUDE_DIR})
 target_link_libraries(tilewright_isl INTERFACE ${ISL_LIBRARY})
 
-find_package(LLVM 19.1 REQUIRED CONFIG HINTS /usr/lib/llvm-19/lib/cmake/llvm)
 add_library(tilewright_llvm INTERFACE)
+if(NOT TILEWRIGHT_LLVM)
+  return()
+endif()
+find_package(LLVM 19.1 REQUIRED CONFIG HINTS /usr/lib/llvm-19/lib/cmake/llvm)
 target_include_directories(tilewright_llvm SYSTEM INTERFACE ${LLVM_INCLUDE_DIRS})
 if(TILEWRIGHT_STATIC_LLVM)
   llvm_map_components_to_libnames(llvm_libraries executionengine runtimedyld passes x86codegen x86desc x86info
