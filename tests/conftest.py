@@ -1,10 +1,23 @@
-"""The option `--sample`, which runs every test but thins out their long tables of cases."""
+"""What shortens a run: the option `--sample`, and simulated kernels that are compiled once for all runs."""
 
+import os
 import zlib
 from collections import defaultdict
+from pathlib import Path
+
+import pytest
 
 WHOLE_TABLE_ROWS = 8
 ONE_ROW_IN = 4
+
+
+@pytest.fixture(scope="session", autouse=True)
+def kept_simulator_objects(tilewright_home):
+    """An object depends only on its source and on the host's compiler, and both are in its key."""
+    kept = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "tilewright-tests"
+    kept.mkdir(parents=True, exist_ok=True)
+    (tilewright_home / "cache").mkdir(exist_ok=True)
+    (tilewright_home / "cache" / "simulator").symlink_to(kept)
 
 
 def pytest_addoption(parser):
