@@ -1,13 +1,13 @@
 """Times Tilewright's kernels in turns with PyTorch, NumPy and ONNX Runtime."""
 
 import argparse
-import math
 import re
 import sys
 from pathlib import Path
 
 from harness import chart, report
 from harness.launch import measure_in_new_process
+from harness.options import duration, pattern
 from harness.peaks import higher_of, measure_peaks
 from harness.results import BenchmarkError, Failure, Overhead, Request, Row, Run, Setup
 
@@ -16,19 +16,6 @@ def thread_counts(text: str) -> list[int]:
     if not re.fullmatch(r"[1-9]\d*(,[1-9]\d*)*", text):
         raise argparse.ArgumentTypeError(f"'{text}' is not a list of positive counts, such as 1,2")
     return [int(count) for count in text.split(",")]
-
-
-def pattern(text: str) -> re.Pattern[str]:
-    try:
-        return re.compile(text)
-    except re.error as error:
-        raise argparse.ArgumentTypeError(f"'{text}' is not a regular expression: {error}") from None
-
-
-def duration(text: str) -> float:
-    if not 0 <= float(text) < math.inf:
-        raise argparse.ArgumentTypeError(f"'{text}' is not a number of seconds")
-    return float(text)
 
 
 def parse_options() -> argparse.Namespace:

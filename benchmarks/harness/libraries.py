@@ -1,22 +1,13 @@
-"""The libraries under test, imported by name so that type checking does not need them."""
+"""The libraries under test."""
 
-import importlib
 import platform
 import re
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
-from .results import BenchmarkError, Setup
-
-
-def load(name: str) -> Any:
-    try:
-        return importlib.import_module(name)
-    except ImportError as error:
-        raise BenchmarkError(f"cannot import {name} ({error}); benchmarks/run installs it") from None
-
+from .imports import load
+from .results import Setup
 
 # PyTorch comes first because it may need a newer C++ runtime than the others would load.
 torch = load("torch")

@@ -2,14 +2,12 @@
 
 import json
 import statistics
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import asdict
 
 from . import summary
 from .results import Failure, Overhead, Peaks, Row, Run, Setup
-
-# Each column's heading, and its alignment and width as text.
-Columns = dict[str, str]
+from .tables import duration, markdown_table, text_line, verdict
 
 _ROW_COLUMNS = {
     "Kernel and shape": "<46",
@@ -38,14 +36,6 @@ def thread_label(threads: int) -> str:
     return "1 thread" if threads == 1 else f"{threads} threads"
 
 
-def _duration(seconds: float) -> str:
-    return f"{seconds * 1e6:.1f} us" if seconds < 1e-3 else f"{seconds * 1e3:.2f} ms"
-
-
-def _verdict(met: bool) -> str:
-    return "met" if met else "MISSED"
-
-
 def _exceeds_memory_peak(row: Row, peaks: Peaks | None) -> bool:
     return peaks is not None and not row.is_compute_bound and row.share_of_peak(peaks) > 1
 
@@ -54,11 +44,11 @@ def _row_cells(row: Row, peaks: Peaks | None) -> list[str]:
     share = "-" if peaks is None else f"{row.share_of_peak(peaks):.0%}"
     return [
         row.name,
-        _duration(row.seconds),
+        duration(row.seconds),
         f"{row.rate / 1e9:.1f} {'GFLOP/s' if row.is_compute_bound else 'GB/s'}",
         f"cache {share}" if _exceeds_memory_peak(row, peaks) else share,
         row.fastest_peer,
-        _duration(row.peer_seconds[row.fastest_peer]),
+        duration(row.peer_seconds[row.fastest_peer]),
         f"{row.ratio:.2f}x",
         f"{row.compile_seconds:.2f} s",
     ]
@@ -71,9 +61,9 @@ def _summary_cells(runs: list[Run]) -> list[list[str]]:
             str(run.threads),
             str(group.rows),
             f"{group.geometric_mean:.2f}x",
-            f"{group.mean_target:.2f}x {_verdict(group.geometric_mean >= group.mean_target)}",
+            f"{group.mean_target:.2f}x {verdict(group.geometric_mean >= group.mean_target)}",
             f"{group.minimum:.2f}x",
-            f"{summary.MINIMUM_TARGET:.2f}x {_verdict(group.minimum >= summary.MINIMUM_TARGET)}",
+            f"{summary.MINIMUM_TARGET:.2f}x {verdict(group.minimum >= summary.MINIMUM_TARGET)}",
             group.slowest_row,
         ]
         for run in runs
@@ -87,9 +77,9 @@ def _compile_line(rows: list[Row]) -> str:
     typical = summary.TYPICAL_COMPILE_TARGET_SECONDS
     longest = summary.LONGEST_COMPILE_TARGET_SECONDS
     return (
-        f"Cold compile: median {median:.2f} s (target {typical} s, {_verdict(median < typical)}); "
+        f"Cold compile: median {median:.2f} s (target {typical} s, {verdict(median < typical)}); "
         f"longest {slowest.compile_seconds:.2f} s, {slowest.name} "
-        f"(target {longest} s, {_verdict(slowest.compile_seconds <= longest)})."
+        f"(target {longest} s, {verdict(slowest.compile_seconds <= longest)})."
     )
 
 
@@ -123,7 +113,7 @@ def overhead_line(overhead: Overhead) -> str:
     return (
         f"A warm call on tiny arrays: {overhead.seconds * 1e9:.0f} ns, {overhead.multiple:.2f} "
         f"times numpy.add's {overhead.numpy_seconds * 1e9:.0f} ns "
-        f"(target at most {target}, {_verdict(overhead.multiple <= target)})."
+        f"(target at most {target}, {verdict(overhead.multiple <= target)})."
     )
 
 
@@ -131,41 +121,32 @@ def failure_line(failure: Failure) -> str:
     return f"FAILED {failure.name}: {failure.reason}"
 
 
-def _text_line(columns: Columns, cells: Iterable[str]) -> str:
-    return "  ".join(map(format, cells, columns.values()))
-
-
 def text_heading() -> str:
-    return _text_line(_ROW_COLUMNS, _ROW_COLUMNS)
+    return text_line(_ROW_COLUMNS, _ROW_COLUMNS)
 
 
 def text_row(row: Row, peaks: Peaks | None, with_every_peer: bool) -> str:
-    line = _text_line(_ROW_COLUMNS, _row_cells(row, peaks))
+    line = text_line(_ROW_COLUMNS, _row_cells(row, peaks))
     if not with_every_peer:
         return line
-    peers = (f"{name} {_duration(seconds)}" for name, seconds in row.peer_seconds.items())
+    peers = (f"{name} {duration(seconds)}" for name, seconds in row.peer_seconds.items())
     return f"{line}\n    {', '.join(peers)}"
 
 
 def text_summary(runs: list[Run]) -> list[str]:
     table: list[Iterable[str]] = [_SUMMARY_COLUMNS, *_summary_cells(runs)]
-    lines = [_text_line(_SUMMARY_COLUMNS, cells) for cells in table] if len(table) > 1 else []
+    lines = [text_line(_SUMMARY_COLUMNS, cells) for cells in table] if len(table) > 1 else []
     return lines + _notes(runs)
-
-
-def _markdown_table(columns: Columns, rows: Sequence[list[str]]) -> str:
-    rule = ["---:" if layout.startswith(">") else "---" for layout in columns.values()]
-    return "\n".join(f"| {' | '.join(cells)} |" for cells in [list(columns), rule, *rows])
 
 
 def as_markdown(runs: list[Run]) -> str:
     blocks = ["# Benchmark results", "A ratio is the fastest peer's time over Tilewright's."]
     if runs[0].setup:
         blocks += setup_lines(runs[0].setup)
-    blocks += [_markdown_table(_SUMMARY_COLUMNS, _summary_cells(runs)), *_notes(runs)]
+    blocks += [markdown_table(_SUMMARY_COLUMNS, _summary_cells(runs)), *_notes(runs)]
     for run in runs:
         cells = [_row_cells(row, run.peaks) for row in run.rows]
-        blocks += [f"## {title(run)}", _markdown_table(_ROW_COLUMNS, cells)]
+        blocks += [f"## {title(run)}", markdown_table(_ROW_COLUMNS, cells)]
         if run.overhead:
             blocks.append(overhead_line(run.overhead))
     return "\n\n".join(blocks) + "\n"
