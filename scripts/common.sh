@@ -49,16 +49,24 @@ create_venv() {
   $python -m venv --clear "$venv"
 }
 
-# Everything that building the Python package needs.
-prepare_build() {
-  install_packages g++ cmake ninja-build ccache mold llvm-19-dev libzstd-dev zlib1g-dev libisl-dev libfmt-dev \
-    libcli11-dev nlohmann-json3-dev
-  "$venv/bin/python" -m pip --version >/dev/null 2>&1 || create_venv
+# Arguments name more packages.
+install_build_packages() {
+  install_packages g++ cmake ninja-build ccache mold libisl-dev libfmt-dev libcli11-dev nlohmann-json3-dev "$@"
+}
+
+install_build_requirements() {
   local requirements
   mapfile -t requirements < <("$venv/bin/python" -c 'import tomllib
 project = tomllib.load(open("pyproject.toml", "rb"))
 print(*project["build-system"]["requires"], *project["project"]["dependencies"], sep="\n")')
   pip_install "${requirements[@]}"
+}
+
+# Everything that building the Python package needs.
+prepare_build() {
+  install_build_packages llvm-19-dev libzstd-dev zlib1g-dev
+  "$venv/bin/python" -m pip --version >/dev/null 2>&1 || create_venv
+  install_build_requirements
 }
 
 # NVRTC, from NVIDIA's Python package where no CUDA toolkit has it.
