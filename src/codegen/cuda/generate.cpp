@@ -127,6 +127,10 @@ class KernelPrinter final : c_like::BodyPrinter {
   }
 
   void print_failure(const LaneFail& failure) {
+    if (failure.site == kEarlierFailure) {
+      line(fmt::format("if (atomic_load({}) != 0) return;", failure_));
+      return;
+    }
     line(fmt::format("report_index({}, {}, {});", failure_, failure.site, value(failure.value).text));
     line("return;");
   }

@@ -14,6 +14,9 @@ namespace tw {
 /// The start of a block's shared memory is aligned on this.
 constexpr int64_t kSharedAlignment = 1024;
 
+/// As the site of a LaneFail: reports nothing, and ends the thread only if some thread has reported a failure.
+constexpr int kEarlierFailure = -1;
+
 /// Buffers of a block may overlap, whatever their types.
 struct SharedBuffer {
   Buffer buffer;
