@@ -7,6 +7,7 @@
 #include "target/devices.h"
 #include "target/features.h"
 #include "target/gpus.h"
+#include "target/occupancy.h"
 #include "target/process_limits.h"
 
 namespace tw {
@@ -116,6 +117,9 @@ GpuDescription read_gpu(Fields& fields) {
   gpu.multiprocessor_blocks = fields.integer("multiprocessor_blocks", 1, 256);
   gpu.multiprocessor_registers = fields.integer("multiprocessor_registers", 32 << 10, 1 << 20);
   gpu.multiprocessor_shared_bytes = fields.integer<int64_t>("multiprocessor_shared_bytes", gpu.shared_bytes, 2 << 20);
+  if (resident_blocks(gpu, {.shared_bytes = gpu.shared_bytes}) == 0) {
+    fields.refuse("'multiprocessor_shared_bytes' must hold the largest block, and from sm_80 another 1024 bytes");
+  }
   return gpu;
 }
 

@@ -136,7 +136,7 @@ def test_scalars_that_do_not_fit_are_refused(command, type_, text):
         ("--size M=2,N=2,K=2 --output A=a.npy", "name", "'A'"),
         ("--size M=2,N=2,K=2 --input A=absent.npy", "io", "absent.npy"),
         ("--size M=2,N=2,K=2 --schedule absent.txt", "io", "absent.txt"),
-        ("--size M=2,N=2,K=2 --target cuda", "device", "cuda"),
+        ("--size M=2,N=2,K=2 --target cuda:99", "device", "cuda"),
         ("--size M=2,N=2,K=99999999999999999999", "limit", "'K'"),
         ("--size M=4294967296,N=4294967296,K=1", "limit", "C"),
         ("--size M=10000000,N=10000000,K=1", "resources", "arguments and results"),

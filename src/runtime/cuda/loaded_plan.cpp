@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <map>
 #include <mutex>
 
@@ -53,7 +54,6 @@ Function prepare_function(const Device& device, Module module, const GpuLaunch& 
                 fmt::format("its blocks have {} threads, and with {} registers each the limit is {}", launch.threads,
                             read(Registers), read(MostThreads)));
   }
-  if (launch.shared_bytes <= read(MostSharedBytes)) return function;
   int limit = 0;
   driver.check(driver.get_device_attribute(&limit, DeviceAttribute::BlockSharedBytes, device.handle), action);
   limit -= read(StaticSharedBytes);
@@ -61,7 +61,11 @@ Function prepare_function(const Device& device, Module module, const GpuLaunch& 
     fail_launch(device, launch,
                 fmt::format("it needs {} bytes of shared memory, and the limit is {}", launch.shared_bytes, limit));
   }
-  driver.check(driver.set_function_attribute(function, MostSharedBytes, static_cast<int>(launch.shared_bytes)), action);
+  if (launch.shared_bytes + read(StaticSharedBytes) > kPlainSharedBytes) {
+    // Another plan may share the function, so its allowance never falls.
+    const int allowance = std::max(static_cast<int>(launch.shared_bytes), read(MostSharedBytes));
+    driver.check(driver.set_function_attribute(function, MostSharedBytes, allowance), action);
+  }
   return function;
 }
 
