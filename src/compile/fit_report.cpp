@@ -48,7 +48,7 @@ std::vector<LaunchReport> describe_launches(const TileProgram& tiles, int thread
   return launches;
 }
 
-std::vector<std::string> advise(const Program& program, const TileProgram& tiles, const CpuDescription& cpu) {
+std::vector<std::string> advise_on_checks(const Program& program) {
   std::vector<std::string> advice;
   advice.reserve(program.checks.size());
   for (const IndexCheck& check : program.checks) {
@@ -56,6 +56,11 @@ std::vector<std::string> advise(const Program& program, const TileProgram& tiles
         fmt::format("line {}: subscript {} of '{}' cannot be proven in range, so it is checked as the kernel runs",
                     check.loc.line, check.dimension + 1, check.tensor_name));
   }
+  return advice;
+}
+
+std::vector<std::string> advise(const Program& program, const TileProgram& tiles, const CpuDescription& cpu) {
+  std::vector<std::string> advice = advise_on_checks(program);
   for (const TileStatement& statement : tiles.body.statements) {
     for_each_op(statement, [&](const TileOp& op) {
       if (op.reduction && count_accumulators(op, cpu) > cpu.vector_registers) {

@@ -1,13 +1,11 @@
 #include "compile/passes.h"
 
 #include "codegen/cpu/generate.h"
+#include "compile/common_passes.h"
 #include "compile/fit_report.h"
 #include "lower/lower.h"
 #include "lower/memory_plan.h"
-#include "schedule/apply.h"
 #include "schedule/automatic.h"
-#include "tile/from_program.h"
-#include "tile/fusion.h"
 #include "tile/print.h"
 #include "tile/verify.h"
 
@@ -19,26 +17,10 @@ struct Scheduled {
   Schedule schedule;
 };
 
-TileProgram fuse(const Program& program) {
-  TileProgram tiles = to_tile_program(program);
-  extract_reductions(tiles);
-  inline_producers(tiles);
-  share_terms(tiles);
-  apply_reciprocals(tiles);
-  fuse_epilogues(tiles);
-  return tiles;
-}
-
 Scheduled schedule(const Program& program, const CompileOptions& options) {
   Scheduled result{.tiles = fuse(program)};
-  if (options.schedule) {
-    with_source(*options.schedule, [&] {
-      result.schedule = parse_schedule(options.schedule->text);
-      for (const Step& step : result.schedule) apply(result.tiles, step, options.target);
-    });
-  } else {
-    result.schedule = schedule_automatically(result.tiles, options.target, options.threads);
-  }
+  result.schedule = options.schedule ? replay(*options.schedule, result.tiles, options.target)
+                                     : schedule_automatically(result.tiles, options.target, options.threads);
   verify(result.tiles);
   return result;
 }

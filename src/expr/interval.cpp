@@ -1,6 +1,7 @@
 #include "expr/interval.h"
 
 #include <algorithm>
+#include <bit>
 
 #include "support/integer.h"
 
@@ -47,6 +48,11 @@ MaybeInterval binary_range(Op op, Interval a, Interval b, ScalarType type) {
       if (a.lowest < 0 && b.lowest < 0) return std::nullopt;
       return Interval{.lowest = 0,
                       .highest = std::min(a.lowest < 0 ? INT64_MAX : a.highest, b.lowest < 0 ? INT64_MAX : b.highest)};
+    case Op::Xor:
+      if (a.lowest < 0 || b.lowest < 0) return std::nullopt;
+      return Interval{.lowest = 0,
+                      .highest = static_cast<int64_t>(
+                          std::bit_ceil(static_cast<uint64_t>(std::max(a.highest, b.highest)) + 1) - 1)};
     case Op::Lt: return decided(a.highest < b.lowest, a.lowest >= b.highest);
     case Op::Le: return decided(a.highest <= b.lowest, a.lowest > b.highest);
     case Op::Eq: return decided(identical, apart);

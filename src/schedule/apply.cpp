@@ -13,6 +13,8 @@
 namespace tw {
 namespace {
 
+constexpr int64_t kLargestRowAlignment = 4096;
+
 std::vector<std::string> axes_of_one_op(const std::vector<AxisName>& axes) {
   std::vector<std::string> names;
   for (const AxisName& axis : axes) {
@@ -68,10 +70,21 @@ void apply_to_axis(TileProgram& program, StepArguments& arguments) {
 void apply_stage(TileProgram& program, StepArguments& arguments) {
   const auto [op, operand] = arguments.dotted("OP.OPERAND");
   const std::string name = arguments.new_statement_name(program);
-  std::vector<Digit> layout;
+  StagedForm form;
+  if (arguments.at("type")) {
+    arguments.keyword("type");
+    form.type = parse_scalar_type(arguments.word("a type"));
+    if (!form.type) arguments.mistake("expected a type, such as f16");
+  }
+  if (arguments.at("align")) {
+    arguments.keyword("align");
+    form.row_alignment = arguments.number();
+    if (form.row_alignment > kLargestRowAlignment)
+      arguments.mistake(fmt::format("expected at most {} bytes", kLargestRowAlignment));
+  }
   if (!arguments.at_end()) arguments.keyword("layout");
-  while (!arguments.at_end()) layout.push_back(arguments.digit());
-  stage(program, op, operand, name, layout);
+  while (!arguments.at_end()) form.layout.push_back(arguments.digit());
+  stage(program, op, operand, name, std::move(form));
 }
 
 void apply_accumulate(TileProgram& program, StepArguments& arguments) {
@@ -124,7 +137,7 @@ constexpr auto kVerbs = std::to_array<Verb>({
     {"reorder", "OP.AXIS...", apply_reorder},
     {"vectorize", "OP.AXIS by LANES", apply_to_axis<vectorize>},
     {"unroll", "OP.AXIS by COUNT", apply_to_axis<unroll>},
-    {"stage", "OP.OPERAND as NAME [layout DIMENSION...]", apply_stage},
+    {"stage", "OP.OPERAND as NAME [type TYPE] [align BYTES] [layout DIMENSION...]", apply_stage},
     {"accumulate", "OP as NAME", apply_accumulate},
     {"factor", "OP.AXIS by SIZE as NAME", apply_factor},
     {"overlay", "OP.TENSOR", apply_overlay},

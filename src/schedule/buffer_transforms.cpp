@@ -10,6 +10,7 @@
 #include "target/target.h"
 #include "tile/access.h"
 #include "tile/dataflow.h"
+#include "tile/operand_forms.h"
 
 namespace tw {
 namespace {
@@ -200,7 +201,8 @@ bool is_window_of(const TileOp& op, const Expr& operand, const Digit& window) {
 }
 
 void stage(TileProgram& program, const std::string& op_name, const std::string& operand_name, const std::string& name,
-           std::vector<Digit> layout) {
+           StagedForm form) {
+  std::vector<Digit>& layout = form.layout;
   const Place place = find_op(program, op_name);
   TileOp& op = place.op();
   const Expr operand = find_operand(op, operand_name);
@@ -218,11 +220,20 @@ void stage(TileProgram& program, const std::string& op_name, const std::string& 
   // The copy would read even when the operation is empty.
   for (const Axis& axis : op.axes) sized_axis(op, axis.name);
 
-  Staging staging{.filler = {.name = name, .value = operand}, .buffer = {.name = name, .type = operand.type()}};
+  const Expr stored = form.type ? narrowed_operand(op, operand, *form.type) : operand;
+  if (!stored) {
+    refuse(fmt::format("'{}' would change if it were stored as {}", operand_name, name_of(*form.type)),
+           "leave `type` out, or name the type that the operand was cast from");
+  }
+  Staging staging{.filler = {.name = name, .value = stored}, .buffer = {.name = name, .type = stored.type()}};
   for (const Digit& digit : layout) add_digit(staging, op, digit);
+  if (std::vector<Expr>& shape = staging.buffer.shape; !shape.empty()) {
+    shape.back() =
+        index_constant(round_up(*as_integer(shape.back()), ceil_div(form.row_alignment, bytes_of(stored.type()))));
+  }
   const Buffer buffer = allocate(place, staging.buffer);
   staging.filler.target = load(buffer, staging.written);
-  op.value = substitute(op.value, {{operand, load(buffer, staging.read)}});
+  op.value = substitute(op.value, {{operand, cast(operand.type(), load(buffer, staging.read))}});
   place.insert(0, std::move(staging.filler));
 }
 

@@ -67,10 +67,16 @@ struct Digit {
   int64_t dilation = 1;
 };
 
+struct StagedForm {
+  std::optional<ScalarType> type;  // narrower than the operand's own
+  int64_t row_alignment = 1;       // in bytes, to which the last dimension is padded
+  std::vector<Digit> layout;
+};
+
 /// Computes an operand into a new buffer just before the operation, by a new operation of the same name as the buffer.
 /// Without a layout the buffer has the axes that the operand uses, in their order.
 void stage(TileProgram& program, const std::string& op_name, const std::string& operand_name, const std::string& name,
-           std::vector<Digit> layout);
+           StagedForm form);
 /// Whether `stage` takes `window` for this operand of `op`.
 bool is_window_of(const TileOp& op, const Expr& operand, const Digit& window);
 

@@ -49,6 +49,16 @@ int64_t largest_stride_along(const Expr& expr, const Axis& axis) {
   return largest;
 }
 
+size_t contiguous_axis(const TileOp& op, const Expr& expr, const std::array<const Axis*, 2>& axes) {
+  const Expr access = dominant_load(op, expr);
+  if (axes[0] == nullptr || axes[1] == nullptr || !access) return axes[0] != nullptr && axes[1] == nullptr ? 0 : 1;
+  const auto stride = [&](const Axis* axis) {
+    const int64_t elements = stride_along(access, *axis);
+    return elements == 0 ? kIrregularStride : elements;
+  };
+  return stride(axes[0]) < stride(axes[1]) ? 0 : 1;
+}
+
 Names long_axes(const TileOp& op, AxisKind kind) {
   Names names;
   for (const Axis& axis : op.axes) {

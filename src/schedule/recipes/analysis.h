@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <optional>
 
 #include "expr/buffer_bytes.h"
@@ -20,6 +21,9 @@ constexpr double kStreamingShare = 0.75;
 int64_t stride_along(const Expr& access, const Axis& axis);
 /// The largest such stride among the loads of `expr`.
 int64_t largest_stride_along(const Expr& expr, const Axis& axis);
+
+/// Along which of two axes, either of which may be null, the largest load of `expr` is nearer to contiguous.
+size_t contiguous_axis(const TileOp& op, const Expr& expr, const std::array<const Axis*, 2>& axes);
 
 /// The axes of one kind that have more than one point, in the operation's order.
 Names long_axes(const TileOp& op, AxisKind kind);

@@ -1,0 +1,27 @@
+#include "compile/common_passes.h"
+
+#include "schedule/apply.h"
+#include "tile/from_program.h"
+#include "tile/fusion.h"
+
+namespace tw {
+
+TileProgram fuse(const Program& program) {
+  TileProgram tiles = to_tile_program(program);
+  extract_reductions(tiles);
+  inline_producers(tiles);
+  share_terms(tiles);
+  apply_reciprocals(tiles);
+  fuse_epilogues(tiles);
+  return tiles;
+}
+
+Schedule replay(const SourceFile& schedule, TileProgram& tiles, const Target& target) {
+  return with_source(schedule, [&] {
+    Schedule steps = parse_schedule(schedule.text);
+    for (const Step& step : steps) apply(tiles, step, target);
+    return steps;
+  });
+}
+
+}  // namespace tw

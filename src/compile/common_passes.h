@@ -1,0 +1,16 @@
+#pragma once
+
+#include "program/program.h"
+#include "schedule/step.h"
+#include "target/target.h"
+#include "tile/tile_ir.h"
+
+namespace tw {
+
+// The passes that every target starts with.
+
+TileProgram fuse(const Program& program);
+/// Applies a user's schedule, and gives its steps. Errors quote its text.
+Schedule replay(const SourceFile& schedule, TileProgram& tiles, const Target& target);
+
+}  // namespace tw

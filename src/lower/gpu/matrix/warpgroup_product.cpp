@@ -1,0 +1,56 @@
+#include "lower/gpu/matrix/warpgroup_product.h"
+
+#include "expr/simplify.h"
+#include "lower/gpu/matrix/ptx.h"
+
+namespace tw {
+namespace {
+
+// A descriptor holds, in units of 16 bytes: the address, the distance between panels from bit 16, and that between
+// groups of 8 rows from bit 32. The swizzle is in bits 62 and 63.
+constexpr int64_t kDescriptorUnit = 16;
+constexpr int64_t kAddressLimit = int64_t{1} << 18;
+constexpr int64_t kRowsInGroup = 8;
+
+ptx::WgmmaOperand describe(KernelBuilder& builder, const MatrixLaunch& launch, const StagedOperand& operand,
+                           const Expr& stage, const Expr& across, const Expr& depth) {
+  const int64_t panel = operand.layout.panel_bytes;
+  const bool transposed = operand.along[1] != MatrixAxis::Depth;
+  const Expr bytes =
+      operand.offset(stage, operand.point(across, depth)) * bytes_of(operand.type()) + operand.byte_offset;
+  const Expr start = floor_div(floor_mod(builder.kernel().shared_address, kAddressLimit), kDescriptorUnit);
+  const int64_t between_panels = transposed ? launch.tile.block.k * panel / kDescriptorUnit : 0;
+  const Expr low = simplify(start + floor_div(bytes, kDescriptorUnit) + (between_panels << 16));
+  const uint64_t swizzle = panel == 128 ? 1 : (panel == 64 ? 2 : 3);
+  const uint64_t high = (static_cast<uint64_t>(kRowsInGroup * panel / kDescriptorUnit) << 32U) | (swizzle << 62U);
+  return {.descriptor = call(Op::Or, {cast(ScalarType::U64, cast(ScalarType::U32, low)),
+                                      constant(ScalarType::U64, {static_cast<int64_t>(high)})}),
+          .transposed = transposed};
+}
+
+}  // namespace
+
+void start_warpgroup_products(KernelBuilder& builder, const MatrixLaunch& launch, const Accumulators& totals,
+                              const Expr& turn, const Expr& stage) {
+  const MatrixShape& shape = launch.tile.instruction;
+  const MatrixShape& share = launch.tile.warp;
+  const StagedOperand& left = launch.factor(MatrixAxis::Rows);
+  const StagedOperand& right = launch.factor(MatrixAxis::Columns);
+  const MatrixPoint corner = unit_corner(launch, totals);
+  const int64_t size = shape.m * shape.n / kWarpgroupThreads;
+  ptx::fence_products(builder);
+  builder.unrolled("step", share.k / shape.k, [&](const Expr& step) {
+    builder.unrolled("row", share.m / shape.m, [&](const Expr& row) {
+      builder.unrolled("column", share.n / shape.n, [&](const Expr& column) {
+        ptx::wgmma(builder, shape, left.type(),
+                   places(totals.registers, (row * (share.n / shape.n) + column) * size, size),
+                   describe(builder, launch, left, stage, corner[0] + row * shape.m, step * shape.k),
+                   describe(builder, launch, right, stage, corner[1] + column * shape.n, step * shape.k),
+                   less(index_constant(0), turn + step));
+      });
+    });
+  });
+  ptx::commit_products(builder);
+}
+
+}  // namespace tw

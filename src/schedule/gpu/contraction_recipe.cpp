@@ -1,0 +1,122 @@
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "schedule/gpu/contraction_search.h"
+#include "support/integer.h"
+
+namespace tw {
+namespace {
+
+/// Below these a block would be mostly idle, and a thread for each result does better.
+constexpr int64_t kFewestResults = 128;
+constexpr int64_t kShallowestDepth = 4;
+/// The blocks that run at one time cover about this many rows, so that their operands stay in the second cache.
+constexpr int64_t kGroupedRows = 1024;
+
+class ContractionRecipe {
+ public:
+  ContractionRecipe(Scheduler& scheduler, const Contraction& contraction, const ContractionPlan& plan,
+                    const Alignments& alignments)
+      : scheduler_(scheduler), contraction_(contraction), op_(contraction.op), plan_(plan), alignments_(alignments) {}
+
+  void write(Names& added) {
+    const GpuTile& tile = plan_.tile;
+    write_grid(added);
+    scheduler_.step("accumulate {} as {}", op_, scheduler_.new_name(op_ + "_totals"));
+    const std::string depth = split(contraction_.axis(MatrixAxis::Depth), tile.block.k, "depth");
+    stage_operands();
+    const std::string rows = split(contraction_.axis(MatrixAxis::Rows), tile.warp.m, "warp_rows");
+    const std::string columns = split(contraction_.axis(MatrixAxis::Columns), tile.warp.n, "warp_columns");
+    scheduler_.step("bind {} {} to {}", rows, columns,
+                    unit_of(tile.instruction) == MatrixUnit::Warpgroup ? "warpgroups" : "warps");
+    scheduler_.step("instruction {} {}", op_, to_string(tile.instruction));
+    if (tile.stages > 1) scheduler_.step("pipeline {} by {}", depth, tile.stages);
+  }
+
+ private:
+  /// Unlike the scheduler's, this one is written even if it makes one turn: the steps then show the whole tile.
+  std::string split(const std::string& axis, int64_t size, const std::string& role) {
+    std::string loop = scheduler_.new_name(op_ + "_" + role);
+    scheduler_.step("split {}.{} by {} as {}", op_, axis, size, loop);
+    return loop;
+  }
+
+  void write_grid(Names& added) {
+    const MatrixShape& block = plan_.tile.block;
+    Names grid;
+    if (plan_.part_depth > 0) {
+      do {
+        combine_ = scheduler_.new_name(op_ + "_combine");
+      } while (scheduler_.new_name(combine_ + "_parts") != combine_ + "_parts");
+      scheduler_.step("factor {}.{} by {} as {}", op_, contraction_.axis(MatrixAxis::Depth), plan_.part_depth,
+                      combine_);
+      added.push_back(combine_);
+      grid.push_back(combine_ + "_parts");
+    }
+    for (const std::string& axis : contraction_.batch) grid.push_back(split(axis, 1, axis));
+    const std::string rows = split(contraction_.axis(MatrixAxis::Rows), block.m, "rows");
+    grid.push_back(rows);
+    grid.push_back(split(contraction_.axis(MatrixAxis::Columns), block.n, "columns"));
+    scheduler_.parallel(grid);
+
+    const int64_t down = ceil_div(contraction_.size.m, block.m);
+    const int64_t across = ceil_div(contraction_.size.n, block.n);
+    const int64_t group = std::min({kGroupedRows / block.m, down, int64_t{16}});
+    if (group > 1 && across > 1 && saturating_mul(down, across) > scheduler_.gpu().multiprocessors) {
+      scheduler_.step("group {} by {}", rows, group);
+    }
+    if (plan_.teams > 0)
+      scheduler_.step("persist {}{}", grid.front(), plan_.teams > 1 ? fmt::format(" by {}", plan_.teams) : "");
+  }
+
+  void stage_operands() {
+    Names tiles;
+    const auto is_staged = [&](const ContractionOperand& operand) {
+      const auto is_tile = [&](const Expr& access) { return std::ranges::count(tiles, access->buffer->name) > 0; };
+      return std::ranges::any_of(collect(operand.value, Op::Load), is_tile);
+    };
+    while (true) {
+      const std::vector<ContractionOperand> operands =
+          describe_operands(scheduler_.op(op_), contraction_, scheduler_.gpu(), alignments_);
+      const auto next = std::ranges::find_if_not(operands, is_staged);
+      if (next == operands.end()) return;
+      std::string layout;
+      for (const MatrixAxis axis : {next->demand.outer, next->demand.inner}) {
+        if (axis != MatrixAxis::None) layout += " " + contraction_.axis(axis);
+      }
+      tiles.push_back(scheduler_.new_name(next->name.substr(0, next->name.find('\'')) + "_tile"));
+      scheduler_.step("stage {}.{} as {}{}{}", op_, next->name, tiles.back(), type_clause(*next),
+                      layout.empty() ? "" : " layout" + layout);
+    }
+  }
+
+  Scheduler& scheduler_;
+  const Contraction& contraction_;
+  const std::string& op_;
+  const ContractionPlan& plan_;
+  const Alignments& alignments_;
+  std::string combine_;
+};
+
+}  // namespace
+
+bool suits_gpu_contraction(const TileOp& op, const GpuRecipeOptions& options) {
+  if (!op.reduction || !options.tile.threads.empty()) return false;
+  // Whether it is a contraction, and its extents, do not depend on the chip.
+  const std::optional<Contraction> contraction = preview_contraction(op, {}, false, options);
+  if (!contraction) return false;
+  const MatrixShape& size = contraction->size;
+  return options.tile.shapes_contractions() || (size.m * size.n >= kFewestResults && size.k >= kShallowestDepth);
+}
+
+Names schedule_gpu_contraction(Scheduler& scheduler, const std::string& op_name, const GpuRecipeOptions& options) {
+  Names added;
+  const std::optional<Contraction> contraction = shape_contraction(scheduler, op_name, options, added);
+  ensure(contraction.has_value(), "the contraction recipe was given another kind of operation");
+  const ContractionPlan plan = plan_gpu_contraction(*contraction, scheduler.gpu(), options.tile, options.caution);
+  ContractionRecipe(scheduler, *contraction, plan, options.alignments).write(added);
+  return added;
+}
+
+}  // namespace tw
