@@ -27,6 +27,10 @@ std::string integer_function(Op op) {
     case Op::Sub: return "wrapping_sub";
     case Op::Mul: return "wrapping_mul";
     case Op::Pow: return "wrapping_pow";
+    case Op::Min: return "minimum";
+    case Op::Max: return "maximum";
+    case Op::FloorDiv: return "floor_div";
+    case Op::Mod: return "floor_mod";
     case Op::Shl: return "shift_left";
     case Op::Shr: return "shift_right";
     default: return std::string(name_of(op));
@@ -39,7 +43,11 @@ std::string real_function(Op op, ScalarType type) {
   switch (op) {
     case Op::IsNan: return "is_nan";
     case Op::IsInf: return "is_inf";
-    case Op::Sigmoid: return "sigmoid";
+    case Op::Min:
+    case Op::Max:
+    case Op::Sigmoid: return fmt::format("{}_{}", name_of(op), name_of(type));
+    case Op::FloorDiv: return "floor_quotient";
+    case Op::Mod: return "floor_remainder";
     case Op::Tan: return type == F32 ? "precise_tan" : "tan";
     case Op::Pow: return type == F32 ? "precise_pow" : "pow";
     case Op::Abs: return "fabs" + suffix;
@@ -78,18 +86,13 @@ Code CudaDialect::bitcast(ScalarType type, const Code& value) const {
 }
 
 std::string CudaDialect::function(Op op, ScalarType type) const {
-  switch (op) {
-    case Op::Min: return "minimum";
-    case Op::Max: return "maximum";
-    case Op::FloorDiv: return is_float(type) ? "floor_quotient" : "floor_div";
-    case Op::Mod: return is_float(type) ? "floor_remainder" : "floor_mod";
-    default: return is_float(type) ? real_function(op, type) : integer_function(op);
-  }
+  return is_float(type) ? real_function(op, type) : integer_function(op);
 }
 
 bool CudaDialect::reserves(std::string_view name) const {
-  return name.starts_with("cuda") || name.starts_with(kWrapperPrefix) || c_like::is_listed(name, kBuiltIns) ||
-         is_in_library(name);
+  // The simulator's macros expand to names that start with "tw_".
+  return name.starts_with("cuda") || name.starts_with("tw_") || name.starts_with(kWrapperPrefix) ||
+         c_like::is_listed(name, kBuiltIns) || is_in_library(name);
 }
 
 }  // namespace tw::cuda

@@ -75,39 +75,53 @@ constexpr auto kReals = std::to_array<Entry>({
     {"is_nan", "template <class T> DEVICE bool is_nan(T x) { return x != x; }"},
     {"is_inf", "DEVICE bool is_inf(f32 x) { return fabsf(x) > 3.4028235e+38f; }"},
     {"is_inf", "DEVICE bool is_inf(f64 x) { return fabs(x) > 1.7976931348623157e+308; }"},
-    {"minimum", R"(DEVICE f32 minimum(f32 a, f32 b) {
+    {"min_f32", R"(DEVICE f32 min_f32(f32 a, f32 b) {
   f32 least;
   asm("min.NaN.f32 %0, %1, %2;" : "=f"(least) : "f"(a), "f"(b));
   return least;
 })",
      80},
-    {"maximum", R"(DEVICE f32 maximum(f32 a, f32 b) {
+    {"max_f32", R"(DEVICE f32 max_f32(f32 a, f32 b) {
   f32 most;
   asm("max.NaN.f32 %0, %1, %2;" : "=f"(most) : "f"(a), "f"(b));
   return most;
 })",
      80},
-    {"minimum", R"(DEVICE f32 minimum(f32 a, f32 b) {
+    {"min_f32", R"(DEVICE f32 min_f32(f32 a, f32 b) {
   f32 least;
   asm("min.f32 %0, %1, %2;" : "=f"(least) : "f"(a), "f"(b));
   return a != a || b != b ? a + b : least;
 })",
      0, 80},
-    {"maximum", R"(DEVICE f32 maximum(f32 a, f32 b) {
+    {"max_f32", R"(DEVICE f32 max_f32(f32 a, f32 b) {
   f32 most;
   asm("max.f32 %0, %1, %2;" : "=f"(most) : "f"(a), "f"(b));
   return a != a || b != b ? a + b : most;
 })",
      0, 80},
-    {"minimum",
-     "DEVICE f64 minimum(f64 a, f64 b) { return a != a || a < b || (a == b && __double_as_longlong(a) < 0) ? a : b; }"},
-    {"maximum",
-     "DEVICE f64 maximum(f64 a, f64 b) { return a != a || a > b || (a == b && __double_as_longlong(b) < 0) ? a : b; }"},
+    {"min_f64",
+     "DEVICE f64 min_f64(f64 a, f64 b) { return a != a || a < b || (a == b && __double_as_longlong(a) < 0) ? a : b; }"},
+    {"max_f64",
+     "DEVICE f64 max_f64(f64 a, f64 b) { return a != a || a > b || (a == b && __double_as_longlong(b) < 0) ? a : b; }"},
     {"precise_tan", "DEVICE f32 precise_tan(f32 x) { return f32(tan(f64(x))); }"},
     {"precise_pow", "DEVICE f32 precise_pow(f32 x, f32 y) { return f32(pow(f64(x), f64(y))); }"},
-    {"sigmoid", R"(template <class T> DEVICE T sigmoid(T x) {
-  const f64 small = exp(-fabs(f64(x)));
-  return T((x < 0 ? small : 1) / (1 + small));
+    {"sigmoid_f32",
+     R"(// exp(r) / (exp(r) + 2^n) for x = r - n log(2), with both terms scaled by 2^-24 so that 2^n stays finite.
+DEVICE f32 sigmoid_f32(f32 x) {
+  x = min_f32(max_f32(x, -104.5f), 40.0f);
+  const f32 shifted = fmaf(x, -1.442695f, 12583015.0f), n = shifted - 12583015.0f;
+  const f32 r = fmaf(n, 1.4286068e-06f, fmaf(n, 0.69314575f, x));
+  f32 above = fmaf(fmaf(fmaf(4.941068e-10f, r, 2.497308e-09f), r, 9.934692e-09f), r, 2.9801816e-08f);
+  above = fmaf(fmaf(above, r, 5.9604627e-08f), r, 5.9604645e-08f);
+  const f32 below = above + __uint_as_float(__float_as_uint(shifted) << 23);
+  f32 inverse;
+  asm("rcp.approx.ftz.f32 %0, %1;" : "=f"(inverse) : "f"(below));
+  const f32 quotient = above * inverse;
+  return fmaf(fmaf(-quotient, below, above), inverse, quotient);
+})"},
+    {"sigmoid_f64", R"(DEVICE f64 sigmoid_f64(f64 x) {
+  const f64 small = exp(-fabs(x));
+  return (x < 0 ? small : 1) / (1 + small);
 })"},
     {"truncated_remainder", "DEVICE f32 truncated_remainder(f32 a, f32 b) { return fmodf(a, b); }"},
     {"truncated_remainder", "DEVICE f64 truncated_remainder(f64 a, f64 b) { return fmod(a, b); }"},
@@ -171,7 +185,7 @@ DEVICE f32 odd_f32(f64 x) {
 });
 
 constexpr auto kMemory = std::to_array<Entry>({
-    {"Bytes", R"(template <int N> struct __attribute__((may_alias)) alignas(N) Bytes { u32 words[N / 4]; };
+    {"Bytes", R"(template <int N> struct __attribute__((may_alias, aligned(N))) Bytes { u32 words[N / 4]; };
 template <> struct __attribute__((may_alias)) Bytes<2> { u16 half_word; };
 template <> struct __attribute__((may_alias)) Bytes<1> { u8 byte; };)"},
     {"copy_bytes", R"(template <int N> DEVICE void copy_bytes(void* to, const void* from) {

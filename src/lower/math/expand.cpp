@@ -3,6 +3,7 @@
 #include "expr/traverse.h"
 #include "lower/math/functions.h"
 #include "lower/math/half_casts.h"
+#include "lower/math/quotient.h"
 
 namespace tw {
 namespace {
@@ -47,8 +48,12 @@ Expr expand_math(const Expr& expr, const CpuDescription& cpu) {
 Expr expand_gpu_math(const Expr& expr) {
   return rewrite(expr, [](const Expr& node) {
     if (node.op() == Op::Pow) return is_float(node.type()) ? expand_real(node, true) : math::expand_integer_power(node);
-    const bool has_formula = node.op() == Op::Sigmoid || node.op() == Op::Erf || node.op() == Op::Tan;
-    return has_formula && node.type() == ScalarType::F32 ? expand_real(node, true) : node;
+    if (node.type() != ScalarType::F32) return node;
+    // A GPU's division has a branch and a call in it. Near 0 these functions have an ulp to spare for its substitute.
+    const Op op = node.op();
+    const bool is_tolerant = op == Op::Erf || op == Op::Tanh || op == Op::Exp || op == Op::Sigmoid;
+    const Expr function = is_tolerant ? call(op, {math::quotient_by_multiplying(node[0])}) : node;
+    return op == Op::Erf || op == Op::Tan ? expand_real(function, true) : function;
   });
 }
 
