@@ -1,0 +1,84 @@
+#include "sim/host_module.h"
+
+#include <dlfcn.h>
+#include <fmt/core.h>
+
+#include <optional>
+#include <utility>
+
+#include "sim/object_cache.h"
+#include "support/diagnostic.h"
+#include "support/fork.h"
+
+namespace tw::sim {
+namespace {
+
+#if defined(__x86_64__)
+constexpr std::string_view kJump = "jmp *tw_table+{0}(%rip)";
+#else
+constexpr std::string_view kJump = "adrp x16, tw_table+{0}; ldr x16, [x16, :lo12:tw_table+{0}]; br x16";
+#endif
+
+/// Our own symbols are hidden, so each import is a jump through a table that is filled after loading. Written in
+/// assembly, the jumps cost no compile time and are not themselves checked.
+std::string linkage(const std::vector<Import>& imports) {
+  std::string text = "asm(\".pushsection .text; .p2align 2\\n\"\n";
+  const auto define = [&](std::string_view name, std::string_view body) {
+    text += fmt::format("\".globl {0}; .hidden {0}; {0}: {1}\\n\"\n", name, body);
+  };
+  for (size_t i = 0; i < imports.size(); ++i) define(imports[i].name, fmt::format(kJump, i * sizeof(void*)));
+  for (const char* name : {"__tsan_init", "__tsan_func_entry", "__tsan_func_exit"}) define(name, "ret");
+  return text + fmt::format(R"(".popsection; .pushsection .bss; .p2align 3; .globl tw_imports\n"
+"tw_imports: tw_table: .zero {}; .popsection");
+)",
+                            imports.size() * sizeof(void*));
+}
+
+}  // namespace
+
+HostModule::HostModule(HostCompiler compiler, const std::string& source, const std::vector<Import>& imports,
+                       const std::string& cache_folder)
+    : compiler_(std::move(compiler)), source_(linkage(imports) + source) {
+  const std::string key = compiler_.identity() + "\n" + source_;
+  std::optional<std::string> object = load_object(cache_folder, key);
+  if (!object) {
+    object = compiler_.compile(source_);
+    store_object(cache_folder, key, *object);
+  }
+  // A copy of its own, because another process may replace the cache's entry.
+  const WorkFolder folder;
+  const ForkDelay loading;
+  handle_ = dlopen(folder.write("module.so", *object).c_str(), RTLD_NOW | RTLD_LOCAL);
+  if (!handle_) {
+    fail(Code::Device, fmt::format("the simulator cannot load the code that it compiled: {}", dlerror()), {},
+         "TMPDIR must name a folder whose files may be executed");
+  }
+  auto* table = static_cast<void**>(find("tw_imports"));
+  for (size_t i = 0; i < imports.size(); ++i) table[i] = imports[i].address;
+  Dl_info info{};
+  dladdr(static_cast<void*>(table), &info);
+  begin_ = reinterpret_cast<uintptr_t>(info.dli_fbase);
+  end_ = reinterpret_cast<uintptr_t>(table);
+}
+
+HostModule::~HostModule() {
+  const ForkDelay unloading;
+  dlclose(handle_);
+}
+
+void* HostModule::find(const std::string& symbol) const {
+  const ForkDelay searching;
+  void* address = dlsym(handle_, symbol.c_str());
+  ensure(address != nullptr, "a simulated module lacks a symbol that its source defines");
+  return address;
+}
+
+std::vector<std::vector<int>> HostModule::find_lines(const std::vector<uint32_t>& places) const {
+  try {
+    return compiler_.find_lines(source_, places);
+  } catch (const Error&) {
+    return std::vector<std::vector<int>>(places.size());
+  }
+}
+
+}  // namespace tw::sim
