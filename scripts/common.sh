@@ -69,15 +69,18 @@ prepare_build() {
   install_build_requirements
 }
 
-# NVRTC, from NVIDIA's Python package where no CUDA toolkit has it.
+has_cuda_toolkit() {
+  [[ -f ${CUDA_HOME:-/usr/local/cuda}/include/cuda.h ]] &&
+    "$venv/bin/python" -c 'import ctypes; ctypes.CDLL("libnvrtc.so.13")' 2>/dev/null
+}
+
+# Without a toolkit, NVIDIA's Python packages bring NVRTC, and the header that the tests' stand-in driver is built on.
 prepare_cuda() {
-  if "$venv/bin/python" -c 'import ctypes; ctypes.CDLL("libnvrtc.so.13")' 2>/dev/null; then return; fi
+  if has_cuda_toolkit; then return; fi
   # The tests count registers and spills, which change between releases.
-  pip_install 'nvidia-cuda-nvrtc==13.0.*'
-  # The C++ tests have no Python to find it for them.
-  local packages
-  packages=$("$venv/bin/python" -c 'import sysconfig; print(sysconfig.get_path("platlib"))')
-  export LD_LIBRARY_PATH=$packages/nvidia/cu13/lib${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}
+  pip_install 'nvidia-cuda-nvrtc==13.0.*' 'nvidia-cuda-runtime==13.0.*'
+  CUDA_HOME=$("$venv/bin/python" -c 'import sysconfig; print(sysconfig.get_path("platlib"))')/nvidia/cu13
+  export CUDA_HOME LD_LIBRARY_PATH=$CUDA_HOME/lib${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}
 }
 
 prepare_tests() {

@@ -2,7 +2,7 @@
 # toolkit's headers and its NVRTC; without them those tests are skipped.
 set(cuda_roots ENV CUDA_HOME ENV CUDA_PATH /usr/local/cuda)
 find_path(CUDA_HEADER_DIR cuda.h PATHS ${cuda_roots} PATH_SUFFIXES include)
-find_library(NVRTC_LIBRARY nvrtc PATHS ${cuda_roots} PATH_SUFFIXES lib64 lib)
+find_library(NVRTC_LIBRARY NAMES nvrtc libnvrtc.so.13 PATHS ${cuda_roots} PATH_SUFFIXES lib64 lib)
 if(NOT CUDA_HEADER_DIR OR NOT NVRTC_LIBRARY)
   return()
 endif()
