@@ -15,8 +15,9 @@ namespace {
 constexpr int64_t kMostUnrolledPoints = 512;
 
 void check_unshaped(const TileOp& op, const Axis& axis) {
-  if (axis.lanes == 1 && axis.unroll == 1) return;
-  refuse(fmt::format("{}.{} is already vectorized or unrolled", op.name, axis.name), "move this step before that one");
+  if (axis.lanes == 1 && axis.threads == 1 && axis.unroll == 1) return;
+  refuse(fmt::format("{}.{} is already vectorized, spread or unrolled", op.name, axis.name),
+         "move this step before that one");
 }
 
 void check_new_axis_name(const TileOp& op, const std::string& name) {
@@ -156,6 +157,12 @@ void unroll(TileOp& op, const std::string& axis_name, int64_t count) {
            "unroll it less");
   }
   axis.unroll = static_cast<int>(count);
+}
+
+void spread(TileOp& op, const std::string& axis_name, int64_t threads) {
+  Axis& axis = op.axes[find_axis(op, axis_name)];
+  check_reorderable(op, axis);
+  axis.threads = static_cast<int>(threads);
 }
 
 void pair(TileOp& op, const std::string& axis_name) {

@@ -154,7 +154,7 @@ Buffer allocate(const Place& place, BufferNode node) {
 }
 
 void check_whole_reduction(const TileOp& op) {
-  if (!op.reduction)
+  if (!op.reduction || op.atomic)
     refuse(fmt::format("'{}' reduces nothing", op.name),
            "choose an operation that `emit --stage loops` shows as `reduce` or `mma`");
   if (op.reduction->first.op() != Op::Const || !is_integer_constant(op.reduction->last, 1)) {

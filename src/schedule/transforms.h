@@ -41,6 +41,8 @@ void vectorize(TileOp& op, const std::string& axis_name, int64_t lanes);
 /// A reduction inside the operation whose bounds would differ between the lanes of `axis`.
 Expr find_ragged_reduction(const TileOp& op, const Axis& axis);
 void unroll(TileOp& op, const std::string& axis_name, int64_t count);
+/// Gives neighbouring vectors of an axis to the threads of a GPU's block.
+void spread(TileOp& op, const std::string& axis_name, int64_t threads);
 /// Takes two points of a Reduce axis at a time, each factor's two values packed in one `i32`, for one instruction that
 /// multiplies both and adds.
 void pair(TileOp& op, const std::string& axis_name);

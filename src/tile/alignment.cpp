@@ -12,7 +12,7 @@ bool is_aligned_run(const Expr& access, const Var& lane, int64_t count, const Al
   if (count == 1) return true;
   const auto known = alignments.find(access->buffer);
   if (known != alignments.end() && known->second % (count * bytes_of(access.type())) != 0) return false;
-  const LinearForm offset = linear_form(element_offset(access));
+  const LinearForm offset = linear_form(access.op() == Op::Read ? access[0] : element_offset(access));
   return offset.coefficient_of(lane) == 1 && offset.constant % count == 0 &&
          std::ranges::all_of(offset.terms, [&](const LinearForm::Term& term) {
            return term.atom == lane || (term.coefficient % count == 0 && !uses(term.atom, lane));

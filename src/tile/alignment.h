@@ -9,8 +9,8 @@ namespace tw {
 /// The alignment in bytes of element 0 of the arguments. Every other buffer is aligned for any access.
 using Alignments = std::unordered_map<Buffer, int>;
 
-/// Whether the `count` elements that a Load names, as `lane` runs from 0 to `count`, are consecutive and aligned on
-/// their whole size, whatever its other variables are.
+/// Whether the `count` elements that a Load or a Read names, as `lane` runs from 0 to `count`, are consecutive and
+/// aligned on their whole size, whatever its other variables are.
 bool is_aligned_run(const Expr& access, const Var& lane, int64_t count, const Alignments& alignments);
 
 }  // namespace tw

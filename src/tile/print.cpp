@@ -2,13 +2,17 @@
 
 #include <fmt/format.h>
 
+#include <array>
+
 #include "expr/print.h"
 #include "tile/access.h"
+#include "tile/gpu_tile.h"
 
 namespace tw {
 namespace {
 
 std::string_view kind_of(const TileOp& op) {
+  if (op.atomic) return "atomic";
   if (op.reduction) return is_contraction(op) ? "mma" : "reduce";
   return arithmetic_cost(op.value) == 0 ? "copy" : "map";
 }
@@ -17,6 +21,7 @@ std::string describe(const Axis& axis) {
   std::string text =
       fmt::format("{}{} < {}", axis.kind == AxisKind::Ordered ? "ordered " : "", axis.name, to_string(axis.extent));
   if (axis.lanes > 1) text += fmt::format(" lanes {}", axis.lanes);
+  if (axis.threads > 1) text += fmt::format(" threads {}", axis.threads);
   if (axis.unroll > 1) text += fmt::format(" unroll {}", axis.unroll);
   return text;
 }
@@ -27,6 +32,15 @@ std::string describe_axes(const TileOp& op, bool reduced) {
     if ((axis.kind == AxisKind::Reduce) == reduced) axes.push_back(describe(axis));
   }
   return fmt::format("[{}]", fmt::join(axes, ", "));
+}
+
+std::string describe_sharing(const TileLoop& loop) {
+  constexpr auto kBindings = std::to_array<std::string_view>({"", " on threads", " on warps", " on warpgroups"});
+  std::string text(kBindings.at(static_cast<size_t>(loop.binding)));
+  if (loop.stages > 1) text += fmt::format(" stages {}", loop.stages);
+  if (loop.group > 1) text += fmt::format(" group {}", loop.group);
+  if (loop.teams > 0) text += fmt::format(" persistent teams {}", loop.teams);
+  return text;
 }
 
 class Printer {
@@ -55,7 +69,8 @@ class Printer {
 
   void print(const TileLoop& loop) {
     const std::string from = is_integer_constant(loop.begin, 0) ? "" : to_string(loop.begin) + " <= ";
-    print_nested(fmt::format("{} {}{} < {}", loop.parallel ? "parallel" : "for", from, loop.name, to_string(loop.end)),
+    print_nested(fmt::format("{} {}{} < {}{}", loop.parallel ? "parallel" : "for", from, loop.name, to_string(loop.end),
+                             describe_sharing(loop)),
                  loop.body);
   }
 
@@ -65,13 +80,16 @@ class Printer {
   }
 
   void print(const TileOp& op) {
-    line(fmt::format("{} {} {}{}", kind_of(op), op.name, describe_axes(op, false), op.streams ? " streamed" : ""));
+    line(fmt::format("{} {} {}{}{}", kind_of(op), op.name, describe_axes(op, false), op.streams ? " streamed" : "",
+                     op.instruction ? " instruction " + to_string(*op.instruction) : ""));
     ++depth_;
     for (const Prefetch& prefetch : op.prefetches) {
       const std::string spread = prefetch.line ? fmt::format(" for line < {}", prefetch.lines) : "";
       line(fmt::format("prefetch {}{}", to_string(prefetch.access), spread));
     }
-    if (op.reduction) {
+    if (op.atomic) {
+      line(fmt::format("{0} = {1}({0}, {2})", to_string(op.target), name_of(op.reduction->kind), to_string(op.value)));
+    } else if (op.reduction) {
       print_reduction(op, *op.reduction);
     } else {
       line(fmt::format("{} = {}", to_string(op.target), to_string(op.value)));

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <unordered_map>
 
+#include "schedule/recipes/common_axes.h"
 #include "schedule/recipes/recipes.h"
 #include "schedule/recipes/shaping.h"
 #include "schedule/transforms.h"
@@ -16,69 +17,6 @@ constexpr size_t kLongestChain = 32;
 constexpr int64_t kFewestContractedRows = 192;
 /// A strip down the columns is at least this wide, so that it is read in runs of whole cache lines.
 constexpr int64_t kNarrowestStripBytes = 512;
-
-/// One axis of each operation of a chain, which a common loop can run.
-using CommonAxis = std::vector<Axis>;
-
-struct Chain {
-  std::vector<TileOp> ops;
-  std::vector<CommonAxis> axes;
-
-  [[nodiscard]] std::vector<int64_t> extents() const {
-    std::vector<int64_t> extents;
-    extents.reserve(axes.size());
-    for (const CommonAxis& axis : axes) extents.push_back(axis.front().largest_extent());
-    return extents;
-  }
-
-  [[nodiscard]] int64_t points() const {
-    int64_t points = 1;
-    for (const int64_t extent : extents()) points = saturating_mul(points, extent);
-    return points;
-  }
-};
-
-Chain start_chain(const TileOp& op) {
-  Chain chain{.ops = {op}};
-  for (const std::string& name : by_stride(op, long_axes(op, AxisKind::Parallel), op.target))
-    chain.axes.push_back({axis_named(op, name)});
-  return chain;
-}
-
-/// Whether the last operation reads, along its axis, what an earlier one touches along its own.
-bool is_linked(const std::vector<const TileOp*>& ops, const std::vector<Var>& indices) {
-  return std::ranges::any_of(loads_of(*ops.back()), [&](const Expr& access) {
-    const auto touches = [&](const TileOp* op) {
-      return std::ranges::any_of(touched_by(*op), [&](const Expr& other) { return other->buffer == access->buffer; });
-    };
-    return std::any_of(ops.begin(), ops.end() - 1, touches) && shared_dimension(ops, indices, access->buffer);
-  });
-}
-
-/// The chain with `op` at its end, and those of its axes that `op` has too.
-Chain extend(const Chain& chain, const TileOp& op) {
-  Chain longer{.ops = chain.ops};
-  longer.ops.push_back(op);
-  std::vector<const TileOp*> ops;
-  ops.reserve(longer.ops.size());
-  for (const TileOp& member : longer.ops) ops.push_back(&member);
-  Names free = long_axes(op, AxisKind::Parallel);
-  for (const CommonAxis& common : chain.axes) {
-    const auto continues = [&](const std::string& name) {
-      std::vector<Var> indices;
-      for (const Axis& axis : common) indices.push_back(axis.index);
-      indices.push_back(axis_named(op, name).index);
-      return axis_named(op, name).extent == common.front().extent && !find_conflict(ops, indices) &&
-             is_linked(ops, indices);
-    };
-    const auto match = std::ranges::find_if(free, continues);
-    if (match == free.end()) continue;
-    longer.axes.push_back(common);
-    longer.axes.back().push_back(axis_named(op, *match));
-    free.erase(match);
-  }
-  return longer;
-}
 
 /// The bytes that the chain touches for each point of its common axes.
 int64_t bytes_per_point(const Chain& chain) {

@@ -24,6 +24,8 @@ Scheduler::Scheduler(TileProgram& program, const Target& target, int threads)
 
 TileOp Scheduler::op(const std::string& name) const { return find_op(program_, name).op(); }
 
+TileLoop Scheduler::loop(const std::string& name) const { return find_loop(program_, name).loop(); }
+
 Axis Scheduler::axis(const std::string& op_name, const std::string& axis_name) const {
   const TileOp& op = find_op(program_, op_name).op();
   return op.axes[find_axis(op, axis_name)];

@@ -24,6 +24,7 @@ class Scheduler {
   [[nodiscard]] const TileProgram& program() const { return program_; }
   /// The operation as it is now.
   [[nodiscard]] TileOp op(const std::string& name) const;
+  [[nodiscard]] TileLoop loop(const std::string& name) const;
   [[nodiscard]] Axis axis(const std::string& op_name, const std::string& axis_name) const;
   [[nodiscard]] int threads() const { return threads_; }
   /// The threads that an operation may still use: one, inside a parallel loop.

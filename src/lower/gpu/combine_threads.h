@@ -1,0 +1,37 @@
+#pragma once
+
+#include <vector>
+
+#include "lower/gpu/kernel_builder.h"
+#include "lower/gpu/thread_map.h"
+
+namespace tw {
+
+/// What leaves every value as it is. For a float sum that is -0.
+Expr neutral_element(ReduceKind kind, ScalarType type);
+
+/// Combines the partial results of the threads that differ only in some digits, in an order that never changes: by
+/// exchanges inside each warp, and then through shared memory.
+class ThreadCombiner {
+ public:
+  ThreadCombiner(std::vector<ThreadDigit> digits, const Var& thread);
+
+  /// The elements of shared memory that it takes for each result of a thread.
+  [[nodiscard]] int64_t shared_elements() const;
+
+  /// Every thread of the block must get here. Those that are `active` give `totals`, and those of them that are
+  /// `asking` find the results there.
+  void emit(KernelBuilder& builder, ReduceKind kind, const Buffer& totals, const Buffer& shared, const Expr& active,
+            const Expr& asking) const;
+
+ private:
+  void exchange(KernelBuilder& builder, ReduceKind kind, const Buffer& totals) const;
+  [[nodiscard]] Expr number_in(const std::vector<ThreadDigit>& digits) const;
+
+  Var thread_;
+  std::vector<ThreadDigit> in_warp_;
+  std::vector<ThreadDigit> across_warps_;
+  Expr group_;  // the same for the threads that combine
+};
+
+}  // namespace tw

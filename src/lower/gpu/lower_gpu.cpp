@@ -1,0 +1,180 @@
+#include "lower/gpu/lower_gpu.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <span>
+
+#include "expr/buffer_bytes.h"
+#include "expr/interval.h"
+#include "expr/simplify.h"
+#include "lower/gpu/arena.h"
+#include "lower/gpu/lower_launch.h"
+#include "lower/gpu/matrix/lower_matrix.h"
+#include "tile/loop_analysis.h"
+
+namespace tw {
+namespace {
+
+/// Neighbours stop sharing a launch here, which bounds its parameters and the time that its compilation takes.
+constexpr size_t kMostSharedAccesses = 400;
+
+enum class Runner : uint8_t { OneBlock, Grid, Matrix, Host };
+
+const TileOp* find_instruction(const TileStatement& statement) {
+  const TileOp* found = nullptr;
+  for_each_op(statement, [&](const TileOp& op) { found = op.instruction ? &op : found; });
+  return found;
+}
+
+Runner runner_of(const TileStatement& statement) {
+  const auto* loop = std::get_if<TileLoop>(&statement.node);
+  const bool is_grid = loop != nullptr && loop->parallel;
+  if (!is_grid && has_parallel_loop(statement) &&
+      (loop != nullptr ? loop->binding == Binding::None && has_static_bounds(*loop)
+                       : has_stable_condition(statement))) {
+    return Runner::Host;
+  }
+  if (find_instruction(statement) != nullptr) return Runner::Matrix;
+  return is_grid ? Runner::Grid : Runner::OneBlock;
+}
+
+class ProgramLowering {
+ public:
+  ProgramLowering(const TileProgram& program, const std::vector<GpuArgument>& passing, const GpuDescription& gpu)
+      : context_{.gpu = gpu, .alignments = alignments_},
+        can_fail_(std::ranges::any_of(program.body.statements, can_fail)) {
+    result_.memory = {.arguments = program.arguments, .passing = passing};
+    for (size_t i = 0; i < passing.size(); ++i) alignments_[program.arguments[i]] = passing[i].alignment;
+    lower(program.body, result_.steps);
+    result_.memory.scratch_bytes = scratch_.peak_bytes();
+  }
+
+  GpuProgram take_result() { return std::move(result_); }
+
+ private:
+  void lower(const TileBlock& block, std::vector<GpuStep>& steps) {
+    std::vector<Runner> runners;
+    std::vector<size_t> stages;
+    size_t accesses = 0;
+    for (const TileStatement& statement : block.statements) {
+      const Runner runner = runner_of(statement);
+      const size_t own = accesses_of(statement).size();
+      const bool joins = runner == Runner::OneBlock && !runners.empty() && runners.back() == runner &&
+                         accesses + own <= kMostSharedAccesses;
+      accesses = joins ? accesses + own : own;
+      if (!joins) runners.push_back(runner);
+      stages.push_back(runners.size() - 1);
+    }
+    const std::vector<StageLocals> locals = find_stage_locals(block, stages);
+    for (size_t stage = 0; stage < runners.size(); ++stage) {
+      const auto [first, last] = std::ranges::equal_range(stages, stage);
+      const auto statements = block.statements.begin();
+      lower_stage(runners[stage], {statements + (first - stages.begin()), statements + (last - stages.begin())},
+                  locals[stage], steps);
+    }
+  }
+
+  void lower_stage(Runner runner, std::span<const TileStatement> statements, const StageLocals& locals,
+                   std::vector<GpuStep>& steps) {
+    TileBlock alone;
+    for (const Buffer& local : locals.starting) {
+      if (runner == Runner::OneBlock && std::ranges::count(locals.ending, local) > 0) {
+        alone.locals.push_back(local);
+      } else {
+        acquire(local);
+      }
+    }
+    const TileStatement& first = statements.front();
+    if (runner == Runner::OneBlock) {
+      alone.statements.assign(statements.begin(), statements.end());
+      launch({}, alone, steps);
+    } else if (runner == Runner::Grid) {
+      const std::vector<const TileLoop*> nest = parallel_nest(std::get<TileLoop>(first.node));
+      launch(nest, nest.back()->body, steps);
+    } else if (runner == Runner::Matrix) {
+      launch_matrix(first, steps);
+    } else {
+      std::visit([&](const auto& node) { this->lower_on_host(node, steps); }, first.node);
+    }
+    for (const Buffer& local : locals.ending) {
+      if (std::ranges::count(alone.locals, local) == 0) release(local);
+    }
+  }
+
+  void acquire(const Buffer& local) { result_.memory.scratch_offsets[local] = scratch_.acquire(bytes_of(local)); }
+  void release(const Buffer& local) { scratch_.release(result_.memory.scratch_offsets.at(local)); }
+
+  void add_kernel(GpuKernel kernel, std::vector<GpuStep>& steps) {
+    kernel.loop_indices = loop_indices_;
+    steps.push_back({result_.kernels.size()});
+    result_.kernels.push_back(std::move(kernel));
+  }
+
+  void launch(const std::vector<const TileLoop*>& nest, const TileBlock& body, std::vector<GpuStep>& steps) {
+    LoweredLaunch lowered =
+        lower_thread_launch({.nest = nest, .body = &body, .premises = premises_, .can_fail = can_fail_}, context_);
+    for (const Buffer& local : lowered.scratch) acquire(local);
+    for (const Buffer& local : lowered.scratch) release(local);
+    add_kernel(std::move(lowered.kernel), steps);
+  }
+
+  void launch_matrix(const TileStatement& statement, std::vector<GpuStep>& steps) {
+    if (!premises_.empty()) {
+      fail(Code::Schedule,
+           fmt::format("'{}' has a matrix instruction, but is under a condition or in a loop whose bounds vary",
+                       find_instruction(statement)->name),
+           {}, "leave out the `instruction` step, and share the operation by `spread`");
+    }
+    add_kernel(lower_matrix_launch(statement, context_), steps);
+  }
+
+  static void lower_on_host(const TileOp& /*op*/, std::vector<GpuStep>& /*steps*/) {
+    fail_internal("an operation is on the host");
+  }
+
+  /// The host makes the launches of both sides, and each of them tests the condition.
+  void lower_on_host(const TileBranch& branch, std::vector<GpuStep>& steps) {
+    premises_.push_back({.value = branch.condition});
+    lower(branch.then_body, steps);
+    premises_.back().value = simplify(negation(branch.condition));
+    lower(branch.else_body, steps);
+    premises_.pop_back();
+  }
+
+  /// With bounds that vary, the host takes the most turns that the loop can have.
+  void lower_on_host(const TileLoop& loop, std::vector<GpuStep>& steps) {
+    const size_t outer_premises = premises_.size();
+    GpuLoop host{.begin = loop.begin->range.lowest, .end = loop.end->range.highest};
+    Var index = loop.index;
+    if (!as_integer(loop.begin) || !as_integer(loop.end)) {
+      const Expr turns = simplify(loop.end - loop.begin);
+      host = {.end = turns->range.highest};
+      index = make_var(loop.name + "_turn", ScalarType::I64, index_range(index_constant(0), turns));
+      premises_.push_back({.value = simplify(less(index, turns))});
+      premises_.push_back({.var = loop.index, .value = simplify(loop.begin + index)});
+    }
+    loop_indices_.push_back(index);
+    lower(loop.body, host.body);
+    loop_indices_.pop_back();
+    premises_.resize(outer_premises);
+    steps.push_back({std::move(host)});
+  }
+
+  Alignments alignments_;
+  GpuContext context_;
+  bool can_fail_;
+  GpuProgram result_;
+  ByteArena scratch_{kGpuScratchAlignment};
+  std::vector<Var> loop_indices_;
+  std::vector<Premise> premises_;
+};
+
+}  // namespace
+
+GpuProgram lower_for_gpu(const TileProgram& program, const std::vector<GpuArgument>& passing,
+                         const GpuDescription& gpu) {
+  return ProgramLowering(program, passing, gpu).take_result();
+}
+
+}  // namespace tw

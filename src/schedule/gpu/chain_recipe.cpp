@@ -1,0 +1,161 @@
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "schedule/gpu/chain_plan.h"
+#include "schedule/gpu/thread_transforms.h"
+#include "tile/dataflow.h"
+
+namespace tw {
+namespace {
+
+constexpr size_t kLongestChain = 32;
+/// Memory is slow enough to hide this much arithmetic for each element.
+constexpr int64_t kDearestRecomputed = 48;
+/// An intermediate this small is read from the cache, and not worth computing twice.
+constexpr int64_t kLargestCachedElements = 4096;
+
+bool can_join(const GpuSite& site, const TileOp& op) {
+  const Expr source = dominant_load(op, op.value);
+  return std::ranges::all_of(op.axes, &Axis::is_constant) && point_count(op) > 0 &&
+         point_count(op, AxisKind::Ordered) == 1 && most_points_at_once(site, op) >= site.cautious(8) &&
+         std::ranges::none_of(expressions_of(op), [](const Expr& root) { return contains(root, Op::Reduce); }) &&
+         !suits_gpu_contraction(op, site.options) && !(source && op.reduction && has_window(op, source));
+}
+
+std::vector<Chain> find_chains(const GpuSite& site) {
+  std::vector<Chain> chains;
+  bool is_open = false;
+  for (const TileStatement& statement : site.scheduler.program().body.statements) {
+    const auto* op = std::get_if<TileOp>(&statement.node);
+    if (op == nullptr || !can_join(site, *op)) {
+      is_open = false;
+      continue;
+    }
+    if (is_open && chains.back().ops.size() < kLongestChain) {
+      Chain longer = extend(chains.back(), *op);
+      if (suits_blocks(site, longer)) {
+        chains.back() = std::move(longer);
+        continue;
+      }
+    }
+    chains.push_back(start_chain(*op));
+    is_open = true;
+  }
+  std::erase_if(chains, [](const Chain& chain) { return chain.ops.size() == 1; });
+  return chains;
+}
+
+/// Whether computing an intermediate in each of its readers moves no more memory than storing it would.
+bool pays_to_recompute(const GpuSite& site, const TileOp& op, const std::vector<const TileOp*>& readers) {
+  const auto reads_once = [&](const TileOp* reader) {
+    return point_count(*reader) <= point_count(op) && loads_of(*reader, op.target->buffer).size() == 1 &&
+           !suits_gpu_contraction(*reader, site.options);
+  };
+  int64_t source_bytes = 0;
+  for (const Expr& access : heavy_accesses(op, {op.target->buffer})) source_bytes += bytes_of(access.type());
+  const int64_t count = std::ssize(readers);
+  return count > 0 && std::ranges::all_of(readers, reads_once) &&
+         source_bytes * (count - 1) <= bytes_of(op.target.type()) * (count + 1);
+}
+
+/// Rows that registers cannot hold are better read again than written out. Gives the operations that are gone.
+std::unordered_set<std::string> recompute_long_rows(const GpuSite& site) {
+  std::unordered_set<std::string> inlined;
+  std::unordered_set<std::string> in_registers;
+  for (const Chain& chain : find_chains(site)) {
+    if (!plan_chain(site, chain).fits_registers) continue;
+    for (const TileOp& op : chain.ops) in_registers.insert(op.name);
+  }
+  const TileProgram& program = site.scheduler.program();
+  for (size_t position = 0; position < program.body.statements.size();) {
+    const auto* op = std::get_if<TileOp>(&program.body.statements[position].node);
+    if (op != nullptr && !op->reduction && !in_registers.contains(op->name) &&
+        point_count(*op) > kLargestCachedElements && arithmetic_cost(op->value) <= kDearestRecomputed &&
+        pays_to_recompute(site, *op, find_inlinable_readers(program, position))) {
+      site.scheduler.step("inline {}", *inlined.insert(op->name).first);
+    } else {
+      ++position;
+    }
+  }
+  return inlined;
+}
+
+class ChainWriter {
+ public:
+  ChainWriter(Scheduler& scheduler, const Chain& chain, const ChainPlan& plan)
+      : scheduler_(scheduler), chain_(chain), plan_(plan) {}
+
+  void write() {
+    make_blocks();
+    std::vector<Names> inner;
+    inner.reserve(chain_.ops.size());
+    for (size_t member = 0; member < chain_.ops.size(); ++member) {
+      inner.push_back(fuse_all(scheduler_, chain_.ops[member].name, inner_axes(chain_, member)));
+    }
+    for (size_t member = 0; member < chain_.ops.size(); ++member) {
+      const std::string& name = chain_.ops[member].name;
+      for (const auto& [reader, tensor] : plan_.kept) {
+        if (reader != member || !find_keepable(scheduler_.op(name), tensor)) continue;
+        const std::string copy = scheduler_.new_name(tensor + "_kept");
+        scheduler_.step("keep {}.{} as {}", name, tensor, copy);
+        shape(copy, member, inner[member]);
+      }
+      shape(name, member, inner[member]);
+    }
+  }
+
+ private:
+  void make_blocks() {
+    Names loops;
+    for (size_t position = 0; position < chain_.axes.size(); ++position) {
+      const CommonAxis& common = chain_.axes[position];
+      const int64_t size = plan_.common[position].points();
+      if (size >= common.front().largest_extent()) continue;
+      Names axes;
+      for (size_t i = 0; i < common.size(); ++i) axes.push_back(chain_.ops[i].name + "." + common[i].name);
+      loops.push_back(scheduler_.new_name(chain_.ops.back().name + "_" + common.back().name));
+      scheduler_.step("split {} by {} as {}", fmt::join(axes, " "), size, loops.back());
+    }
+    // A local that an inner loop does not share out ends the nest.
+    const auto has_locals = [&](const std::string& loop) { return !scheduler_.loop(loop).body.locals.empty(); };
+    if (const auto last = std::ranges::find_if(loops, has_locals); last != loops.end())
+      loops.erase(last + 1, loops.end());
+    scheduler_.parallel(loops);
+  }
+
+  /// Shares out an operation that has the axes of a member, or some of them.
+  void shape(const std::string& name, size_t member, const Names& inner) {
+    Names order;
+    AxisCuts cuts;
+    for (size_t position = 0; position < chain_.axes.size(); ++position) {
+      order.push_back(chain_.axes[position][member].name);
+      cuts[order.back()] = plan_.common[position];
+    }
+    order.insert(plan_.runs_across ? order.begin() : order.end(), inner.begin(), inner.end());
+    if (!inner.empty()) cuts[inner.back()] = plan_.inner;
+    const TileOp op = scheduler_.op(name);
+    std::erase_if(order, [&](const std::string& axis) { return std::ranges::count(op.axes, axis, &Axis::name) == 0; });
+    scheduler_.reorder(name, order);
+    apply_cuts(scheduler_, name, cuts);
+  }
+
+  Scheduler& scheduler_;
+  const Chain& chain_;
+  const ChainPlan& plan_;
+};
+
+}  // namespace
+
+std::unordered_set<std::string> schedule_gpu_chains(const GpuSite& site) {
+  std::unordered_set<std::string> scheduled = recompute_long_rows(site);
+  for (const Chain& chain : find_chains(site)) {
+    const ChainPlan plan = plan_chain(site, chain);
+    if (!plan.fits_chip) continue;
+    ChainWriter(site.scheduler, chain, plan).write();
+    for (const TileOp& op : chain.ops) scheduled.insert(op.name);
+  }
+  return scheduled;
+}
+
+}  // namespace tw

@@ -1,0 +1,88 @@
+#pragma once
+
+#include <map>
+#include <string>
+#include <unordered_set>
+#include <vector>
+
+#include "schedule/gpu/recipes.h"
+#include "schedule/recipes/shaping.h"
+
+namespace tw {
+
+// What the recipes for a GPU's threads share.
+
+/// The usual size of a block: small enough to fill a multiprocessor evenly, large enough to be worth starting.
+constexpr int64_t kUsualBlockThreads = 256;
+/// A multiprocessor keeps memory busy with this many threads, if each has `kWordsInFlight` on their way.
+constexpr int64_t kBusyThreads = 512;
+constexpr int64_t kWordsInFlight = 16;
+/// Accesses are coalesced in lines, and memory moves no less than a sector.
+constexpr int64_t kGpuLineBytes = 128;
+constexpr int64_t kGpuSectorBytes = 32;
+/// One block moves this much in about the time that another launch would take to start.
+constexpr int64_t kBytesWorthALaunch = int64_t{256} << 10;
+
+/// Where an operation stands, and so what a recipe may do with it.
+struct GpuSite {
+  Scheduler& scheduler;
+  const GpuRecipeOptions& options;
+  bool has_grid = true;       // it may become a launch of its own; otherwise one block runs it
+  bool has_premises = false;  // that launch is under a condition
+
+  [[nodiscard]] int64_t multiprocessors() const { return has_grid ? scheduler.gpu().multiprocessors : 1; }
+  [[nodiscard]] int64_t busy_threads() const { return multiprocessors() * kBusyThreads; }
+  [[nodiscard]] int64_t most_threads() const { return scheduler.gpu().max_threads; }
+  [[nodiscard]] int64_t usual_threads() const { return std::min(kUsualBlockThreads, most_threads()); }
+  /// `count`, or less after the device's compiler has run out of registers.
+  [[nodiscard]] int64_t cautious(int64_t count) const {
+    return std::max<int64_t>(count >> std::min(options.caution, 16), 1);
+  }
+};
+
+/// How a block takes an axis in one turn.
+struct AxisCut {
+  int64_t lanes = 1;
+  int64_t threads = 1;
+  int64_t unroll = 1;
+
+  [[nodiscard]] int64_t points() const { return lanes * threads * unroll; }
+};
+using AxisCuts = std::map<std::string, AxisCut>;
+
+/// Powers of two, of at least 1.
+int64_t power_below(int64_t count);
+int64_t power_above(int64_t count);
+
+/// The accesses that make up most of an operation's traffic, leaving out those to `on_chip`.
+std::vector<Expr> heavy_accesses(const TileOp& op, const std::unordered_set<Buffer>& on_chip = {});
+/// The most lanes along an axis at which each of `accesses` is one aligned vector, or does not care.
+int64_t choose_lanes(const GpuSite& site, const TileOp& op, const std::string& axis, const std::vector<Expr>& accesses);
+/// The bytes of the widest of them that runs along the axis.
+int64_t element_bytes_along(const Axis& axis, const std::vector<Expr>& accesses);
+/// How many points a thread can take at once before its code is too large.
+int64_t most_points_at_once(const GpuSite& site, const TileOp& op);
+/// Unrolls an axis up to `most` times, as far as a thread's loads then fit `words` registers.
+void unroll_within(const GpuSite& site, const TileOp& op, AxisCuts& cuts, const std::string& axis, int64_t most,
+                   int64_t words);
+
+/// Orders `axes` as given, and fuses them as far as their extents allow, dense or not. A division for each vector costs
+/// less than threads that stand idle at the end of each row.
+Names fuse_all(Scheduler& scheduler, const std::string& op_name, const Names& axes);
+/// Gives each turn along `axes` a block of its own, within the parallel `loops`.
+void make_grid(const GpuSite& site, const std::string& op_name, Names axes, const AxisCuts& cuts, Names loops = {});
+void apply_cuts(Scheduler& scheduler, const std::string& op_name, const AxisCuts& cuts);
+
+/// A name for a new operation, such that the one with `suffix` is free too.
+std::string new_name_pair(Scheduler& scheduler, const std::string& wanted, const std::string& suffix);
+
+/// Chooses a recipe for an operation that no step has touched.
+void schedule_gpu_op(const GpuSite& site, const std::string& name);
+/// Maps, reductions and scans: each result goes to one thread, or to several that combine.
+void schedule_results(const GpuSite& site, const std::string& name);
+/// Takes a map that reads along another axis than it writes through shared memory. Does nothing to any other.
+bool schedule_transpose(const GpuSite& site, const std::string& name);
+/// Makes one launch of neighbours that pass rows or columns on. Gives the operations that it has dealt with.
+std::unordered_set<std::string> schedule_gpu_chains(const GpuSite& site);
+
+}  // namespace tw
