@@ -27,7 +27,7 @@ Streams find_streams(std::span<const Operand> operands, Arena& arena) {
     const nb::object handle = dlpack_helper("current_stream")(operand.object);
     // By DLPack's rules, any other library has made the default stream wait for the tensor.
     streams.all_known = streams.all_known && !handle.is_none();
-    const auto stream = std::bit_cast<cuda::Stream>(handle.is_none() ? 0 : nb::cast<uintptr_t>(handle));
+    auto* const stream = std::bit_cast<cuda::Stream>(handle.is_none() ? 0 : nb::cast<uintptr_t>(handle));
     if (std::ranges::find(streams.current, stream) == streams.current.end()) streams.current.push_back(stream);
   }
   return streams;

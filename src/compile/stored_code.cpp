@@ -1,6 +1,5 @@
 #include "compile/stored_code.h"
 
-#include <cstring>
 #include <type_traits>
 
 namespace tw {
@@ -71,7 +70,7 @@ struct Reader {
   template <typename Scalar>
   Scalar read() {
     Scalar value{};
-    std::memcpy(&value, take(sizeof value).data(), sizeof value);
+    take(sizeof value).copy(reinterpret_cast<char*>(&value), sizeof value);
     return value;
   }
 

@@ -56,7 +56,7 @@ CUresult cuDriverGetVersion(int* version) {
 }
 
 CUresult cuGetErrorName(CUresult error, const char** name) {
-  thread_local std::string text;
+  static thread_local std::string text;
   text = "CUDA_ERROR_" + std::to_string(error);
   *name = error > CUDA_ERROR_UNKNOWN ? nullptr : text.c_str();
   return *name == nullptr ? CUDA_ERROR_INVALID_VALUE : CUDA_SUCCESS;
