@@ -44,10 +44,14 @@ MaybeInterval binary_range(Op op, Interval a, Interval b, ScalarType type) {
     case Op::Shr:
       if (!b.within(0, bits_of(type) - 1)) return std::nullopt;
       return over_corners(a, b, [](int64_t x, int64_t y) { return x >> y; });
+    case Op::Shl:
+      if (!b.within(0, bits_of(type) - 2)) return std::nullopt;
+      return over_corners(a, b, [](int64_t x, int64_t y) { return checked_mul(x, int64_t{1} << y); });
     case Op::And:
       if (a.lowest < 0 && b.lowest < 0) return std::nullopt;
       return Interval{.lowest = 0,
                       .highest = std::min(a.lowest < 0 ? INT64_MAX : a.highest, b.lowest < 0 ? INT64_MAX : b.highest)};
+    case Op::Or:
     case Op::Xor:
       if (a.lowest < 0 || b.lowest < 0) return std::nullopt;
       return Interval{.lowest = 0,

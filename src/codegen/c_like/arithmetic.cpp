@@ -76,7 +76,9 @@ Code Arithmetic::literal(ScalarType type, Scalar value) const {
 
 Code Arithmetic::real_literal(ScalarType type, Scalar value) const {
   const double real = value.real();
-  if (is_half(type) || !std::isfinite(real)) {
+  if (!is_half(type) && std::isinf(real))
+    return real < 0 ? prefix("-", dialect_.infinity(type)) : dialect_.infinity(type);
+  if (is_half(type) || std::isnan(real)) {
     const ScalarType bits = unsigned_type(type);
     const auto pattern = static_cast<uint64_t>(bitcast_scalar(bits, type, value).integer);
     return dialect_.bitcast(type, {.text = fmt::format("{:#x}", pattern), .type = bits});
@@ -91,7 +93,12 @@ Code Arithmetic::real_literal(ScalarType type, Scalar value) const {
 Code Arithmetic::as(ScalarType type, const Code& value) const {
   if (value.type == type) return value;
   ensure(!is_float(type) && !is_float(value.type), "a value has another type than its place");
-  return value.integer ? literal(type, wrap_integer(type, *value.integer)) : dialect_.convert(type, value);
+  if (value.integer) return literal(type, wrap_integer(type, *value.integer));
+  if (type == Bool) return dialect_.convert(type, value);
+  if (value.unconverted && bytes_of(type) <= bytes_of(value.type)) return as(type, *value.unconverted);
+  Code converted = dialect_.convert(type, value);
+  converted.unconverted = std::make_shared<const Code>(value);
+  return converted;
 }
 
 Code Arithmetic::apply(const Expr& node, const std::vector<Code>& operands) const {

@@ -135,7 +135,7 @@ void BodyPrinter::set_register(const Var& var, const Expr& value, bool declares)
   if (declares) {
     line(fmt::format("{} {} = {};", name_of(type), name_variable(var, type), code.text));
   } else {
-    line(fmt::format("{} = {};", variables_.at(var).code.text, code.text));
+    line(assignment(variables_.at(var).code, code));
   }
 }
 
@@ -146,7 +146,7 @@ void BodyPrinter::print(const LaneAssign& assign) {
 void BodyPrinter::print(const LaneWrite& write) {
   ensure(write.lanes == 1 && write.value.type() == write.buffer->type, "a store is not of one element of its buffer");
   const Code stored = value(write.value);
-  line(fmt::format("{} = {};", element(write.buffer, write.offset).text, stored.text));
+  line(assignment(element(write.buffer, write.offset), stored));
 }
 
 void BodyPrinter::print(const LaneLoop& loop) {
@@ -231,7 +231,7 @@ Code BodyPrinter::compute(const Expr& expr) {
 
 Code BodyPrinter::load(const Expr& read) {
   ensure(read.lanes() == 1, "a vector is in the program of one thread");
-  const Code loaded = arithmetic_.as(read.type(), element(read->buffer, read[0]));
+  Code loaded = arithmetic_.as(read.type(), element(read->buffer, read[0]));
   if (read->operands.size() == 1) return loaded;
   return conditional(operand(read[1], false), loaded, arithmetic_.literal(read.type(), {}));
 }

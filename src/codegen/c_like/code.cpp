@@ -25,11 +25,13 @@ Code infix(const Code& left, std::string_view symbol, const Code& right, Binding
     if (binding == Binding::Comparison) return operand.binding <= Binding::Shift;
     return binding == Binding::Or && operand.binding == Binding::And;
   };
-  return {.text = fmt::format("{} {} {}", enclosed_if(left.binding < binding || is_unclear(left), left), symbol,
+  const std::string before = enclosed_if(left.binding < binding || is_unclear(left), left);
+  return {.text = fmt::format("{} {} {}", before, symbol,
                               enclosed_if(right.binding <= binding || is_unclear(right), right)),
           .type = type,
           .binding = binding,
-          .reads = left.reads || right.reads};
+          .reads = left.reads || right.reads,
+          .left_length = before.size()};
 }
 
 Code conditional(const Code& condition, const Code& if_true, const Code& if_false) {
@@ -49,6 +51,15 @@ Code invoke(std::string_view function, const std::vector<Code>& arguments, Scala
   }
   result.text += ")";
   return result;
+}
+
+std::string assignment(const Code& target, const Code& value) {
+  const bool is_arithmetic = value.binding == Binding::Sum || value.binding == Binding::Product;
+  const size_t length = target.text.size();
+  if (!is_arithmetic || value.left_length != length || !value.text.starts_with(target.text)) {
+    return fmt::format("{} = {};", target.text, value.text);
+  }
+  return fmt::format("{} {}={};", target.text, value.text[length + 1], value.text.substr(length + 2));
 }
 
 std::string joined(const std::vector<std::string>& parts, std::string_view separator) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -18,14 +19,19 @@ struct Code {
   std::string text;
   ScalarType type = ScalarType::I32;  // exactly the text's, so `i32` for an index that is computed in 32 bits
   Binding binding = Binding::Primary;
-  bool reads = false;              // memory or a register, so that it cannot move across a write
-  std::optional<int64_t> integer;  // of an integer literal
+  bool reads = false;                       // memory or a register, so that it cannot move across a write
+  std::optional<int64_t> integer;           // of an integer literal
+  size_t left_length = 0;                   // of the text before a binary operator, if that is the outermost
+  std::shared_ptr<const Code> unconverted;  // the operand, if this only wraps an integer into another type
 };
 
 Code prefix(std::string_view symbol, const Code& operand);
 Code infix(const Code& left, std::string_view symbol, const Code& right, Binding binding, ScalarType type);
 Code conditional(const Code& condition, const Code& if_true, const Code& if_false);
 Code invoke(std::string_view function, const std::vector<Code>& arguments, ScalarType type);
+
+/// The statement that sets `target`, with `+=` or the like where that means the same.
+std::string assignment(const Code& target, const Code& value);
 
 std::string joined(const std::vector<std::string>& parts, std::string_view separator = ", ");
 /// `head`, the items with commas between them, and `tail`, on as many lines as a reader needs.

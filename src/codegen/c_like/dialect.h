@@ -24,6 +24,7 @@ class Dialect {
   /// The language's cast, where either type is a float.
   [[nodiscard]] virtual Code cast(ScalarType type, const Code& value) const = 0;
   [[nodiscard]] virtual Code bitcast(ScalarType type, const Code& value) const = 0;
+  [[nodiscard]] virtual Code infinity(ScalarType type) const = 0;
   /// The function that has an operation's meaning for all operands of a type.
   [[nodiscard]] virtual std::string function(Op op, ScalarType type) const = 0;
   /// The suffix of a signed 64-bit literal.

@@ -85,6 +85,8 @@ Code CudaDialect::bitcast(ScalarType type, const Code& value) const {
   return convert(type, value.type == F64 ? invoke("__double_as_longlong", {value}, I64) : value);
 }
 
+Code CudaDialect::infinity(ScalarType type) const { return convert(type, invoke("infinity", {}, F32)); }
+
 std::string CudaDialect::function(Op op, ScalarType type) const {
   return is_float(type) ? real_function(op, type) : integer_function(op);
 }

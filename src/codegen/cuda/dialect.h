@@ -13,6 +13,7 @@ class CudaDialect final : public c_like::Dialect {
   [[nodiscard]] c_like::Code convert(ScalarType type, const c_like::Code& value) const override;
   [[nodiscard]] c_like::Code cast(ScalarType type, const c_like::Code& value) const override;
   [[nodiscard]] c_like::Code bitcast(ScalarType type, const c_like::Code& value) const override;
+  [[nodiscard]] c_like::Code infinity(ScalarType type) const override;
   [[nodiscard]] std::string function(Op op, ScalarType type) const override;
   [[nodiscard]] std::string_view long_suffix() const override { return "ll"; }
   [[nodiscard]] bool reserves(std::string_view name) const override;

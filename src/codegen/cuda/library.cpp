@@ -73,8 +73,8 @@ constexpr auto kIntegers = std::to_array<Entry>({
 // `min` and `max` of PTX put -0 below +0, and return the other operand of a NaN unless they are told `.NaN`.
 constexpr auto kReals = std::to_array<Entry>({
     {"is_nan", "template <class T> DEVICE bool is_nan(T x) { return x != x; }"},
-    {"is_inf", "DEVICE bool is_inf(f32 x) { return fabsf(x) > 3.4028235e+38f; }"},
-    {"is_inf", "DEVICE bool is_inf(f64 x) { return fabs(x) > 1.7976931348623157e+308; }"},
+    {"infinity", "DEVICE f32 infinity() { return __uint_as_float(0x7f800000); }"},
+    {"is_inf", "template <class T> DEVICE bool is_inf(T x) { return fabs(x) == infinity(); }"},
     {"min_f32", R"(DEVICE f32 min_f32(f32 a, f32 b) {
   f32 least;
   asm("min.NaN.f32 %0, %1, %2;" : "=f"(least) : "f"(a), "f"(b));

@@ -261,6 +261,11 @@ struct tw_index {{ unsigned x, y, z; }};
 #define __noinline__ __attribute__((noinline))
 #define __align__(n) __attribute__((aligned(n)))
 #define __builtin_assume tw_assume
+// GCC 12 folds a negation into a fused multiply-add, which changes the sign of a zero.
+#if __has_builtin(__builtin_assoc_barrier)
+#define __builtin_fmaf(a, b, c) __builtin_assoc_barrier(__builtin_fmaf(a, b, c))
+#define __builtin_fma(a, b, c) __builtin_assoc_barrier(__builtin_fma(a, b, c))
+#endif
 )",
                      special(Special::SharedMemory), special(Special::Rank), kRankShift, kSharedBase,
                      special(Special::ThreadIndex), special(Special::BlockIndex), special(Special::BlockThreads),

@@ -36,13 +36,15 @@ void add_bounded_formulas(const Expr& a, const Expr& b, std::vector<Expr>& formu
   const Expr small = call(Op::And, {b, number(63)});
   const Expr negative = call(Op::Not, {small}) - 1;
   const Expr word = cast(type, cast(I32, a));
-  for (const Op op : {Op::Add, Op::Sub, Op::Mul, Op::FloorDiv, Op::Mod, Op::Shl, Op::Shr, Op::Xor, Op::Min, Op::Lt}) {
+  for (const Op op : {Op::Add, Op::Sub, Op::Mul, Op::FloorDiv, Op::Mod, Op::Shl, Op::Shr, Op::Or, Op::Min, Op::Lt}) {
     formulas.insert(formulas.end(), {call(op, {a, number(4)}), call(op, {word, number(7)}),
                                      call(op, {natural, small + 1}), call(op, {word, small})});
   }
   formulas.insert(formulas.end(), {call(Op::Neg, {word}), call(Op::Neg, {call(Op::Neg, {natural})}), word * negative,
                                    call(Op::FloorDiv, {word, number(-1)}), floor_mod(word, int64_t{1} << 40),
-                                   floor_div(natural, int64_t{1} << 40), a - (b - a), call(Op::Pow, {a, number(-3)}),
+                                   floor_div(natural, int64_t{1} << 40), a - (b - a), call(Op::Shl, {small, number(3)}),
+                                   call(Op::Shl, {small - 9, number(2)}), cast(type, cast(U8, cast(I16, a))),
+                                   cast(type, cast(I16, cast(I8, a))), call(Op::Pow, {a, number(-3)}),
                                    maximum(a, constant(type, identity_of(ReduceKind::Max, type)))});
 }
 
@@ -171,20 +173,25 @@ Table add_operations(Sample& sample, ScalarType type) {
 
 std::vector<AtomicCase> add_atomics(Sample& sample) {
   std::vector<AtomicCase> cases;
-  sample.kernel("atomics", kAtomicThreads, kAtomicColumns / 2, [&](KernelBuilder& builder) {
-    const Expr column = builder.thread() * 2;
+  const auto update = [&](KernelBuilder& builder, ReduceKind kind, ScalarType type, int width) {
+    const Buffer totals = sample.argument("totals", type, kAtomicColumns, BufferRole::InOut);
+    const Buffer terms = sample.argument("terms", type, kAtomicThreads * kAtomicColumns);
+    const Expr column = builder.thread() * width;
+    LaneAtomic atomic{.kind = kind, .to = element(totals, column)};
+    for (int i = 0; i < width; ++i)
+      atomic.values.push_back(element(terms, builder.block() * kAtomicColumns + column + i));
+    builder.add({std::move(atomic)});
+    cases.push_back({.kind = kind, .totals = totals, .terms = terms});
+  };
+  sample.kernel("pairs", kAtomicThreads, kAtomicColumns / 2, [&](KernelBuilder& builder) {
     for (const ScalarType type : all_types()) {
       for (const ReduceKind kind : {ReduceKind::Sum, ReduceKind::Prod, ReduceKind::Min, ReduceKind::Max}) {
-        const Buffer totals = sample.argument("totals", type, kAtomicColumns, BufferRole::InOut);
-        const Buffer terms = sample.argument("terms", type, kAtomicThreads * kAtomicColumns);
-        const Expr first = builder.block() * kAtomicColumns + column;
-        builder.add({LaneAtomic{.kind = kind,
-                                .to = element(totals, column),
-                                .values = {element(terms, first), element(terms, first + 1)}}});
-        cases.push_back({.kind = kind, .totals = totals, .terms = terms});
+        update(builder, kind, type, 2);
       }
     }
   });
+  sample.kernel("fours", kAtomicThreads, kAtomicColumns / 4,
+                [&](KernelBuilder& builder) { update(builder, ReduceKind::Sum, F32, 4); });
   return cases;
 }
 

@@ -56,7 +56,7 @@ struct AtomicCase {
 constexpr int kAtomicThreads = 3;
 constexpr int kAtomicColumns = 64;
 
-/// Adds a kernel with every kind of update of every type.
+/// Adds kernels with every kind of update of every type.
 std::vector<AtomicCase> add_atomics(Sample& sample);
 
 /// Adds a kernel in which lane `i` takes element `i ^ 5` of an input of each type. Gives the inputs and results.
