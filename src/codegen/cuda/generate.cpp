@@ -170,44 +170,55 @@ class KernelPrinter final : c_like::BodyPrinter {
 
   void print_atomic(const LaneAtomic& atomic) {
     const Buffer& buffer = atomic.to->buffer;
-    const size_t count = atomic.values.size();
-    std::string first = address(atomic.to);
-    const bool is_vector_sum = atomic.kind == ReduceKind::Sum && buffer->type == F32 &&
-                               atomic.values[0].type() == F32 && count > 1 && module_.gpu.capability >= 90 &&
-                               !is_shared(buffer);
-    if (is_vector_sum) {
-      std::vector<std::string> arguments = {first};
-      for (const Expr& term : atomic.values) arguments.push_back(value(term).text);
-      line(c_like::wrapped(fmt::format("atomic_sum_{}(", count), arguments, ");", indent() + 4));
+    const ScalarType type = buffer->type;
+    const std::string first = address(atomic.to);
+    if (atomic.values.size() == 1) {
+      line(update(atomic.kind, buffer, first, value_as(atomic.values[0].type(), atomic.values[0])));
       return;
     }
-    if (count > 1) {
-      const std::string pointer = identifiers().temporary();
-      line(fmt::format("{}* const {} = {};", name_of(stored_type(buffer->type)), pointer, first));
-      first = pointer;
+    std::vector<Code> terms;
+    terms.reserve(atomic.values.size());
+    for (const Expr& term : atomic.values) terms.push_back(named(value_as(term.type(), term)));
+    const bool is_global_sum = atomic.kind == ReduceKind::Sum && !is_shared(buffer) && terms[0].type != F64;
+    const bool is_recent = module_.gpu.capability >= 90;
+    if (is_global_sum && type == F32 && is_recent) {
+      terms.insert(terms.begin(), {.text = first});
+      line(c_like::invoke(fmt::format("atomic_sum_{}", atomic.values.size()), terms, F32).text + ";");
+      return;
     }
-    for (size_t i = 0; i < count; ++i) {
-      print_update(atomic.kind, buffer, i == 0 ? first : fmt::format("{} + {}", first, i), atomic.values[i]);
+    const std::string pointer = identifiers().temporary();
+    line(fmt::format("{}* const {} = {};", name_of(stored_type(type)), pointer, first));
+    const bool tries_pairs = is_global_sum && (type == F16 || (type == BF16 && is_recent));
+    for (size_t i = 0; i < terms.size(); ++i) {
+      const std::string at = i == 0 ? pointer : fmt::format("{} + {}", pointer, i);
+      if (tries_pairs && i % 2 == 0) {
+        line(fmt::format("if (!atomic_sum_{}x2({}, {}, {})) {{", name_of(type), at,
+                         module_.dialect.cast(F32, terms[i]).text, module_.dialect.cast(F32, terms[i + 1]).text));
+      }
+      line((tries_pairs ? "  " : "") + update(atomic.kind, buffer, at, terms[i]));
+      if (tries_pairs && i % 2 == 1) line("}");
     }
   }
 
-  void print_update(ReduceKind kind, const Buffer& buffer, const std::string& at, const Expr& term) {
+  /// The statement that updates one element. The term's type may be wider than the element's.
+  std::string update(ReduceKind kind, const Buffer& buffer, const std::string& at, const Code& term) {
     const ScalarType type = buffer->type;
-    const Code code = value_as(term.type(), term);
-    const bool is_word = bytes_of(type) >= 4 && term.type() == type;
-    if (is_word && kind == ReduceKind::Sum && type == I64) {
-      line(fmt::format("atomicAdd(reinterpret_cast<u64*>({}), {});", at, arithmetic().as(U64, code).text));
-    } else if (is_word && kind == ReduceKind::Sum) {
-      line(fmt::format("{}({}, {});", type == F32 ? "atomic_sum" : "atomicAdd", at, code.text));
-    } else if (is_word && is_integer(type) && kind != ReduceKind::Prod) {
-      line(fmt::format("{}({}, {});", kind == ReduceKind::Min ? "atomicMin" : "atomicMax", at, code.text));
-    } else {
-      print_swapping_update(kind, buffer, at, named(code));
+    const bool is_word = bytes_of(type) >= 4;
+    if (is_word && kind == ReduceKind::Sum && is_integer(type)) {
+      const std::string place = type == I64 ? fmt::format("reinterpret_cast<u64*>({})", at) : at;
+      return fmt::format("atomicAdd({}, {});", place, arithmetic().as(type == I64 ? U64 : type, term).text);
     }
+    if (is_word && kind == ReduceKind::Sum && term.type == type) {
+      return fmt::format("{}({}, {});", type == F32 ? "atomic_sum" : "atomicAdd", at, term.text);
+    }
+    if (is_word && kind != ReduceKind::Prod && term.type == type && is_integer(type)) {
+      return fmt::format("{}({}, {});", kind == ReduceKind::Min ? "atomicMin" : "atomicMax", at, term.text);
+    }
+    return swapping_update(kind, buffer, at, named(term));
   }
 
   /// No instruction swaps a single byte, so its neighbour is written back as it was.
-  void print_swapping_update(ReduceKind kind, const Buffer& buffer, const std::string& at, const Code& term) {
+  std::string swapping_update(ReduceKind kind, const Buffer& buffer, const std::string& at, const Code& term) {
     const ScalarType type = buffer->type;
     const ScalarType bits = integer_type(bytes_of(type), false);
     ensure(bits != U8 || is_shared(buffer) || is_whole_pairs(buffer, module_.memory),
@@ -220,9 +231,9 @@ class KernelPrinter final : c_like::BodyPrinter {
     const std::string name = identifiers().claim(old->name);
     const Code change = inline_code(bitcast(bits, updated), {{old, {.text = name, .type = bits}}, {operand, term}});
     identifiers().release(name);
-    line(fmt::format("{}({}, [=]({} {}) {{ return {}; }});",
-                     bits == U8 ? "atomic_update_byte" : fmt::format("atomic_update<{}>", name_of(bits)), at,
-                     name_of(bits), name, change.text));
+    return fmt::format("{}({}, [=]({} {}) {{ return {}; }});",
+                       bits == U8 ? "atomic_update_byte" : fmt::format("atomic_update<{}>", name_of(bits)), at,
+                       name_of(bits), name, change.text);
   }
 
   /// A small tree as one expression.

@@ -248,6 +248,20 @@ DEVICE bool survives_flushing(f32 term) { return !(fabsf(term) < 3.9443045e-31f)
     atomic_sum(at, a), atomic_sum(at + 1, b), atomic_sum(at + 2, c), atomic_sum(at + 3, d);
   }
 })"},
+    {"atomic_sum_f16x2", R"(// Does nothing, and says so, unless both terms are exactly halves.
+DEVICE bool atomic_sum_f16x2(f16* at, f32 a, f32 b) {
+  const f16 low = to_f16(a), high = to_f16(b);
+  if (from_f16(low) != a || from_f16(high) != b) return false;
+  asm volatile("red.global.add.noftz.f16x2 [%0], %1;" :: "l"(at), "r"(low | u32(high) << 16) : "memory");
+  return true;
+})"},
+    {"atomic_sum_bf16x2", R"(// Does nothing, and says so, unless both terms are exactly halves.
+DEVICE bool atomic_sum_bf16x2(bf16* at, f32 a, f32 b) {
+  const bf16 low = to_bf16(a), high = to_bf16(b);
+  if (from_bf16(low) != a || from_bf16(high) != b) return false;
+  asm volatile("red.global.add.noftz.bf16x2 [%0], %1;" :: "l"(at), "r"(low | u32(high) << 16) : "memory");
+  return true;
+})"},
 });
 
 constexpr std::array<std::span<const Entry>, 5> kShelves = {kTypes, kIntegers, kReals, kCasts, kMemory};

@@ -148,8 +148,8 @@ TEST(CudaMeaning, SigmoidIsWithinFourUlpsEverywhere) {
   }
 }
 
-Scalar combined(ReduceKind kind, ScalarType type, Scalar total, Scalar term) {
-  const ScalarType wide = is_half(type) ? F32 : type;
+Scalar combined(ReduceKind kind, ScalarType type, ScalarType term_type, Scalar total, Scalar term) {
+  const ScalarType wide = is_half(term_type) ? F32 : term_type;
   return cast_scalar(type, wide, apply(combiner_of(kind), wide, total, term));
 }
 
@@ -177,7 +177,8 @@ TEST(CudaMeaning, AtomicsGiveWhatSomeOrderOfUpdatesDoes) {
         bool is_explained = false;
         do {
           Scalar total = value_at(type, 0, column);
-          for (const size_t row : order) total = combined(kind, type, total, value_at(type, row, column));
+          for (const size_t row : order)
+            total = combined(kind, type, terms->type, total, value_at(terms->type, row, column));
           is_explained = is_explained || is_same(type, total, simulation.get(totals, column));
         } while (std::ranges::next_permutation(order).found);
         EXPECT_TRUE(is_explained) << name_of(kind) << " of " << name_of(type) << " in column " << column;

@@ -173,9 +173,9 @@ Table add_operations(Sample& sample, ScalarType type) {
 
 std::vector<AtomicCase> add_atomics(Sample& sample) {
   std::vector<AtomicCase> cases;
-  const auto update = [&](KernelBuilder& builder, ReduceKind kind, ScalarType type, int width) {
+  const auto update = [&](KernelBuilder& builder, ReduceKind kind, ScalarType type, ScalarType term_type, int width) {
     const Buffer totals = sample.argument("totals", type, kAtomicColumns, BufferRole::InOut);
-    const Buffer terms = sample.argument("terms", type, kAtomicThreads * kAtomicColumns);
+    const Buffer terms = sample.argument("terms", term_type, kAtomicThreads * kAtomicColumns);
     const Expr column = builder.thread() * width;
     LaneAtomic atomic{.kind = kind, .to = element(totals, column)};
     for (int i = 0; i < width; ++i)
@@ -186,12 +186,16 @@ std::vector<AtomicCase> add_atomics(Sample& sample) {
   sample.kernel("pairs", kAtomicThreads, kAtomicColumns / 2, [&](KernelBuilder& builder) {
     for (const ScalarType type : all_types()) {
       for (const ReduceKind kind : {ReduceKind::Sum, ReduceKind::Prod, ReduceKind::Min, ReduceKind::Max}) {
-        update(builder, kind, type, 2);
+        update(builder, kind, type, type, 2);
       }
     }
   });
-  sample.kernel("fours", kAtomicThreads, kAtomicColumns / 4,
-                [&](KernelBuilder& builder) { update(builder, ReduceKind::Sum, F32, 4); });
+  sample.kernel("fours", kAtomicThreads, kAtomicColumns / 4, [&](KernelBuilder& builder) {
+    update(builder, ReduceKind::Sum, F32, F32, 4);
+    for (const auto& [type, term_type] : {std::pair(F16, F32), {BF16, F32}, {F32, F64}, {I32, I64}, {I16, I32}}) {
+      update(builder, ReduceKind::Sum, type, term_type, 4);
+    }
+  });
   return cases;
 }
 
