@@ -82,6 +82,8 @@ def labelled(tool: str, job: Job) -> Outcome:
 
 
 def sanitizer_jobs(settings: Settings) -> Iterator[Job]:
+    if settings.is_rehearsal:
+        return
     toolkit = Path(os.environ.get("CUDA_HOME", "/usr/local/cuda"))
     program = shutil.which("compute-sanitizer") or shutil.which(toolkit / "bin" / "compute-sanitizer")
     if not program:
@@ -89,7 +91,7 @@ def sanitizer_jobs(settings: Settings) -> Iterator[Job]:
         return
     # Tilewright reports the driver's errors itself.
     common = ["--error-exitcode=3", "--print-limit=8", "--report-api-errors=no", "--show-backtrace=device"]
-    common += ["--target-processes=application-only", f"--require-cuda-init={'no' if settings.is_rehearsal else 'yes'}"]
+    common += ["--target-processes=application-only"]
     for tool, options in SANITIZER_TOOLS.items():
         wrapper = [str(program), f"--tool={tool}", *options, *common]
         yield from (partial(labelled, tool, job) for job in batches(settings, "ragged", wrapper))
@@ -163,7 +165,7 @@ class Record:
             for name, reason in list(outcome.failed.items())[:SHOWN_FAILURES]:
                 print(f"  {name}: {' '.join(reason.split())}"[:240])
         if self._settings.is_rehearsal:
-            print("This was a rehearsal: no GPU was used, and the heavy and large cases were left out.")
+            print("This was a rehearsal: no GPU was used, and compute-sanitizer and the largest cases were left out.")
         print(f"The logs are in {self._settings.output}")
 
 
