@@ -57,6 +57,11 @@ def test_a_warm_call_is_one_launch_on_the_current_stream(library):
     assert (type(z), z.tolist()) == (library, (2 * X + Y).tolist())
 
 
+def test_a_pytorch_without_the_quick_way_to_its_stream(monkeypatch):
+    monkeypatch.delattr(libraries.torch._C, "_cuda_getCurrentRawStream")
+    assert axpy(2, TorchTensor.of(X), TorchTensor.of(Y)).tolist() == (2 * X + Y).tolist()
+
+
 def test_alignment_strides_and_a_scalar_on_the_gpu_select_the_code():
     x, y, alpha = TorchTensor.of(np.append(X, X)), TorchTensor.of(Y), TorchTensor.of(np.array(5, np.float32))
     assert axpy(5, x[:40], y).tolist() == (5 * X + Y).tolist()
@@ -176,6 +181,17 @@ def test_tensor_maps_and_large_shared_memory(monkeypatch):
     assert np.array_equal(c.numpy(), a @ b)
     assert calls("cuTensorMapEncodeTiled") >= 2
     assert calls("cuFuncSetAttribute") >= 1
+
+
+def test_a_convolution_takes_an_im2col_map():
+    source = """kernel conv(X: f16[N, H, W, C], F: f16[3, 2, C, K]) -> Y {
+      Y[n, p < H, q < W // 2, k] = sum[r, s, c](
+        (X[n, p + r - 1, 2 * q + s, c] if 0 <= p + r - 1 < H else 0) * F[r, s, c, k])
+    }"""
+    shapes = (2, 9, 16, 64), (3, 2, 64, 64)
+    x, f = (np.random.default_rng(0).integers(-1, 2, shape).astype(np.float16) for shape in shapes)
+    assert np.array_equal(tw.compile(source, target="cuda:1")(x, f), tw.compile(source)(x, f))
+    assert calls("cuTensorMapEncodeIm2col") >= 1
 
 
 def test_threads_share_a_kernel_and_kernels_share_code():

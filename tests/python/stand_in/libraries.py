@@ -179,6 +179,7 @@ torch = module(
     float32=np.float32,
     int32=np.int32,
     _C=module(_cuda_getCurrentRawStream=lambda gpu: TorchTensor.stream),
+    cuda=module(current_stream=lambda device: module(cuda_stream=TorchTensor.stream)),
     utils=module(dlpack=module(to_dlpack=Tensor.capsule)),
 )
 
