@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <initializer_list>
 
 #include "support/integer.h"
 #include "target/gpu_plan.h"
@@ -20,6 +21,7 @@ constexpr double kMemoryLatency = 800;
 constexpr double kBarrierCycles = 60;
 constexpr double kLaunchCycles = 4000;
 constexpr double kCacheLine = 128;
+constexpr double kOverlapPower = 4;
 
 double real(int64_t value) { return static_cast<double>(value); }
 
@@ -67,12 +69,16 @@ class Estimate {
     const double memory = bytes / (kMemoryBytes * gpu_.multiprocessors);
     const double combining =
         kLaunchCycles + results * parts_ * 2 * demand_.total_bytes / (kMemoryBytes * gpu_.multiprocessors);
-    return overlapped(busy, memory) + (parts_ > 1 ? combining : 0);
+    return overlapped({busy, memory}) + (parts_ > 1 ? combining : 0);
   }
 
  private:
-  /// Two activities that run side by side still get in each other's way a little.
-  static double overlapped(double a, double b) { return std::max(a, b) + std::min(a, b) / 8; }
+  /// The longest of activities that run side by side decides, but those near it get in its way.
+  static double overlapped(std::initializer_list<double> times) {
+    double sum = 0;
+    for (const double time : times) sum += std::pow(time, kOverlapPower);
+    return std::pow(sum, 1 / kOverlapPower);
+  }
 
   [[nodiscard]] double elements_of(const OperandDemand& operand, const MatrixShape& shape) const {
     return real(extent_along(shape, operand.outer)) * real(extent_along(shape, operand.inner));
@@ -92,10 +98,11 @@ class Estimate {
     }
     const bool is_held = std::ranges::any_of(demand_.operands,
                                              [](const OperandDemand& operand) { return operand.route.held_bytes > 0; });
-    const double in_flight = is_held ? 1 : std::max(plan_.tile.stages - 1.0, 0.5);
+    // A warpgroup keeps a stage until the products of the next one have started.
+    const double busy_stages = demand_.unit() == MatrixUnit::Warpgroup ? 2 : 1;
+    const double in_flight = is_held ? 1 : std::max(plan_.tile.stages - busy_stages, 0.5);
     const double latency = kMemoryLatency / in_flight / resident_ + copying;
-    return overlapped(overlapped(arithmetic, shared_bytes() / kSharedBytes),
-                      std::max(fetched_bytes() / kSecondCacheBytes, latency));
+    return overlapped({arithmetic, shared_bytes() / kSharedBytes, fetched_bytes() / kSecondCacheBytes, latency});
   }
 
   [[nodiscard]] double copy_instructions() const {
