@@ -15,7 +15,7 @@ namespace {
 // chips.
 constexpr double kIssuedThreadInstructions = 128;
 constexpr double kSharedBytes = 128;
-constexpr double kSecondCacheBytes = 48;
+constexpr double kSecondCacheBytes = 48;  // from sm_90, and half of that before
 constexpr double kMemoryBytes = 16;
 constexpr double kMemoryLatency = 800;
 constexpr double kBarrierCycles = 60;
@@ -92,7 +92,9 @@ class Estimate {
     double copying = copy_instructions() / kIssuedThreadInstructions;
     if (demand_.unit() != MatrixUnit::Warpgroup) {
       // Four warps keep the four schedulers supplied, and it takes eight to hide their stalls.
-      const double stalls = std::max(4 / warps, 1.0) * (warps < 8 ? 1.15 : 1);
+      // Smaller blocks are not spread evenly over the schedulers.
+ const bool is_thin = warps < 8 || computing_threads(plan_.tile) < kWarpgroupThreads;
+ const double stalls = std::max(4 / warps, 1.0) * (is_thin ? 1.1 : 1);
       arithmetic = (arithmetic + copying) * stalls + kBarrierCycles / resident_;
       copying = 0;
     }
@@ -102,7 +104,7 @@ class Estimate {
     const double busy_stages = demand_.unit() == MatrixUnit::Warpgroup ? 2 : 1;
     const double in_flight = is_held ? 1 : std::max(plan_.tile.stages - busy_stages, 0.5);
     const double latency = kMemoryLatency / in_flight / resident_ + copying;
-    return overlapped({arithmetic, shared_bytes() / kSharedBytes, fetched_bytes() / kSecondCacheBytes, latency});
+    return overlapped({arithmetic, shared_bytes() / kSharedBytes, fetched_bytes() / (gpu_.capability >= 90 ? kSecondCacheBytes : kSecondCacheBytes / 2), latency});
   }
 
   [[nodiscard]] double copy_instructions() const {
