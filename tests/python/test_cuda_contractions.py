@@ -84,7 +84,7 @@ def test_each_chip_takes_its_best_instructions(command, source, options, present
 
 
 @pytest.mark.parametrize("window", ["R=3,S=3,STRIDE=1,PAD=1", "R=3,S=5,STRIDE=2,PAD=2", "R=2,S=2,STRIDE=2,PAD=0"])
-@pytest.mark.parametrize("image", ["N=32,IH=56,IW=56,C=64", "N=1,IH=128,IW=256,C=128", "N=64,IH=8,IW=8,C=256"])
+@pytest.mark.parametrize("image", ["N=32,IH=56,IW=56,C=64", "N=1,IH=128,IW=256,C=128", "N=1,IH=57,IW=90,C=256"])
 def test_windows_are_loaded_by_tma_alone(command, image, window):
     sizes = f"{image},{window},F=128"
     text = emit(command, CONVOLUTION, "source", "--size", sizes, "--type", "T=f16", "--target", "cuda:sm_90a+sim")
@@ -107,7 +107,7 @@ def test_the_widest_warpgroups_hand_on_registers(chips):
 def test_resident_blocks_take_tile_after_tile(command, chips, channels, teams):
     target = small_chip(chips, 90)
     options = ["--size", f"N=3,IH=12,IW=12,C={channels},R=3,S=2,F=32,STRIDE=1,PAD=1", "--type", "T=f16"]
-    steps = emit(command, CONVOLUTION, "schedule", *options, "--target", target, "--tile", "block=64x32x64,stages=5")
+    steps = emit(command, CONVOLUTION, "schedule", *options, "--target", target, "--tile", "block=64x32x64,instruction=64x32x16,stages=5")
     lines = [f"persist {line.split()[1]} by {teams}" if "persist" in line else line for line in steps.splitlines()]
     assert any("persist" in line for line in lines)
     convolution((3, 12, 12, channels), (3, 2, channels, 32), 1, 1).check(target, schedule="\n".join(lines))
@@ -118,6 +118,14 @@ def test_a_deep_narrow_product_is_split_along_its_depth(command, target):
     options = ["--size", "M=16,N=24,K=20011", "--type", "T=f16", "--target", target]
     assert "factor C.k" in emit(command, MATMUL, "schedule", *options)
     matmul((16, 24, 20011), "f16", ("padded", "dense")).check(target)
+
+
+@pytest.mark.parametrize("tile", ["block=32x32x16,warp=16x16x16", "block=64x32x16,instruction=64x32x16"])
+def test_the_last_part_of_the_depth_may_have_fewer_turns(command, tile):
+    options = ["--size", "M=64,N=32,K=112", "--type", "T=f16", "--target", "cuda:sm_90a+sim", "--tile", tile]
+    steps = emit(command, MATMUL, "schedule", *options).replace("parallel", "parallel Sum_parts")
+    steps = "factor C.k by 48 as Sum\n" + steps.replace("persist C_rows", "persist Sum_parts")
+    matmul((64, 32, 112), "f16", ("dense", "shifted")).check("cuda:sm_90a+sim", schedule=steps)
 
 
 def test_misaligned_operands_of_a_large_product_are_repacked(command):

@@ -21,6 +21,8 @@ constexpr double kMemoryLatency = 800;
 constexpr double kBarrierCycles = 60;
 constexpr double kLaunchCycles = 4000;
 constexpr double kCacheLine = 128;
+/// The warps that copy for warpgroups have a scheduler each, and wait on their own results.
+constexpr double kLoneWarpSlowdown = 3;
 constexpr double kOverlapPower = 4;
 
 double real(int64_t value) { return static_cast<double>(value); }
@@ -93,8 +95,8 @@ class Estimate {
     if (demand_.unit() != MatrixUnit::Warpgroup) {
       // Four warps keep the four schedulers supplied, and it takes eight to hide their stalls.
       // Smaller blocks are not spread evenly over the schedulers.
- const bool is_thin = warps < 8 || computing_threads(plan_.tile) < kWarpgroupThreads;
- const double stalls = std::max(4 / warps, 1.0) * (is_thin ? 1.1 : 1);
+      const bool is_thin = warps < 8 || computing_threads(plan_.tile) < kWarpgroupThreads;
+      const double stalls = std::max(4 / warps, 1.0) * (is_thin ? 1.08 : 1);
       arithmetic = (arithmetic + copying) * stalls + kBarrierCycles / resident_;
       copying = 0;
     }
@@ -103,8 +105,9 @@ class Estimate {
     // A warpgroup keeps a stage until the products of the next one have started.
     const double busy_stages = demand_.unit() == MatrixUnit::Warpgroup ? 2 : 1;
     const double in_flight = is_held ? 1 : std::max(plan_.tile.stages - busy_stages, 0.5);
-    const double latency = kMemoryLatency / in_flight / resident_ + copying;
-    return overlapped({arithmetic, shared_bytes() / kSharedBytes, fetched_bytes() / (gpu_.capability >= 90 ? kSecondCacheBytes : kSecondCacheBytes / 2), latency});
+    const double latency = kMemoryLatency / in_flight / resident_ + copying * kLoneWarpSlowdown;
+    return overlapped({arithmetic, shared_bytes() / kSharedBytes,
+                       fetched_bytes() / (gpu_.capability >= 90 ? kSecondCacheBytes : kSecondCacheBytes / 2), latency});
   }
 
   [[nodiscard]] double copy_instructions() const {
@@ -128,7 +131,7 @@ class Estimate {
     for (const OperandDemand& operand : demand_.operands) {
       double read = elements_of(operand, {reader.m, reader.n, block_.k}) * operand.element_bytes;
       // Threads on their own each get a copy of what they read, which costs about half as much as separate values.
-      if (demand_.unit() == MatrixUnit::Thread) read *= 3;
+      if (demand_.unit() == MatrixUnit::Thread) read *= 4;
       if (demand_.unit() == MatrixUnit::Warp && operand.element_bytes == 1 && operand.inner != MatrixAxis::Depth)
         read *= 4;
       bytes += readers * read;

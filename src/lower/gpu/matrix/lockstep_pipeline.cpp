@@ -87,7 +87,7 @@ class LockstepPipeline {
   }
 
   void for_each_turn(const std::function<void(const Expr&)>& body) {
-    builder_.repeat(launch_.depth->name, index_constant(most_turns(*launch_.depth)), body, Unrolling::Never);
+    builder_.repeat(launch_.depth->name, launch_.depth->end, body, Unrolling::Never);
   }
 
   void emit_plain_loop() {

@@ -65,6 +65,8 @@ class Recogniser {
     const auto* outermost = std::get_if<TileLoop>(&statement_.node);
     require(outermost != nullptr && outermost->parallel, "is in no parallel loop",
             "split its rows and columns, and make those loops `parallel`");
+    require(as_integer(outermost->end).has_value(), fmt::format("the number of turns of '{}' varies", outermost->name),
+            "split its axis once before `parallel`, or by sizes that divide it");
     launch_.grid = parallel_nest(*outermost);
     const TileBlock& body = launch_.grid.back()->body;
     launch_.depth = std::get_if<TileLoop>(&body.statements.front().node);

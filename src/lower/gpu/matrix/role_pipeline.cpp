@@ -23,6 +23,8 @@ struct MappedOperand {
 
 /// The turns of all of a block's tiles go round one ring of stages. A stage's `full` barrier ends a phase when its
 /// operands have landed, and its `empty` one when every warp that reads them has done so.
+///
+/// Every tile takes as many turns as the deepest, the rest on zeros, so that a team can count the other's.
 class RolePipeline {
  public:
   RolePipeline(KernelBuilder& builder, const MatrixLaunch& launch, int64_t stages_end)
@@ -40,7 +42,7 @@ class RolePipeline {
       const BoxShape box{.tile = {rows, extent_along(launch.tile.block, operand.along[1])},
                          .rows = rows,
                          .row_bytes = operand.layout.panel_bytes,
-                         .allows_windows = operand.along[1] == MatrixAxis::Depth};
+                         .allows_windows = operand.along[1] == MatrixAxis::Depth && as_integer(launch.depth->end)};
       if (const std::optional<MappedMatrix> matrix = map_source(builder, operand.copy, box)) {
         mapped_.push_back({.operand = &operand, .matrix = *matrix});
       } else {

@@ -78,6 +78,17 @@ std::optional<FoundMap> find_tiled(FoundMap map, const MatrixOp& op, const Expr&
   return map.byte_offset % kGpuVectorBytes == 0 ? std::optional(map) : std::nullopt;
 }
 
+/// Whether a condition holds wherever `slack` is not negative. It may have been multiplied out of a division.
+bool follows_from(const Expr& condition, const Expr& slack) {
+  if (condition == simplify(less_equal(index_constant(0), slack))) return true;
+  if (condition.op() != Op::Le || condition[0].type() != ScalarType::I64) return false;
+  const Expr margin = condition[1] - condition[0];
+  return std::ranges::any_of(linear_form(slack).terms, [&](const LinearForm::Term& term) {
+    const int64_t scale = linear_form(margin).coefficient_of(term.atom) / term.coefficient;
+    return scale > 0 && simplify(margin - slack * scale)->range.lowest >= 0;
+  });
+}
+
 /// Finds the rows of a copy to be the pixels of a sliding window over images, and its columns their channels.
 class WindowFinder {
  public:
@@ -127,10 +138,8 @@ class WindowFinder {
     if (guard.op() == Op::And) return is_guarded_by_bounds(guard[0]) && is_guarded_by_bounds(guard[1]);
     for (size_t dimension = 0; dimension < extents_.size(); ++dimension) {
       const Expr& subscript = load_.access[dimension];
-      if (guard == simplify(less_equal(index_constant(0), subscript)) ||
-          guard == simplify(less(subscript, index_constant(extents_[dimension])))) {
+      if (follows_from(guard, subscript) || follows_from(guard, index_constant(extents_[dimension] - 1) - subscript))
         return true;
-      }
     }
     return is_integer_constant(guard, 1);
   }
@@ -200,7 +209,7 @@ std::optional<MappedMatrix> map_source(KernelBuilder& builder, const MatrixOp& c
   if (!map) return std::nullopt;
   std::optional<FoundMap> found =
       is_integer_constant(load->guard, 1) ? find_tiled(*map, copy, load->access) : std::nullopt;
-  // Past the last pixel an im2col map goes on to the next image, which is harmless only where it is not summed.
+
   if (!found && box.allows_windows) found = WindowFinder(copy, *load).find(*map, box.tile[1]);
   return add_map(builder, std::move(found));
 }

@@ -19,8 +19,8 @@ struct MappedMatrix {
 struct BoxShape {
   std::array<int64_t, 2> tile;  // the padded extents of the operation
   int64_t rows = 1;
-  int64_t row_bytes = 128;  // which is also the swizzle
-  bool allows_windows = false;
+  int64_t row_bytes = 128;      // which is also the swizzle
+  bool allows_windows = false;  // an im2col map does not give zeros past the end of either axis
 };
 
 /// Adds a tensor map to the kernel for an operation's operand: an aligned matrix, or the windows of a padded image.

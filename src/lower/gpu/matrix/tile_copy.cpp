@@ -72,9 +72,7 @@ bool TileCopy::can_be_async(const Division& division) const {
 
 ExprMap<Expr> TileCopy::bindings(const DepthTurn& turn) const { return {{launch_.depth->index, turn.number}}; }
 
-Expr TileCopy::is_live(const DepthTurn& turn) const {
-  return simplify(less(turn.number, index_constant(most_turns(*launch_.depth))));
-}
+Expr TileCopy::is_live(const DepthTurn& turn) const { return simplify(less(turn.number, launch_.depth->end)); }
 
 void TileCopy::issue(const DepthTurn& turn, const Expr& part, int64_t parts) {
   if (!is_async()) return;
