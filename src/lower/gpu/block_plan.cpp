@@ -208,6 +208,8 @@ std::vector<Buffer> BlockPlan::aliases_of(const Buffer& buffer) const {
   return aliases;
 }
 
+int64_t BlockPlan::bytes_in_registers(const Buffer& local) const { return bytes_of(homes_.at(local).array); }
+
 bool BlockPlan::is_private(const Buffer& local) const {
   return is_in_registers(local) || of_one_thread_.contains(local);
 }

@@ -32,6 +32,7 @@ class BlockPlan {
   [[nodiscard]] Expr locate(const Expr& expr, const ExprMap<Expr>& slots = {}) const;
 
   [[nodiscard]] bool is_in_registers(const Buffer& local) const { return layouts_.contains(local); }
+  [[nodiscard]] int64_t bytes_in_registers(const Buffer& local) const;
   /// Whether no thread ever sees what another has stored in it.
   [[nodiscard]] bool is_private(const Buffer& local) const;
   [[nodiscard]] const std::vector<Buffer>& register_arrays() const { return register_arrays_; }

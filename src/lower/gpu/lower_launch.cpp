@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <unordered_set>
 
+#include "expr/buffer_bytes.h"
 #include "expr/simplify.h"
 #include "lower/gpu/block_plan.h"
 #include "lower/gpu/lower_block_op.h"
@@ -13,6 +14,9 @@ namespace tw {
 namespace {
 
 constexpr int64_t kMostBlocks = INT32_MAX;
+/// A thread whose arrays take no more than this gets by with so many registers.
+constexpr int64_t kLeanArrayBytes = 192;
+constexpr int kLeanRegisters = 64;
 
 /// The expressions of the statement itself, and not of those inside it.
 std::vector<Expr> roots_of(const TileStatement& statement) {
@@ -60,6 +64,8 @@ class LaunchLowering {
   }
 
   [[nodiscard]] const BlockPlan& plan() const { return plan_; }
+  /// The most that one operation holds in the register arrays of a thread.
+  [[nodiscard]] int64_t array_bytes() const { return array_bytes_; }
 
  private:
   Expr evaluate(const Expr& expr) { return builder_.evaluate(plan_.locate(expr)); }
@@ -145,7 +151,7 @@ class LaunchLowering {
     if (const auto* op = std::get_if<TileOp>(&statement.node)) {
       await(traffic_of(statement));
       stop_after_failure(std::ranges::any_of(roots, has_computed_bounds));
-      lower_block_op(*op, plan_, builder_);
+      emit(*op);
       return;
     }
     const auto* loop = std::get_if<TileLoop>(&statement.node);
@@ -165,6 +171,18 @@ class LaunchLowering {
     } else {
       emit_branch(std::get<TileBranch>(statement.node));
     }
+  }
+
+  void emit(const TileOp& op) {
+    const std::vector<Buffer>& arrays = builder_.kernel().registers;
+    const size_t earlier = arrays.size();
+    lower_block_op(op, plan_, builder_);
+    int64_t bytes = 0;
+    for (size_t i = earlier; i < arrays.size(); ++i) bytes += bytes_of(arrays[i]);
+    for (const Expr& access : loads_of(op)) {
+      if (plan_.is_in_registers(access->buffer)) bytes += plan_.bytes_in_registers(access->buffer);
+    }
+    array_bytes_ = std::max(array_bytes_, bytes);
   }
 
   [[nodiscard]] bool is_together() const { return !is_alone_ && builder_.kernel().threads > 1; }
@@ -210,6 +228,7 @@ class LaunchLowering {
   BlockPlan plan_;
   Traffic pending_;        // since the last barrier
   bool is_alone_ = false;  // in a turn of a loop that is bound to threads
+  int64_t array_bytes_ = 0;
 };
 
 }  // namespace
@@ -238,6 +257,11 @@ LoweredLaunch lower_thread_launch(const ThreadLaunch& launch, const GpuContext& 
   }
   LaunchLowering lowering(launch, builder);
   lowering.emit();
+  // Left to itself, the assembler spends registers on overlapping arithmetic, where more warps would hide memory too.
+  if (lowering.array_bytes() <= kLeanArrayBytes && kernel.blocks > 2 * int64_t{context.gpu.multiprocessors}) {
+    const BlockNeeds lean{.threads = threads, .registers = kLeanRegisters, .shared_bytes = kernel.shared_bytes};
+    kernel.least_resident_blocks = std::max(resident_blocks(context.gpu, lean), 1);
+  }
   return {.kernel = builder.finish_kernel(), .scratch = lowering.plan().locals_in_global_memory()};
 }
 

@@ -49,6 +49,23 @@ Expr ThreadTile::count_turns(size_t axis) const {
 void ThreadTile::enter_turn(size_t axis, const Expr& turn) {
   const AxisShare& share = map_[axis];
   strips_[axis].first = simplify(turn * share.points_per_turn() + share.digit.of(builder_.thread()) * share.lanes);
+  strips_[axis].is_full = simplify(less_equal((turn + 1) * share.points_per_turn(), op_.axes[axis].extent));
+}
+
+void ThreadTile::for_full_and_other_turns(const Axes& axes, const LaneBuilder::Body& body) {
+  Expr is_full = bool_constant(true);
+  for (const size_t axis : axes) {
+    const Strip& strip = strips_[axis];
+    if (strip.sure_vectors < map_[axis].vectors && !is_integer_constant(strip.is_full, 0)) {
+      is_full = both(is_full, strip.is_full);
+    }
+  }
+  const auto emit_full = [&] {
+    is_in_full_turn_ = true;
+    body();
+    is_in_full_turn_ = false;
+  };
+  builder_.branch(simplify(is_full), emit_full, body);
 }
 
 int64_t ThreadTile::count_points(const Axes& axes) const {
@@ -66,7 +83,9 @@ int64_t ThreadTile::count_lanes(const Axes& axes) const {
 Expr ThreadTile::inside(const Axes& axes) const {
   Expr all = bool_constant(true);
   for (const size_t axis : axes) {
-    if (strips_[axis].sure_vectors < map_[axis].vectors) all = both(all, strips_[axis].inside);
+    const Strip& strip = strips_[axis];
+    const bool is_full = is_in_full_turn_ && !is_integer_constant(strip.is_full, 0);
+    if (strip.sure_vectors < map_[axis].vectors && !is_full) all = both(all, strip.inside);
   }
   return simplify(all);
 }

@@ -38,6 +38,7 @@ class ThreadTile {
     Var slot;    // stands for the number of a point in it
     Var inside;  // stands for whether that point is before the end of the axis
     Expr first;
+    Expr is_full;               // whether this turn ends before the axis does, for every thread
     int64_t sure_vectors = 0;   // that are never past the end
     bool whole_vectors = true;  // no vector is partly past it
   };
@@ -46,12 +47,22 @@ class ThreadTile {
   using Point = ExprMap<Expr>;
   using Visitor = std::function<void(const Point&)>;
 
-  /// Accesses to `width` neighbouring elements at each point of `axes` where `guard` holds.
+  /// Accesses to `width` neighbouring elements at each point of `axes` where `condition` holds.
   struct Runs {
     Axes axes;
-    Expr guard;
+    Expr condition;
     int64_t width = 1;
-    bool may_be_partial = false;
+    Expr is_new = bool_constant(true);  // in terms of the slots: no earlier point makes the same access
+  };
+
+  /// A read that is made ahead, into an array. Narrow elements stay in whole words until they are used: taking them
+  /// apart in the branch that loads them would wait for each load before the next is issued.
+  struct Fetch {
+    Expr read;
+    Runs runs;
+    bool is_vector = false;  // or the lanes of a run all take one element
+    Expr place;              // in the array
+    Expr shift;              // of a narrow element within its word
   };
 
   [[nodiscard]] Expr inside(const Axes& axes) const;
@@ -64,14 +75,18 @@ class ThreadTile {
   void for_each_point(const Axes& axes, const Visitor& body);
   Expr evaluate_at(const Expr& expr, const Point& point);
 
+  /// Emits `body` twice if only some turns are full, and for those without the tests for the ends of the axes.
+  void for_full_and_other_turns(const Axes& axes, const LaneBuilder::Body& body);
+
   [[nodiscard]] Runs plan_runs(const Expr& place, const Expr& condition, const Axes& axes) const;
   /// Calls `whole` at the first point of a run that is all there. For another run it calls `broken` there, and then
-  /// `single` at each of its points that is there.
+  /// `single`, if that is given, at each of its points that is there.
   void for_each_run(const Runs& runs, const Visitor& whole, const Visitor& broken, const Visitor& single);
-  Expr load_array(const Expr& read, const Expr& condition, const Axes& axes);
-  /// Nothing, unless all the lanes of each vector read one element.
-  Expr load_for_all_lanes(const Expr& read, const Expr& condition, const Axes& axes);
-  Expr load_packed(const Expr& read, const Runs& runs);
+  [[nodiscard]] Axes axes_of_read(const Expr& read, const Expr& condition, Axes axes) const;
+  /// The number of each point's element among those that a thread reads, with a sliding window's counted once.
+  Expr number_elements(const Expr& read, Runs& runs) const;
+  Fetch plan_fetch(const Expr& read, const Expr& condition, const Axes& axes);
+  void emit(const Fetch& fetch);
   void write(const Expr& place, const std::vector<Expr>& values);
 
   [[nodiscard]] bool is_in_memory(const Expr& read) const { return !arrays_.contains(read->buffer); }
@@ -86,6 +101,7 @@ class ThreadTile {
   std::vector<Strip> strips_;
   std::unordered_set<Buffer> arrays_;  // of registers, with a slot for each point
   Buffer target_;
+  bool is_in_full_turn_ = false;
 };
 
 }  // namespace tw

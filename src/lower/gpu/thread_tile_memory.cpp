@@ -1,8 +1,10 @@
 #include <algorithm>
 
+#include "expr/linear.h"
 #include "expr/simplify.h"
 #include "lower/gpu/guards.h"
 #include "lower/gpu/thread_tile.h"
+#include "support/integer.h"
 #include "target/gpu_plan.h"
 
 namespace tw {
@@ -37,109 +39,133 @@ ThreadTile::Point ThreadTile::any_point(const Axes& axes, const Var& lane) const
 }
 
 ThreadTile::Runs ThreadTile::plan_runs(const Expr& place, const Expr& condition, const Axes& axes) const {
-  Runs runs{.axes = axes, .guard = and_then(inside(axes), condition)};
   const int64_t widest = std::min<int64_t>(count_lanes(axes), kGpuVectorBytes / bytes_of(place.type()));
   for (int64_t width = widest; width > 1; width /= 2) {
     const Var lane = any_below(width);
     const Point point = any_point(axes, lane);
-    const LaneVariation variation = variation_of(substitute_and_simplify(runs.guard, point), lane, width);
-    if (variation != LaneVariation::Any &&
+    if (variation_of(substitute_and_simplify(and_then(inside(axes), condition), point), lane, width) !=
+            LaneVariation::Any &&
         is_aligned_run(substitute_and_simplify(place, point), lane, width, builder_.context().alignments)) {
-      runs.width = width;
-      runs.may_be_partial = variation == LaneVariation::Convex;
-      break;
+      return {.axes = axes, .condition = condition, .width = width};
     }
   }
-  return runs;
+  return {.axes = axes, .condition = condition};
 }
 
 void ThreadTile::for_each_run(const Runs& runs, const Visitor& whole, const Visitor& broken, const Visitor& single) {
+  const Expr guard = and_then(inside(runs.axes), runs.condition);
+  const Var any_lane = any_below(runs.width);
+  const bool may_be_partial = single && variation_of(substitute_and_simplify(guard, any_point(runs.axes, any_lane)),
+                                                     any_lane, runs.width) != LaneVariation::None;
   std::vector<Expr> vectors;
   const auto emit_run = [&](const Expr& run) {
     const auto at = [&](const Expr& lane) { return point_at(runs.axes, vectors, run * runs.width + lane); };
     const Point first = at(index_constant(0));
-    Expr is_whole = substitute(runs.guard, first);
-    if (runs.may_be_partial) is_whole = and_then(is_whole, substitute(runs.guard, at(index_constant(runs.width - 1))));
-    builder_.branch(
-        builder_.evaluate(simplify(is_whole)), [&] { whole(first); },
-        [&] {
-          broken(first);
-          builder_.unrolled("lane", runs.may_be_partial ? runs.width : 0, [&](const Expr& lane) {
-            const Point point = at(lane);
-            builder_.branch(evaluate_at(runs.guard, point), [&] { single(point); });
-          });
-        });
+    Expr is_whole = substitute(guard, first);
+    if (may_be_partial) is_whole = and_then(is_whole, substitute(guard, at(index_constant(runs.width - 1))));
+    const auto emit_broken = [&] {
+      broken(first);
+      builder_.unrolled("lane", may_be_partial ? runs.width : 0, [&](const Expr& lane) {
+        const Point point = at(lane);
+        builder_.branch(evaluate_at(guard, point), [&] { single(point); });
+      });
+    };
+    builder_.branch(evaluate_at(runs.is_new, first), [&] {
+      builder_.branch(builder_.evaluate(simplify(is_whole)), [&] { whole(first); }, emit_broken);
+    });
   };
   for_each_vector(runs.axes, vectors,
                   [&] { builder_.unrolled("lane", count_lanes(runs.axes) / runs.width, emit_run); });
 }
 
-/// Narrow elements stay in their words until they are used. Taking them apart in the branch that loads them would wait
-/// for each load before the next is issued.
-Expr ThreadTile::load_packed(const Expr& read, const Runs& runs) {
-  const int64_t per_word = kWordBytes / bytes_of(read.type());
-  const Buffer words =
-      builder_.registers(read->buffer->name + "_words", ScalarType::U32, count_points(runs.axes) / per_word);
-  arrays_.insert(words);
-  const Expr slot = slot_in(runs.axes);
-  const Expr word = element(words, floor_div(slot, per_word));
-  const Expr shift = cast(ScalarType::U32, floor_mod(slot, per_word) * bits_of(read.type()));
-  for_each_run(
-      runs,
-      [&](const Point& at) {
-        builder_.copy(substitute_and_simplify(word, at), substitute_and_simplify(read, at), runs.width);
-      },
-      [&](const Point& at) {
-        builder_.unrolled("word", runs.width / per_word, [&](const Expr& next) {
-          builder_.store(element(words, substitute(word[0], at) + next), integer_constant(ScalarType::U32, 0));
-        });
-      },
-      [&](const Point& at) {
-        builder_.store(substitute_and_simplify(word, at),
-                       evaluate_at(either(word, call(Op::Shl, {to_bits(read), shift})), at));
-      });
-  return from_bits(read.type(), call(Op::Shr, {word, shift}));
+ThreadTile::Axes ThreadTile::axes_of_read(const Expr& read, const Expr& condition, Axes axes) const {
+  std::erase_if(axes, [&](size_t axis) {
+    const auto moves = [&](const Expr& expr) {
+      return uses(expr, op_.axes[axis].index) || uses(expr, strips_[axis].slot);
+    };
+    // Another thread may be storing an element of the target that no point of this one would read.
+    return !moves(read) && !moves(condition) && (read->buffer != target_ || op_.axes[axis].kind == AxisKind::Reduce);
+  });
+  return axes;
 }
 
-Expr ThreadTile::load_for_all_lanes(const Expr& read, const Expr& condition, const Axes& axes) {
+Expr ThreadTile::number_elements(const Expr& read, Runs& runs) const {
+  const LinearForm offset = linear_form(read[0]);
+  const auto is_own = [&](size_t axis) {
+    const AxisShare& share = map_[axis];
+    return share.vectors > 1 && share.lanes * share.digit.count == 1 &&
+           offset.coefficient_of(op_.axes[axis].index) != 0 && !uses(read, strips_[axis].slot) &&
+           !uses(runs.condition, strips_[axis].slot);
+  };
+  for (const size_t slide : runs.axes) {
+    for (const size_t tap : runs.axes) {
+      const int64_t taps = map_[tap].vectors;
+      if (slide == tap || !is_own(slide) || !is_own(tap) || strips_[tap].sure_vectors < taps) continue;
+      const Var& along = op_.axes[slide].index;
+      const Var& within = op_.axes[tap].index;
+      const int64_t stride = offset.coefficient_of(along) / offset.coefficient_of(within);
+      const auto stays = [&](const Expr& expr) {
+        const Var step = make_var("step", ScalarType::I64, {.lowest = -taps, .highest = taps});
+        return !uses(substitute_and_simplify(expr, {{along, along + step}, {within, within - step * stride}}), step);
+      };
+      if (stride < 1 || stride >= taps || !stays(read) || !stays(runs.condition)) continue;
+      runs.is_new = either(equal(strips_[slide].slot, index_constant(0)),
+                           less_equal(index_constant(taps - stride), strips_[tap].slot));
+      Axes others = runs.axes;
+      std::erase_if(others, [&](size_t axis) { return axis == slide || axis == tap; });
+      return simplify((strips_[slide].slot * stride + strips_[tap].slot) * count_points(others) + slot_in(others));
+    }
+  }
+  return slot_in(runs.axes);
+}
+
+ThreadTile::Fetch ThreadTile::plan_fetch(const Expr& read, const Expr& condition, const Axes& axes) {
+  Fetch fetch{.read = read, .runs = plan_runs(read, condition, axes)};
+  const int64_t bytes = bytes_of(read.type());
+  if (fetch.runs.width * bytes < kWordBytes) fetch.runs.width = 1;
+  fetch.is_vector = fetch.runs.width > 1;
   const int64_t lanes = count_lanes(axes);
   const Var lane = any_below(lanes);
   const Point point = any_point(axes, lane);
-  if (lanes == 1 || uses(substitute_and_simplify(read, point), lane) ||
-      variation_of(substitute_and_simplify(condition, point), lane, lanes) != LaneVariation::None) {
-    return {};
+  if (!uses(substitute_and_simplify(read, point), lane) &&
+      variation_of(substitute_and_simplify(condition, point), lane, lanes) == LaneVariation::None) {
+    fetch.runs.width = lanes;
   }
-  const Buffer array = builder_.registers(read->buffer->name + "_values", read.type(), count_points(axes) / lanes);
+  const int64_t per_place = fetch.is_vector ? ceil_div(kWordBytes, bytes) : fetch.runs.width;
+  const Expr number = number_elements(read, fetch.runs);
+  const bool is_narrow = bytes < kWordBytes;
+  const Buffer array =
+      builder_.registers(read->buffer->name + (is_narrow ? "_words" : "_values"),
+                         is_narrow ? ScalarType::U32 : read.type(), number->range.highest / per_place + 1);
   arrays_.insert(array);
-  Expr slot = element(array, floor_div(slot_in(axes), lanes));
-  const auto set_to = [&](const Expr& value) {
-    return [&, value](const Point& at) { builder_.store(substitute_and_simplify(slot, at), evaluate_at(value, at)); };
-  };
-  for_each_run({.axes = axes, .guard = and_then(inside(axes), condition), .width = lanes}, set_to(read),
-               set_to(integer_constant(read.type(), 0)), {});
-  return slot;
+  fetch.place = element(array, floor_div(number, per_place));
+  if (is_narrow) {
+    fetch.shift = simplify(cast(ScalarType::U32, floor_mod(number, fetch.is_vector ? per_place : 1) * (8 * bytes)));
+  }
+  return fetch;
 }
 
-/// Gives what stands for the read: zero where `condition` fails.
-Expr ThreadTile::load_array(const Expr& read, const Expr& condition, const Axes& axes) {
-  if (Expr slot = load_for_all_lanes(read, condition, axes)) return slot;
-  const Runs runs = plan_runs(read, condition, axes);
-  const int bytes = bytes_of(read.type());
-  if (bytes < kWordBytes && runs.width * bytes >= kWordBytes) return load_packed(read, runs);
-  Expr slot = make_array(read->buffer->name + "_values", read.type(), axes);
-  const auto load_one = [&](const Point& at) {
-    builder_.store(substitute_and_simplify(slot, at), evaluate_at(read, at));
+/// What is not read is zero.
+void ThreadTile::emit(const Fetch& fetch) {
+  const Expr& place = fetch.place;
+  const auto set_to = [&](const Expr& value) -> Visitor {
+    return [&, value](const Point& at) { builder_.store(substitute_and_simplify(place, at), evaluate_at(value, at)); };
   };
+  const Expr zero = integer_constant(place.type(), 0);
+  if (!fetch.is_vector) {
+    for_each_run(fetch.runs, set_to(fetch.shift ? to_bits(fetch.read) : fetch.read), set_to(zero), {});
+    return;
+  }
   const auto load_run = [&](const Point& at) {
-    builder_.copy(substitute_and_simplify(slot, at), substitute_and_simplify(read, at), runs.width);
+    builder_.copy(substitute_and_simplify(place, at), substitute_and_simplify(fetch.read, at), fetch.runs.width);
   };
   const auto clear_run = [&](const Point& at) {
-    builder_.unrolled("lane", runs.width, [&](const Expr& lane) {
-      builder_.store(element(slot->buffer, substitute(slot[0], at) + lane), integer_constant(read.type(), 0));
-    });
+    builder_.unrolled(
+        "part", fetch.runs.width * bytes_of(fetch.read.type()) / bytes_of(place.type()),
+        [&](const Expr& part) { builder_.store(element(place->buffer, substitute(place[0], at) + part), zero); });
   };
-  for_each_run(runs, runs.width > 1 ? Visitor(load_run) : Visitor(load_one), clear_run, load_one);
-  return slot;
+  for_each_run(fetch.runs, load_run, clear_run,
+               set_to(fetch.shift ? either(place, call(Op::Shl, {to_bits(fetch.read), fetch.shift})) : fetch.read));
 }
 
 bool ThreadTile::may_read_unguarded(const Expr& read) const {
@@ -158,22 +184,19 @@ std::vector<Expr> ThreadTile::load_ahead(const std::vector<Expr>& roots, const A
   if (count_points(axes) == 1) return roots;
   ExprMap<Expr> loaded;
   ExprMap<Expr> conditions;
+  std::vector<Fetch> fetches;
   for (const auto& [read, guard] : find_guarded_reads(roots)) {
-    if (!is_in_memory(read) || loaded.size() == kMostReadsAhead) continue;
+    if (!is_in_memory(read) || fetches.size() == kMostReadsAhead) continue;
     // Waiting for the data that a guard depends on would double the latency.
     const Expr condition = contains(guard, Op::Read) && may_read_unguarded(read) ? bool_constant(true) : guard;
-    Axes used = axes;
-    // Another thread may be storing an element of the target that no point of this one would read.
-    std::erase_if(used, [&](size_t axis) {
-      const auto moves = [&](const Expr& expr) {
-        return uses(expr, op_.axes[axis].index) || uses(expr, strips_[axis].slot);
-      };
-      return !moves(read) && !moves(condition) && (read->buffer != target_ || op_.axes[axis].kind == AxisKind::Reduce);
-    });
-    const Expr slot = load_array(substitute(read, loaded), substitute(condition, loaded), used);
-    loaded[read] = slot;
+    const Fetch& fetch = fetches.emplace_back(
+        plan_fetch(substitute(read, loaded), substitute(condition, loaded), axes_of_read(read, condition, axes)));
+    loaded[read] = fetch.shift ? from_bits(read.type(), call(Op::Shr, {fetch.place, fetch.shift})) : fetch.place;
     conditions[read] = condition;
   }
+  for_full_and_other_turns(axes, [&] {
+    for (const Fetch& fetch : fetches) emit(fetch);
+  });
 
   std::vector<Expr> results;
   for (const Expr& root : roots) {
@@ -225,9 +248,11 @@ void ThreadTile::store(const Expr& place, const Expr& value, const Expr& conditi
       values.push_back(builder_.evaluate(element(from->buffer, from[0] + lane)));
     write(to, values);
   };
-  for_each_run(
-      runs, [&](const Point& at) { store_some(at, runs.width); }, [](const Point&) {},
-      [&](const Point& at) { store_some(at, 1); });
+  for_full_and_other_turns(axes, [&] {
+    for_each_run(
+        runs, [&](const Point& at) { store_some(at, runs.width); }, [](const Point&) {},
+        [&](const Point& at) { store_some(at, 1); });
+  });
 }
 
 }  // namespace tw

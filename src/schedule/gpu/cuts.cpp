@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 
+#include "expr/linear.h"
 #include "expr/simplify.h"
 #include "schedule/transforms.h"
 #include "support/integer.h"
@@ -13,7 +14,7 @@ namespace {
 
 /// Roughly the operations in the longest straight code worth compiling.
 constexpr int64_t kLargestUnrolledCost = 2048;
-constexpr int64_t kMostPointsAtOnce = 64;
+constexpr int64_t kMostPointsAtOnce = 128;
 constexpr int64_t kMostFusedPoints = int64_t{1} << 60;
 
 int64_t aligned_lanes(const Expr& access, const Axis& axis, int64_t lanes, const Alignments& alignments) {
@@ -31,18 +32,40 @@ int64_t aligned_lanes(const Expr& access, const Axis& axis, int64_t lanes, const
   return lanes;
 }
 
+/// The different values that the unrolled points give a subscript: in a sliding window, fewer than there are points.
+int64_t count_unrolled_values(const TileOp& op, const Expr& subscript, const AxisCuts& cuts) {
+  int64_t points = 1;
+  int64_t span = 1;
+  for (const auto& [name, cut] : cuts) {
+    const Var& index = axis_named(op, name).index;
+    if (cut.lanes * cut.threads > 1 || !uses(subscript, index)) continue;
+    const int64_t stride =
+        std::clamp(stride_in(subscript, index).value_or(kIrregularStride), -kIrregularStride, kIrregularStride);
+    points *= cut.unroll;
+    span += std::abs(stride) * (cut.unroll - 1);
+  }
+  return std::min(points, span);
+}
+
 int64_t count_loaded_words(const TileOp& op, const AxisCuts& cuts) {
   int64_t words = 0;
   for (const Expr& access : collect(op.value, Op::Load)) {
     int64_t vectors = 1;
+    int64_t own_vectors = 1;
+    int64_t most_own_vectors = 1;
     int64_t bytes = bytes_of(access.type());
     for (const auto& [name, cut] : cuts) {
-      const int64_t stride = stride_along(access, axis_named(op, name));
-      if (!uses(access, axis_named(op, name).index)) continue;
-      vectors *= cut.unroll * (stride > 1 ? cut.lanes : 1);
-      bytes *= stride == 1 ? cut.lanes : 1;
+      const Axis& axis = axis_named(op, name);
+      if (!uses(access, axis.index)) continue;
+      (cut.lanes * cut.threads > 1 ? vectors : most_own_vectors) *= cut.unroll;
+      const auto at = [&](int64_t point) {
+        return substitute_and_simplify(access, {{axis.index, index_constant(point)}});
+      };
+      if (at(0) != at(1)) (stride_along(access, axis) == 1 ? bytes : vectors) *= cut.lanes;
     }
-    words += vectors * ceil_div(bytes, 4);
+    for (const Expr& subscript : access->operands)
+      own_vectors = saturating_mul(own_vectors, count_unrolled_values(op, subscript, cuts));
+    words += vectors * std::min(own_vectors, most_own_vectors) * ceil_div(bytes, 4);
   }
   return words;
 }

@@ -1,9 +1,7 @@
 #include <algorithm>
 
-#include "expr/linear.h"
 #include "schedule/gpu/cuts.h"
 #include "support/integer.h"
-#include "tile/dataflow.h"
 
 namespace tw {
 namespace {
@@ -110,13 +108,18 @@ class ResultsRecipe {
 
   void cut_repeated_axis(int64_t lanes, int64_t words) {
     if (repeated_.empty()) return;
-    const int64_t most = has_window_ ? std::min(kWindowRows, kMostAccumulators / 2 / lanes)
-                                     : std::min(kMostRepeats, kMostAccumulators / lanes);
+    const int64_t most = std::min(has_window_ ? kWindowRows : kMostRepeats, kMostAccumulators / lanes);
     unroll_within(site_, op_, cuts_, repeated_, most, words);
   }
 
   [[nodiscard]] int64_t count_repeated_blocks() const {
     return repeated_.empty() ? 1 : ceil_div(extent_of(repeated_), cuts_.at(repeated_).unroll);
+  }
+
+  [[nodiscard]] bool slides_with_repeated_axis(const std::string& tap) const {
+    return std::ranges::any_of(dominant_load(op_, op_.value)->operands, [&](const Expr& subscript) {
+      return uses(subscript, axis_named(op_, repeated_).index) && uses(subscript, axis_named(op_, tap).index);
+    });
   }
 
   [[nodiscard]] bool can_factor() const { return site_.has_grid && std::ranges::all_of(op_.axes, &Axis::is_constant); }
@@ -190,6 +193,10 @@ class ResultsRecipe {
     if (!repeated_.empty() && has_window_) {
       cuts_[repeated_].threads =
           std::min(std::max<int64_t>(site_.usual_threads() / cut.threads, 1), count_repeated_blocks());
+    }
+    if (!repeated_.empty()) {
+      // The taps along the repeated axis are unrolled first, since its points share what those read.
+      std::ranges::stable_partition(terms_, [&](const std::string& tap) { return !slides_with_repeated_axis(tap); });
     }
     for (auto axis = terms_.rbegin(); axis != terms_.rend(); ++axis) {
       unroll_within(site_, op_, cuts_, *axis, kMostRepeats, has_window_ ? kWindowWords : 2 * kWordsInFlight);
