@@ -1,6 +1,7 @@
 """The options of a GPU in the command and in Python, and calls on the simulator."""
 
 import pickle
+import subprocess
 from pathlib import Path
 
 import numpy as np
@@ -19,6 +20,13 @@ PRODUCT = "matmul.tw", "--size", "M=512,N=512,K=2048"
 def _files(command):
     Path("matmul.tw").write_text(MATMUL)
     Path("axpy.tw").write_text(AXPY)
+
+
+@pytest.fixture
+def _nvrtc(command):
+    arguments = command.path, "check", "axpy.tw", "--size", "N=1", "--target", SIMULATOR
+    if b"none was found" in subprocess.run(arguments, capture_output=True, check=False).stderr:
+        pytest.skip("`check` needs NVRTC")
 
 
 def test_arrays_are_simulated_with_their_own_strides_and_alignment():
@@ -63,6 +71,7 @@ def test_precision_and_tile_select_the_code(command):
     assert command.text(*source, "--precision", "tf32") == command.text(*source)
 
 
+@pytest.mark.usefixtures("_nvrtc")
 def test_a_refused_tile_comes_with_one_that_fits(command):
     options = "check", *PRODUCT, "--type", "T=f16", "--target", SIMULATOR, "--tile"
     error = command.error(*options, TOO_LARGE)
@@ -79,6 +88,7 @@ def test_a_refused_tile_comes_with_one_that_fits(command):
     assert {"blocks", "registers", "spill_bytes"} <= launch.keys()
 
 
+@pytest.mark.usefixtures("_nvrtc")
 def test_check_describes_a_launch(command):
     options = "check", "axpy.tw", "--size", "N=100000", "--target", SIMULATOR, "--tile", "threads=96"
     assert " of 96 threads\n" in command.text(*options)
