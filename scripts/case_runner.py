@@ -19,6 +19,7 @@ class Outcome:
     passed: list[str] = field(default_factory=list)
     failed: dict[str, str] = field(default_factory=dict)
     not_run: list[str] = field(default_factory=list)
+    skipped: list[str] = field(default_factory=list)
 
     def fail(self, name: str, reason: str) -> None:
         self.failed[name] = reason
@@ -29,6 +30,7 @@ class Outcome:
         self.passed += other.passed
         self.failed |= other.failed
         self.not_run += other.not_run
+        self.skipped += other.skipped
 
 
 @dataclass(frozen=True)

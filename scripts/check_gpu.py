@@ -105,6 +105,7 @@ def run_device_tests(settings: Settings) -> Outcome:
     verdicts = re.findall(r"^\S+\.py::(.+?) (PASSED|FAILED|ERROR|SKIPPED)\b", log, re.MULTILINE)
     outcome = Outcome(log, [name for name, verdict in verdicts if verdict == "PASSED"])
     outcome.failed = {name: "see device.log" for name, verdict in verdicts if verdict in ("FAILED", "ERROR")}
+    outcome.skipped = [name for name, verdict in verdicts if verdict == "SKIPPED"]
     if trouble and not outcome.failed:
         outcome.failed[tests.name] = trouble
     elif not trouble and not outcome.passed and not settings.is_rehearsal:
@@ -131,12 +132,13 @@ def run_benchmark(settings: Settings) -> Outcome:
         outcome.passed = [row["name"] for row in run["rows"]]
         outcome.failed = {failure["name"]: failure["reason"] for failure in run["failures"]}
     if trouble and not outcome.failed:
-        outcome.failed["compare_gpu.py"] = trouble
+        outcome.failed["compare_gpu.py"] = f"{trouble}: {''.join(log.strip().splitlines()[-1:])}"
     return outcome
 
 
 def counts(outcome: Outcome) -> str:
     text = f"{len(outcome.passed)} passed, {len(outcome.failed)} failed"
+    text += f", {len(outcome.skipped)} skipped" if outcome.skipped else ""
     return f"{text}, {len(outcome.not_run)} not run for lack of time" if outcome.not_run else text
 
 
@@ -150,7 +152,7 @@ class Record:
     def add(self, part: str, outcome: Outcome) -> None:
         self.outcomes[part] = outcome
         parts = {
-            name: {"passed": each.passed, "failed": each.failed, "not_run": each.not_run}
+            name: {"passed": each.passed, "failed": each.failed, "skipped": each.skipped, "not_run": each.not_run}
             for name, each in self.outcomes.items()
         }
         summary = {"version": 1, "target": self._settings.target, "devices": self._device, "parts": parts}
