@@ -132,7 +132,7 @@ def run_benchmark(settings: Settings) -> Outcome:
         outcome.passed = [row["name"] for row in run["rows"]]
         outcome.failed = {failure["name"]: failure["reason"] for failure in run["failures"]}
     if trouble and not outcome.failed:
-        outcome.failed["compare_gpu.py"] = f"{trouble}: {''.join(log.strip().splitlines()[-1:])}"
+        outcome.failed["compare_gpu.py"] = ": ".join([trouble, *re.findall(r"^error: (.*)", log, re.MULTILINE)])
     return outcome
 
 
