@@ -16,7 +16,7 @@ constexpr int64_t kMostUnrolledPoints = 512;
 
 void check_unshaped(const TileOp& op, const Axis& axis) {
   if (axis.lanes == 1 && axis.threads == 1 && axis.unroll == 1) return;
-  refuse(fmt::format("{}.{} is already vectorized, spread or unrolled", op.name, axis.name),
+  refuse(fmt::format("{}.{} is already {}", op.name, axis.name, axis.threads > 1 ? "spread" : "vectorized or unrolled"),
          "move this step before that one");
 }
 

@@ -56,6 +56,24 @@ def command(tmp_path, monkeypatch):
     return Command()
 
 
+# Small arrays fill it, so they take the paths that large ones take on a real chip.
+SMALL_GPU = {
+    "version": 1,
+    "target": "cuda",
+    "kind": "cuda",
+    "name": "a small GPU",
+    "capability": 80,
+    "multiprocessors": 2,
+    "max_threads": 512,
+    "shared_bytes": 65536,
+    "l2_bytes": 1 << 20,
+    "multiprocessor_threads": 1024,
+    "multiprocessor_blocks": 4,
+    "multiprocessor_registers": 32768,
+    "multiprocessor_shared_bytes": 66560,
+}
+
+
 class Targets:
     """Targets that make the automatic schedule choose otherwise than it does for this machine."""
 
@@ -73,6 +91,8 @@ class Targets:
         for name, changes in (descriptions | {"wide-tiny-caches": tiny | avx512}).items():
             self.files[name] = str(folder / f"{name}.json")
             Path(self.files[name]).write_text(json.dumps(host | changes))
+        self.files["small-gpu"] = str(folder / "small-gpu.json")
+        Path(self.files["small-gpu"]).write_text(json.dumps(SMALL_GPU))
 
     def named(self, name):
         if name.startswith("cpu:x86") and platform.machine() != "x86_64":

@@ -34,7 +34,14 @@ CONVOLUTION = """kernel f<T>(X: T[N, IH, IW, C], W: T[R, S, C, F], STRIDE: size,
 def small_chip(folder, capability, multiprocessors=2):
     """A simulated target with so few multiprocessors that resident blocks take several tiles each."""
     path = folder / f"sm_{capability}_{multiprocessors}.json"
-    chip = {"version": 1, "target": "cuda", "name": "small", "kind": "cuda", "capability": capability, "multiprocessors": multiprocessors}
+    chip = {
+        "version": 1,
+        "target": "cuda",
+        "name": "small",
+        "kind": "cuda",
+        "capability": capability,
+        "multiprocessors": multiprocessors,
+    }
     chip |= {"max_threads": 1024, "l2_bytes": 1 << 22, "multiprocessor_blocks": 16, "multiprocessor_registers": 65536}
     path.write_text(json.dumps(chip | CHIPS[capability]))
     return f"{path}+sim"

@@ -6,7 +6,7 @@ import re
 import tilewright as tw
 
 FACTORS = (1, 2, 2, 3, 3, 4, 5, 7, 8, 16)
-FORM_WEIGHTS = {
+COMMON_FORMS = {
     "split {axis} by {factor} as {name}": 4,
     "split {neighbours} by {factor} as {name}": 3,
     "parallel {loops}": 3,
@@ -20,17 +20,34 @@ FORM_WEIGHTS = {
     "accumulate {op} as {name}": 1,
     "factor {axis} by {factor} as {name}": 2,
     "overlay {operand}": 1,
+}
+CPU_FORMS = COMMON_FORMS | {
     "pair {axis}": 1,
     "prefetch {operand} along {along} by {factor}": 1.5,
     "stream {op}": 0.7,
+}
+GPU_FORMS = COMMON_FORMS | {
+    "spread {axis} over {threads}": 8,
+    "{alike}": 4,
+    "keep {operand} as {name}": 2,
+    "inline {op}": 1,
+    "atomic {op}": 2,
+    "elect {op} as {name}": 2,
+    "interleave {op}.{index} by {factor} as {name}": 2,
+    "batch {loops} by {factor} as {name}": 2,
+    "bind {loops} to threads": 0.7,
+    "persist {loops}": 0.7,
+    "group {loops} by {count}": 0.7,
 }
 
 
 class RandomSteps:
     """`call(schedule)` must run the kernel. Each refusal is checked, and the refused step is left out."""
 
-    def __init__(self, call, seed):
+    def __init__(self, call, seed, forms=CPU_FORMS, indices=("k",)):
         self.call = call
+        self.forms = forms
+        self.indices = indices
         self.random = random.Random(seed)
         self.steps = []
 
@@ -52,7 +69,10 @@ class RandomSteps:
         return [name for name in names if name != "..."] or ["?"]
 
     def axes(self, op):
-        return self.choices(f"pair {op}.?")
+        return self.choices(f"unroll {op}.? by 1")
+
+    def ops(self):
+        return self.choices("accumulate ? as probe")
 
     def some(self, names, least):
         count = self.random.randint(min(least, len(names)), min(3, len(names)))
@@ -77,12 +97,20 @@ class RandomSteps:
 
     def neighbours(self):
         position = self.random.randrange(3)
-        return " ".join(f"{op}.{(self.axes(op) * 3)[position]}" for op in self.some(self.choices("stream ?"), 2))
+        return " ".join(f"{op}.{(self.axes(op) * 3)[position]}" for op in self.some(self.ops(), 2))
+
+    def alike(self):
+        """Steps that share an axis of neighbouring operations in one way, which can leave their data in registers."""
+        pick = self.random.choice
+        lanes, threads, count = pick((1, 1, 2, 4)), pick((1, 2, 3, 4, 8, 32)), pick((1, 2, 16))
+        position = self.random.randrange(-2, 1)
+        axes = [f"{op}.{(self.axes(op) * 2)[position]}" for op in self.ops()[:8]]
+        return "\n".join(f"vectorize {a} by {lanes}\nspread {a} over {threads}\nunroll {a} by {count}" for a in axes)
 
     def draw(self):
         pick = self.random.choice
-        form = self.random.choices(list(FORM_WEIGHTS), list(FORM_WEIGHTS.values()))[0]
-        op = pick(self.choices("stream ?"))
+        form = self.random.choices(list(self.forms), list(self.forms.values()))[0]
+        op = pick(self.ops())
         parts = {
             "op": lambda: op,
             "axis": lambda: f"{op}.{pick(self.axes(op))}",
@@ -94,6 +122,9 @@ class RandomSteps:
             "along": lambda: pick(self.axes(op) + self.choices("parallel ?")),
             "factor": lambda: pick(FACTORS),
             "lanes": lambda: pick((2, 3, 4, 8, 8, 16, 32)),
+            "threads": lambda: pick((2, 3, 4, 4, 6, 8, 16, 32, 64)),
+            "alike": self.alike,
+            "index": lambda: pick(self.indices),
             "count": lambda: pick((2, 2, 3, 4)),
             "name": lambda: f"new{len(self.steps)}",
         }
@@ -101,7 +132,7 @@ class RandomSteps:
 
     def write(self):
         for _ in range(self.random.choice((6, 12, 24))):
-            step = self.draw()
-            if self.refusal(step, "?").line > len(self.steps) + 1:
-                self.steps.append(step)
+            for step in self.draw().splitlines():
+                if self.refusal(step, "?").line > len(self.steps) + 1:
+                    self.steps.append(step)
         return "\n".join(self.steps)

@@ -1,4 +1,4 @@
-"""Runs tests/conformance: every case on `cpu`, and the light ones on `interp` and on one of three other processors."""
+"""Runs tests/conformance: every case on `cpu`, and the light ones on `interp`, another processor and a simulated GPU."""
 
 import runpy
 from pathlib import Path
@@ -16,7 +16,7 @@ SECONDS_TO_CALL_IT_A_HANG = 600
 def all_cases():
     for path in sorted(FOLDER.glob("*.py")):
         for turn, case in enumerate(runpy.run_path(str(path)).get("CASES", [])):
-            for target in ["cpu"] if case.heavy else ["cpu", "interp", OTHER_TARGETS[turn % 3]]:
+            for target in ["cpu"] if case.heavy else ["cpu", "interp", OTHER_TARGETS[turn % 3], "cuda:sm_90a+sim"]:
                 yield pytest.param(case, target, id=f"{target}-{path.stem}-{case.name}{'-heavy' * case.heavy}")
 
 

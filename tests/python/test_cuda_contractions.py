@@ -107,7 +107,16 @@ def test_the_widest_warpgroups_hand_on_registers(chips):
 def test_resident_blocks_take_tile_after_tile(command, chips, channels, teams):
     target = small_chip(chips, 90)
     options = ["--size", f"N=3,IH=12,IW=12,C={channels},R=3,S=2,F=32,STRIDE=1,PAD=1", "--type", "T=f16"]
-    steps = emit(command, CONVOLUTION, "schedule", *options, "--target", target, "--tile", "block=64x32x64,instruction=64x32x16,stages=5")
+    steps = emit(
+        command,
+        CONVOLUTION,
+        "schedule",
+        *options,
+        "--target",
+        target,
+        "--tile",
+        "block=64x32x64,instruction=64x32x16,stages=5",
+    )
     lines = [f"persist {line.split()[1]} by {teams}" if "persist" in line else line for line in steps.splitlines()]
     assert any("persist" in line for line in lines)
     convolution((3, 12, 12, channels), (3, 2, channels, 32), 1, 1).check(target, schedule="\n".join(lines))

@@ -1,6 +1,7 @@
 #include "lower/gpu/kernel_builder.h"
 
 #include <algorithm>
+#include <array>
 
 #include "expr/simplify.h"
 #include "lower/prepare.h"
@@ -44,7 +45,9 @@ Expr KernelBuilder::evaluate(const Expr& expr) { return Vectorizer(*this).emit(p
 
 Expr KernelBuilder::place_of(const Expr& element) {
   const Expr flat = flatten(element);
-  return read(flat->buffer, contains(flat[0], Op::Read) ? evaluate(flat[0]) : flat[0], 1);
+  const auto has = [&](Op op) { return contains(flat[0], op); };
+  const bool is_arithmetic = std::ranges::none_of(std::array{Op::Read, Op::Checked, Op::Reduce, Op::Pow}, has);
+  return read(flat->buffer, is_arithmetic ? flat[0] : evaluate(flat[0]), 1);
 }
 
 void KernelBuilder::store(const Expr& element, const Expr& value) {

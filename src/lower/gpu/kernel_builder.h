@@ -35,7 +35,7 @@ class KernelBuilder : public LaneBuilder {
 
   /// Emits a Tile IR expression, whose Selects guard their branches. It may also hold Reads.
   Expr evaluate(const Expr& expr);
-  /// Sets the element that a Load, with no check in it, or a Read names.
+  /// Sets the element that a Load or a Read names.
   void store(const Expr& element, const Expr& value);
   /// A LaneCopy between two such elements.
   void copy(const Expr& to, const Expr& from, int64_t count);

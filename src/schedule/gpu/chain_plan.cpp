@@ -175,7 +175,7 @@ class ChainPlanner {
     const int64_t lanes = choose_chain_lanes();
     const int64_t wanted = wanted_vectors(lanes);
     const int64_t widest = power_above(ceil_div(chain_.axes.back().front().largest_extent(), lanes));
-    const int64_t most = power_below(site_.most_threads());
+    const int64_t most = site_.most_threads();
     const int64_t sector = std::min(widest, ceil_div(kGpuSectorBytes, lanes * bytes_));
     AxisCut& inner = plan_.inner = {.threads = std::min(power_above(ceil_div(length_, wanted)), most / sector)};
     inner.unroll = ceil_div(length_, inner.threads);

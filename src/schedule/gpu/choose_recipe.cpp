@@ -82,8 +82,7 @@ bool schedule_ragged(const GpuSite& site, const std::string& name) {
   };
   const int64_t coalescing = std::ranges::any_of(collect(reduction[3], Op::Load), runs_across) ? 1 : kWarpThreads;
   const int64_t wanted = std::max(coalescing, power_below(site.busy_threads() / results));
-  const int64_t sharing =
-      std::min({wanted, power_below(guess_terms(op, reduction) / 2), power_below(site.most_threads())});
+  const int64_t sharing = std::min({wanted, power_below(guess_terms(op, reduction) / 2), site.most_threads()});
   if (sharing == 1) return false;
 
   const std::string hand = new_axis_name(op, reduction[0]->name + "_lane");

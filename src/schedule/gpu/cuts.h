@@ -23,6 +23,10 @@ constexpr int64_t kGpuSectorBytes = 32;
 /// One block moves this much in about the time that another launch would take to start.
 constexpr int64_t kBytesWorthALaunch = int64_t{256} << 10;
 
+/// Powers of two, of at least 1.
+int64_t power_below(int64_t count);
+int64_t power_above(int64_t count);
+
 /// Where an operation stands, and so what a recipe may do with it.
 struct GpuSite {
   Scheduler& scheduler;
@@ -32,7 +36,7 @@ struct GpuSite {
 
   [[nodiscard]] int64_t multiprocessors() const { return has_grid ? scheduler.gpu().multiprocessors : 1; }
   [[nodiscard]] int64_t busy_threads() const { return multiprocessors() * kBusyThreads; }
-  [[nodiscard]] int64_t most_threads() const { return scheduler.gpu().max_threads; }
+  [[nodiscard]] int64_t most_threads() const { return power_below(scheduler.gpu().max_threads); }
   [[nodiscard]] int64_t usual_threads() const { return std::min(kUsualBlockThreads, most_threads()); }
   /// `count`, or less after the device's compiler has run out of registers.
   [[nodiscard]] int64_t cautious(int64_t count) const {
@@ -49,10 +53,6 @@ struct AxisCut {
   [[nodiscard]] int64_t points() const { return lanes * threads * unroll; }
 };
 using AxisCuts = std::map<std::string, AxisCut>;
-
-/// Powers of two, of at least 1.
-int64_t power_below(int64_t count);
-int64_t power_above(int64_t count);
 
 /// The accesses that make up most of an operation's traffic, leaving out those to `on_chip`.
 std::vector<Expr> heavy_accesses(const TileOp& op, const std::unordered_set<Buffer>& on_chip = {});

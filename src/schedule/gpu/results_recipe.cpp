@@ -146,9 +146,8 @@ class ResultsRecipe {
     const int64_t filling = power_above(ceil_div(kBlocksForBalance * site_.busy_threads(), rows));
     const int64_t useful = power_above(vectors / kFewestVectorsPerThread);
     const int64_t most = is_long || rows < site_.multiprocessors() ? site_.most_threads() : site_.usual_threads();
-    cut.threads =
-        factors ? site_.usual_threads()
-                : std::max(coalescing, std::min({std::max<int64_t>(filling, kWarpThreads), useful, power_below(most)}));
+    cut.threads = factors ? site_.usual_threads()
+                          : std::max(coalescing, std::min({std::max<int64_t>(filling, kWarpThreads), useful, most}));
     const int64_t words = (cut.threads > kBusyThreads ? 1 : 2) * kWordsInFlight * (repeated_.empty() ? 1 : 2);
     unroll_within(site_, op_, cuts_, along, cut.lanes > 1 ? 4 : 16, words);
     if (factors) part_size_ = size_of_parts(rows);
@@ -218,8 +217,7 @@ class ResultsRecipe {
     const int64_t widest = power_above(ceil_div(extent_of(results_.back()), across.lanes));
     const int64_t narrowest = std::min({widest, 2 * kGpuSectorBytes / vector_bytes, int64_t{kWarpThreads}});
     const int64_t accumulators = across.lanes * (repeated_.empty() ? 1 : cuts_[repeated_].unroll);
-    const int64_t most_threads =
-        accumulators > kMostRepeats ? site_.usual_threads() : power_below(site_.most_threads());
+    const int64_t most_threads = accumulators > kMostRepeats ? site_.usual_threads() : site_.most_threads();
     along.threads = std::clamp<int64_t>(most_threads / narrowest, 1, sharing);
     across.threads = std::min(widest, std::max(narrowest, site_.usual_threads() / along.threads));
     const bool has_blocks = workers / across.threads >= site_.multiprocessors() * 3 / 4;

@@ -38,7 +38,7 @@ def matches(got, want, tolerance):
 def difference(program, got, want):
     """Says how two runs differ, or None."""
     if got is None or want is None:
-        return None if got is want else f"only {'cpu' if got is None else 'interp'} failed with `index`"
+        return None if got is want else f"only the {'first' if got is None else 'second'} failed with `index`"
     for name, expected in want.items():
         actual = got[name]
         if (actual.dtype, actual.shape) != (expected.dtype, expected.shape):
