@@ -102,8 +102,10 @@ bool pays_to_repack(const Contraction& contraction, const ContractionOperand& op
   const double bytes = terms / static_cast<double>(reuse) * operand.demand.element_bytes;
   if (bytes > std::max(2.0 * static_cast<double>(operand.source_bytes), double{kLargestUnfoldedBytes})) return false;
   if (arithmetic_cost(operand.value) > kCheapCost) return reuse >= kLeastReuseOfAwkward;
-  if (!contraction.uses_tensor_cores) return false;
   const OperandRoute& route = operand.demand.route;
+ if (!contraction.uses_tensor_cores) {
+   return operand.contiguous == operand.across && route.run_bytes < kGpuVectorBytes && reuse >= kLeastReuseOfComputed;
+ }
   const bool is_transposed = contraction.kind == FactorKind::Int8 && operand.contiguous != MatrixAxis::Depth;
   const bool is_awkward = route.run_bytes < kGpuVectorBytes || is_transposed;
   return reuse >= (is_awkward ? kLeastReuseOfAwkward : kLeastReuseOfComputed) && (is_awkward || !route.only_moves);

@@ -57,7 +57,9 @@ Epilogue::Epilogue(KernelBuilder& builder, const MatrixLaunch& launch, int64_t w
 void Epilogue::emit(const Accumulators& totals, const Expr& warp) {
   const MatrixOp& op = launch_.epilogue;
   const Expr& value = op.op->value;
-  const bool is_dear = arithmetic_cost(value) > kDearestUnrolledEpilogue || contains(value, Op::Reduce);
+  const Runs all(element_count(totals.registers) / run_, run_);
+ const bool is_aligned = run_ * bytes_of(type_) <= kGpuVectorBytes && is_aligned_run(op.at(op.op->target, point_at(totals.layout, totals.thread, all.position())), all.lane, run_, builder_.context().alignments);
+ const bool is_dear = arithmetic_cost(value) > kDearestUnrolledEpilogue || contains(value, Op::Reduce) || (!exchange_ && !is_aligned);
   const auto emit_chunk = [&](const Expr& chunk) {
     select_totals(totals, chunk);
     const Runs runs(chunk_registers_ / run_, run_);
@@ -74,8 +76,7 @@ void Epilogue::emit(const Accumulators& totals, const Expr& warp) {
       return;
     }
     const Expr target = op.at(op.op->target, point);
-    const bool is_aligned = run_ * bytes_of(type_) <= kGpuVectorBytes &&
-                            is_aligned_run(target, runs.lane, run_, builder_.context().alignments);
+    
     builder_.unrolled("slot", runs.slots, [&](const Expr& slot) {
       move_run(builder_, runs, slot, target, element(results_, runs.position()), valid, is_aligned);
     });

@@ -1,6 +1,7 @@
 #include "lower/gpu/matrix/runs.h"
 
 #include "expr/simplify.h"
+#include "lower/gpu/matrix/ptx.h"
 #include "tile/operand_forms.h"
 
 namespace tw {
@@ -9,6 +10,12 @@ namespace {
 constexpr int64_t kWordBytes = 4;
 
 Expr zero_of(const Expr& expr) { return integer_constant(expr.type(), 0); }
+
+/// A scalar may have been passed by value, and then has no address.
+bool can_be_predicated(const Expr& source, const Var& lane, const Alignments& alignments) {
+  return bytes_of(source.type()) <= kWordBytes && !contains(source, Op::Read) && is_guarded_run(source, lane, 1, alignments) &&
+         !as_guarded_load(source)->access->operands.empty();
+}
 
 }  // namespace
 
@@ -57,7 +64,8 @@ RunValues::RunValues(KernelBuilder& builder, const Runs& runs, const Expr& value
       source.held = builder.registers(name + "_words", ScalarType::U32, runs.slots * words_of(source));
       source.unpacked = builder.registers(name + "_run", expr.type(), source.width);
     } else {
-      source.held = builder.registers(name + "_values", expr.type(), runs.slots * source.width);
+      source.is_widened = can_be_predicated(expr, runs.lane, builder.context().alignments);
+ source.held = builder.registers(name + "_values", source.is_widened ? ScalarType::U32 : expr.type(), runs.slots * source.width);
     }
     sources_.push_back(std::move(source));
   }
@@ -68,20 +76,32 @@ int64_t RunValues::words_of(const Source& source) { return source.width * bytes_
 void RunValues::fetch(const ExprMap<Expr>& bindings, const Expr& live) {
   const Expr valid = substitute_and_simplify(both(live, valid_), bindings);
   for (const Source& source : sources_) {
+ const GuardedLoad load = *as_guarded_load(source.expr);
+ const Expr access = substitute(load.access, bindings);
+ const Expr is_read = simplify(select(valid, substitute(load.guard, bindings), bool_constant(false)));
     builder_.unrolled("slot", runs_.slots, [&](const Expr& slot) {
       if (source.unpacked) {
-        const GuardedLoad load = *as_guarded_load(source.expr);
-        fetch_packed(source, substitute(load.access, bindings), simplify(both(valid, substitute(load.guard, bindings))),
-                     slot);
+        fetch_packed(source, access, is_read, slot);
         return;
       }
-      const Expr guarded = select(valid, substitute(source.expr, bindings), zero_of(source.expr));
       builder_.unrolled("lane", source.width, [&](const Expr& lane) {
-        builder_.store(element(source.held, slot * source.width + lane),
-                       builder_.evaluate(runs_.at(guarded, slot, lane)));
+        const Expr place = element(source.held, slot * source.width + lane);
+        if (source.is_widened) {
+          ptx::load_if(builder_, place, runs_.at(access, slot, lane), runs_.at(is_read, slot, lane));
+        } else {
+          builder_.store(place, builder_.evaluate(runs_.at(select(is_read, access, zero_of(access)), slot, lane)));
+        }
       });
     });
   }
+}
+
+Expr RunValues::held_value(const Source& source) const {
+  if (source.unpacked) return element(source.unpacked, runs_.lane);
+  Expr held = element(source.held, source.width == 1 ? runs_.slot : runs_.position());
+  if (!source.is_widened) return held;
+  const ScalarType type = source.expr.type();
+  return is_float(type) ? bitcast(type, cast(integer_type(bytes_of(type), false), held)) : cast(type, held);
 }
 
 void RunValues::fetch_packed(const Source& source, const Expr& expr, const Expr& valid, const Expr& slot) {
@@ -118,8 +138,7 @@ void RunValues::compute(const ExprMap<Expr>& bindings, const Expr& live, const E
       }
       builder_.copy(element(source.unpacked, index_constant(0)), words, words_of(source));
     }
-    held[source.expr] = source.unpacked ? element(source.unpacked, runs_.lane)
-                                        : element(source.held, source.width == 1 ? runs_.slot : runs_.position());
+    held[source.expr] = held_value(source);
   }
   Expr value = substitute(value_, held);
   const bool is_padded = held.contains(value_) && sources_.front().width == runs_.width;
