@@ -103,9 +103,10 @@ bool pays_to_repack(const Contraction& contraction, const ContractionOperand& op
   if (bytes > std::max(2.0 * static_cast<double>(operand.source_bytes), double{kLargestUnfoldedBytes})) return false;
   if (arithmetic_cost(operand.value) > kCheapCost) return reuse >= kLeastReuseOfAwkward;
   const OperandRoute& route = operand.demand.route;
- if (!contraction.uses_tensor_cores) {
-   return operand.contiguous == operand.across && route.run_bytes < kGpuVectorBytes && reuse >= kLeastReuseOfComputed;
- }
+  if (!contraction.uses_tensor_cores) {
+    // Only an operand that is not transposed on its way can go in vectors.
+    return operand.contiguous == operand.across && route.run_bytes < kGpuVectorBytes && reuse >= kLeastReuseOfComputed;
+  }
   const bool is_transposed = contraction.kind == FactorKind::Int8 && operand.contiguous != MatrixAxis::Depth;
   const bool is_awkward = route.run_bytes < kGpuVectorBytes || is_transposed;
   return reuse >= (is_awkward ? kLeastReuseOfAwkward : kLeastReuseOfComputed) && (is_awkward || !route.only_moves);

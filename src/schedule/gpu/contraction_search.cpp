@@ -184,9 +184,14 @@ class Search {
   /// Ranks last what would run, but only if nothing else does.
   [[nodiscard]] double handicap(const TileDemand& demand) const {
     const int64_t unrolled = demand.total_registers() * demand.tile.block.k * contraction_.term_cost;
-    if (demand.unit() == MatrixUnit::Thread && unrolled > kLongestUnrolledTurn) {
-      return static_cast<double>(unrolled) / kLongestUnrolledTurn;
-    }
+    // With guards on its copies too, the longest loop runs out of registers, and ptxas then gives up on their banks.
+    const auto is_affine = [](const OperandDemand& operand) { return operand.route.is_affine; };
+    const bool has_guards = contraction_.size.m % demand.tile.block.m != 0 ||
+                            contraction_.size.n % demand.tile.block.n != 0 ||
+                            !std::ranges::all_of(demand.operands, is_affine);
+    const int64_t longest = has_guards ? kLongestUnrolledTurn / 2 : kLongestUnrolledTurn;
+    if (demand.unit() == MatrixUnit::Thread && unrolled > longest)
+      return static_cast<double>(unrolled) / static_cast<double>(longest);
     // Whoever names a warp's share and no instruction means a warp.
     return demand.unit() == MatrixUnit::Warpgroup && request_.warp && !request_.instruction ? 1000 : 1;
   }

@@ -58,8 +58,10 @@ void Epilogue::emit(const Accumulators& totals, const Expr& warp) {
   const MatrixOp& op = launch_.epilogue;
   const Expr& value = op.op->value;
   const Runs all(element_count(totals.registers) / run_, run_);
- const bool is_aligned = run_ * bytes_of(type_) <= kGpuVectorBytes && is_aligned_run(op.at(op.op->target, point_at(totals.layout, totals.thread, all.position())), all.lane, run_, builder_.context().alignments);
- const bool is_dear = arithmetic_cost(value) > kDearestUnrolledEpilogue || contains(value, Op::Reduce) || (!exchange_ && !is_aligned);
+  const Expr any_target = op.at(op.op->target, point_at(totals.layout, totals.thread, all.position()));
+  const bool is_aligned = run_ * bytes_of(type_) <= kGpuVectorBytes &&
+                          is_aligned_run(any_target, all.lane, run_, builder_.context().alignments);
+  const bool is_dear = arithmetic_cost(value) > kDearestUnrolledEpilogue || contains(value, Op::Reduce) || !is_aligned;
   const auto emit_chunk = [&](const Expr& chunk) {
     select_totals(totals, chunk);
     const Runs runs(chunk_registers_ / run_, run_);
@@ -76,7 +78,7 @@ void Epilogue::emit(const Accumulators& totals, const Expr& warp) {
       return;
     }
     const Expr target = op.at(op.op->target, point);
-    
+
     builder_.unrolled("slot", runs.slots, [&](const Expr& slot) {
       move_run(builder_, runs, slot, target, element(results_, runs.position()), valid, is_aligned);
     });
@@ -137,10 +139,13 @@ void Epilogue::store_rows(const Expr& lane, const MatrixPoint& corner, const Exp
     const Expr target = op.at(op.op->target, point);
     if (!is_aligned_run(target, runs.lane, width, builder_.context().alignments)) continue;
     const Expr from = element(exchange_, buffer + memory_offset(exchange_layout_, within));
-    const auto store = [&](const Expr& slot) {
-      move_run(builder_, runs, slot, target, from, op.covers(point, runs.lane), true);
-    };
-    builder_.repeat("slot", index_constant(runs.slots), store, runs.slots <= 8 ? Unrolling::Always : Unrolling::Never);
+    // All reads come first, so that none waits behind a guarded store.
+    const Expr held = element(results_, runs.position());
+    builder_.unrolled("slot", runs.slots,
+                      [&](const Expr& slot) { move_run(builder_, runs, slot, held, from, bool_constant(true), true); });
+    builder_.unrolled("slot", runs.slots, [&](const Expr& slot) {
+      move_run(builder_, runs, slot, target, held, op.covers(point, runs.lane), true);
+    });
     return;
   }
 }

@@ -78,7 +78,9 @@ void load_if(KernelBuilder& builder, const Expr& place, const Expr& from, const 
   operands.in(ScalarType::I32, condition);
   const int bits = bits_of(from.type());
   operands.emit(fmt::format("load_{}_bits_if", bits),
-                fmt::format("{{ .reg .pred p; .reg .b32 v; setp.ne.b32 p, %2, 0; mov.b32 v, 0; @p ld.global.u{} v, [%1]; mov.b32 %0, v; }}", bits));
+                fmt::format("{{ .reg .pred p; .reg .b32 v; setp.ne.b32 p, %2, 0; mov.b32 v, 0; @p ld.global.u{} v, "
+                            "[%1]; mov.b32 %0, v; }}",
+                            bits));
 }
 
 void copy_async(KernelBuilder& builder, const Expr& to, const Expr& from, int64_t size, const Expr& bytes) {

@@ -13,7 +13,8 @@ namespace tw::ptx {
 Expr uniform_warp(KernelBuilder& builder);
 void set_registers(KernelBuilder& builder, int count, bool grows);
 
-/// Sets a `u32` place to the bits of a Load of up to 4 bytes, or to 0. Unlike a branch, this does not wait for the value.
+/// Sets a `u32` place to the bits of a Load of up to 4 bytes, or to 0. Unlike a branch, this does not wait for the
+/// value.
 void load_if(KernelBuilder& builder, const Expr& place, const Expr& from, const Expr& condition);
 
 /// Copies `bytes` of the `size` bytes at a Load, and fills the rest with zeros.

@@ -13,8 +13,8 @@ Expr zero_of(const Expr& expr) { return integer_constant(expr.type(), 0); }
 
 /// A scalar may have been passed by value, and then has no address.
 bool can_be_predicated(const Expr& source, const Var& lane, const Alignments& alignments) {
-  return bytes_of(source.type()) <= kWordBytes && !contains(source, Op::Read) && is_guarded_run(source, lane, 1, alignments) &&
-         !as_guarded_load(source)->access->operands.empty();
+  return bytes_of(source.type()) <= kWordBytes && !contains(source, Op::Read) &&
+         is_guarded_run(source, lane, 1, alignments) && !as_guarded_load(source)->access->operands.empty();
 }
 
 }  // namespace
@@ -65,7 +65,8 @@ RunValues::RunValues(KernelBuilder& builder, const Runs& runs, const Expr& value
       source.unpacked = builder.registers(name + "_run", expr.type(), source.width);
     } else {
       source.is_widened = can_be_predicated(expr, runs.lane, builder.context().alignments);
- source.held = builder.registers(name + "_values", source.is_widened ? ScalarType::U32 : expr.type(), runs.slots * source.width);
+      source.held = builder.registers(name + "_values", source.is_widened ? ScalarType::U32 : expr.type(),
+                                      runs.slots * source.width);
     }
     sources_.push_back(std::move(source));
   }
@@ -76,9 +77,9 @@ int64_t RunValues::words_of(const Source& source) { return source.width * bytes_
 void RunValues::fetch(const ExprMap<Expr>& bindings, const Expr& live) {
   const Expr valid = substitute_and_simplify(both(live, valid_), bindings);
   for (const Source& source : sources_) {
- const GuardedLoad load = *as_guarded_load(source.expr);
- const Expr access = substitute(load.access, bindings);
- const Expr is_read = simplify(select(valid, substitute(load.guard, bindings), bool_constant(false)));
+    const GuardedLoad load = *as_guarded_load(source.expr);
+    const Expr access = substitute(load.access, bindings);
+    const Expr is_read = simplify(select(valid, substitute(load.guard, bindings), bool_constant(false)));
     builder_.unrolled("slot", runs_.slots, [&](const Expr& slot) {
       if (source.unpacked) {
         fetch_packed(source, access, is_read, slot);

@@ -46,12 +46,12 @@ class RunValues {
     Buffer held;
     Buffer unpacked;  // one run; set if `held` has whole words, which stay packed while their load is under way
     int64_t width = 1;
- bool is_widened = false;  // `held` has a word for each element
- };
+    bool is_widened = false;  // `held` has a word for each element
+  };
 
   void fetch_packed(const Source& source, const Expr& expr, const Expr& valid, const Expr& slot);
   [[nodiscard]] Expr held_value(const Source& source) const;
- [[nodiscard]] static int64_t words_of(const Source& source);
+  [[nodiscard]] static int64_t words_of(const Source& source);
 
   KernelBuilder& builder_;
   Runs runs_;

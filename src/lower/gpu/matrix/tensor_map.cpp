@@ -83,9 +83,16 @@ bool follows_from(const Expr& condition, const Expr& slack) {
   if (condition == simplify(less_equal(index_constant(0), slack))) return true;
   if (condition.op() != Op::Le || condition[0].type() != ScalarType::I64) return false;
   const Expr margin = condition[1] - condition[0];
+  const auto is_at_least = [&](const Expr& bound) { return simplify(margin - bound)->range.lowest >= 0; };
   return std::ranges::any_of(linear_form(slack).terms, [&](const LinearForm::Term& term) {
-    const int64_t scale = linear_form(margin).coefficient_of(term.atom) / term.coefficient;
-    return scale > 0 && simplify(margin - slack * scale)->range.lowest >= 0;
+    const auto& [atom, coefficient] = term;
+    const int64_t scale = linear_form(margin).coefficient_of(atom) / coefficient;
+    if (scale > 0 && is_at_least(slack * scale)) return true;
+    const int64_t divisor = atom.op() == Op::FloorDiv ? as_integer(atom[1]).value_or(0) : 0;
+    if (divisor <= 0 || std::abs(coefficient) != 1) return false;
+    // c * (x // c) lies between x - c + 1 and x.
+    return is_at_least((slack - atom * coefficient) * divisor + atom[0] * coefficient +
+                       (coefficient < 0 ? divisor - 1 : 0));
   });
 }
 
