@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "support/integer.h"
+#include "target/gpu_plan.h"
 #include "target/occupancy.h"
 
 namespace tw {
@@ -20,6 +21,8 @@ constexpr int64_t kDeepestFloatPart = 65536;
 constexpr int64_t kCautiousRegisters = 40;
 /// The main loop of threads on their own is unrolled. It is kept under this many instructions.
 constexpr int64_t kLongestUnrolledTurn = 2048;
+constexpr int64_t kRoomyTotals = 64;
+constexpr int64_t kMostCrowdedCopies = 4;
 /// The model is rough, so only an estimate of at least this gain is worth a word.
 constexpr double kAdvisedGain = 1.5;
 
@@ -133,7 +136,7 @@ class Search {
 
   [[nodiscard]] std::vector<int> stage_counts(const GpuTile& tile) const {
     if (request_.stages) return {*request_.stages};
-    if (unit_of(tile.instruction) == MatrixUnit::Warpgroup) return {2, 3, 4, 5, 6, 8};
+    if (unit_of(tile.instruction) == MatrixUnit::Warpgroup) return {2, 3, 4, 5, 6, 8, 12, 16};
     if (contraction_.size.k <= tile.block.k) return {1};
     const auto is_async = [](const ContractionOperand& operand) { return operand.demand.route.held_bytes == 0; };
     return std::ranges::any_of(contraction_.operands, is_async) ? std::vector{2, 3, 4} : std::vector{2};
@@ -181,17 +184,25 @@ class Search {
     }
   }
 
+  /// Beside the most totals there is room for only a few guarded copies of single elements. With more, ptxas runs short
+  /// of registers, and stops keeping each instruction's operands in different banks.
+  [[nodiscard]] bool is_crowded(const TileDemand& demand) const {
+    const MatrixShape& block = demand.tile.block;
+    bool has_guards = contraction_.size.m % block.m != 0 || contraction_.size.n % block.n != 0;
+    int64_t elements = 0;
+    for (const auto& [outer, inner, element_bytes, route] : demand.operands) {
+      has_guards = has_guards || !route.is_affine;
+      if (route.run_bytes < kGpuVectorBytes) elements += extent_along(block, outer) * extent_along(block, inner);
+    }
+    return has_guards && demand.total_registers() > kRoomyTotals && elements > kMostCrowdedCopies * demand.threads();
+  }
+
   /// Ranks last what would run, but only if nothing else does.
   [[nodiscard]] double handicap(const TileDemand& demand) const {
-    const int64_t unrolled = demand.total_registers() * demand.tile.block.k * contraction_.term_cost;
-    // With guards on its copies too, the longest loop runs out of registers, and ptxas then gives up on their banks.
-    const auto is_affine = [](const OperandDemand& operand) { return operand.route.is_affine; };
-    const bool has_guards = contraction_.size.m % demand.tile.block.m != 0 ||
-                            contraction_.size.n % demand.tile.block.n != 0 ||
-                            !std::ranges::all_of(demand.operands, is_affine);
-    const int64_t longest = has_guards ? kLongestUnrolledTurn / 2 : kLongestUnrolledTurn;
-    if (demand.unit() == MatrixUnit::Thread && unrolled > longest)
-      return static_cast<double>(unrolled) / static_cast<double>(longest);
+    if (demand.unit() == MatrixUnit::Thread) {
+      const int64_t unrolled = demand.total_registers() * demand.tile.block.k * contraction_.term_cost;
+      return std::max(static_cast<double>(unrolled) / kLongestUnrolledTurn, is_crowded(demand) ? 2.0 : 1.0);
+    }
     // Whoever names a warp's share and no instruction means a warp.
     return demand.unit() == MatrixUnit::Warpgroup && request_.warp && !request_.instruction ? 1000 : 1;
   }
