@@ -22,7 +22,7 @@ struct Observer {
   Epoch epoch = 0;
   VectorClock known;
 
-  [[nodiscard]] Epoch latest_of(Actor other) const {
+  [[nodiscard, gnu::always_inline]] Epoch latest_of(Actor other) const {
     if (other == actor) return epoch;
     return known && other < known->size() ? (*known)[other] : 0;
   }

@@ -152,8 +152,7 @@ void FiberScheduler::suspend() {
   if (const int task = take_ready(); task != current_) switch_to(task, &tasks_[current_]);
 }
 
-void FiberScheduler::abandon(std::exception_ptr& failure) {
-  failure_ = std::exchange(failure, nullptr);
+void FiberScheduler::abandon() {
   switch_to(kNoTask, nullptr);
   __builtin_unreachable();
 }

@@ -46,13 +46,14 @@ class FiberScheduler {
   /// Makes tasks ready: suspended ones go on, and others start.
   void wake(int group, uint32_t members);
 
-  /// Returns when no task is ready. Throws what a task gave to `abandon`.
+  /// Returns when no task is ready. Throws what a task gave to `set_failure`.
   void run();
 
   // For the running task.
   void suspend();
-  /// Ends `run` with `failure`. Call it outside any `catch` block.
-  [[noreturn]] void abandon(std::exception_ptr& failure);
+  void set_failure(std::exception_ptr failure) { failure_ = std::move(failure); }
+  /// Ends `run`, dropping every task. Call it outside any `catch` block.
+  [[noreturn]] void abandon();
   [[nodiscard]] int current() const { return current_; }
   [[nodiscard]] bool is_on_stack(uintptr_t address) const { return stack_depth(address) < kStackBytes; }
   /// How far below the end of the task's stack `address` lies.

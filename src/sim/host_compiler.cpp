@@ -84,12 +84,13 @@ bool run_program(std::vector<std::string> command, const std::string& log) {
 std::string read_output(const std::string& path) { return try_read_file(path, kMostFileBytes).value_or(""); }
 
 std::vector<std::string> object_flags() {
-  // -O0 compiles no sooner, as it leaves every local variable to be checked, and -O2 takes twice as long.
+  // -O0 saves a quarter of a small kernel's compile, but checks each use of a local array. -O2 costs half as much
+  // again.
   std::vector<std::string> flags = split(
       "-std=c++20 -O1 -fPIC -shared -nostdlib -nostdinc -fvisibility=hidden -fno-exceptions -fno-rtti "
       "-fno-asynchronous-unwind-tables -fno-stack-protector -fno-threadsafe-statics -fno-optimize-sibling-calls "
       "-fsigned-char -fno-strict-aliasing -ffp-contract=off -fno-math-errno -Wno-attributes -pipe "
-      "-fsanitize=thread,alignment,bounds,integer-divide-by-zero -fno-sanitize-recover=all "
+      "-fsanitize=thread,alignment,bounds,integer-divide-by-zero,signed-integer-overflow -fno-sanitize-recover=all "
       "--param=tsan-instrument-func-entry-exit=0 -lm",
       ' ');
   flags.push_back(fmt::format("-Wframe-larger-than={}", kMostFrameBytes));

@@ -72,6 +72,9 @@ class Hooks {
                                 {"__ubsan_handle_type_mismatch_v1_abort", misaligned},
                                 {"__ubsan_handle_out_of_bounds_abort", out_of_bounds},
                                 {"__ubsan_handle_divrem_overflow_abort", divided_by_zero}};
+    for (const std::string operation : {"add", "sub", "mul", "negate"}) {
+      list.emplace_back("__ubsan_handle_" + operation + "_overflow_abort", overflowed);
+    }
     add_sizes<1, 2, 4, 8, 16>(list);
     return list;
   }
@@ -110,7 +113,10 @@ class Hooks {
   static void out_of_bounds() {
     Device::misbehave("uses a subscript outside its array", 0, __builtin_return_address(0));
   }
-  static void divided_by_zero() { Device::misbehave("divides an integer by zero", 0, __builtin_return_address(0)); }
+  static void divided_by_zero() {
+    Device::misbehave("divides an integer by zero, or the lowest one by -1", 0, __builtin_return_address(0));
+  }
+  static void overflowed() { Device::misbehave("overflows a signed integer", 0, __builtin_return_address(0)); }
 };
 
 }  // namespace tw::sim

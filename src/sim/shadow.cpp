@@ -3,17 +3,32 @@
 #include <algorithm>
 #include <bit>
 
-#include "sim/fibers.h"
-
 namespace tw::sim {
 namespace {
 
-constexpr size_t kPageBytes = 4096;
+/// Up to this size a race is always reported with the details of both accesses.
+constexpr size_t kMostDetailedPages = 256;
 constexpr size_t kWidestCellBytes = 16;
 
 }  // namespace
 
 Shadow::Shadow(size_t bytes, History history) : history_(history), pages_(bytes / kPageBytes + 1), readers_(1) {}
+
+/// Any access to a page that earlier rounds wrote all over is a race, so one cell is enough for it.
+void Shadow::start_round(Epoch first) {
+  if (history_ == History::Concurrent && pages_.size() > kMostDetailedPages) {
+    for (const size_t full : full_pages_) {
+      Page& page = pages_[full];
+      for (Cell& cell : page.cells) {
+        while (cell.readers != 0) unlink(cell.readers);
+      }
+      const Access write{.epoch = round_start_, .actor = kUnknownActor, .kind = AccessKind::Write};
+      page = {.cells = {Cell{.write = write}}, .cell_shift = kPageShift};
+    }
+  }
+  full_pages_.clear();
+  round_start_ = first;
+}
 
 Shadow::Cells Shadow::take_cells(size_t& offset, size_t end) {
   Page& page = pages_[offset / kPageBytes];
@@ -27,14 +42,16 @@ Shadow::Cells Shadow::take_cells(size_t& offset, size_t end) {
 
 void Shadow::refine(Page& page, unsigned cell_shift) {
   std::vector<Cell> cells(kPageBytes >> cell_shift);
+  auto unwritten = static_cast<unsigned>(cells.size());
   if (!page.cells.empty()) {
     const size_t parts = size_t{1} << (page.cell_shift - cell_shift);
+    unwritten = page.unwritten_cells << (page.cell_shift - cell_shift);
     for (size_t i = 0; i < cells.size(); ++i) {
       cells[i] = page.cells[i / parts];
       if (i % parts != 0) cells[i].readers = copy_list(cells[i].readers);
     }
   }
-  page = {std::move(cells), cell_shift};
+  page = {std::move(cells), cell_shift, unwritten};
 }
 
 uint32_t Shadow::copy_list(uint32_t head) {
@@ -64,11 +81,6 @@ void Shadow::unlink(uint32_t& link) {
   link = readers_[index].next;
   readers_[index].next = free_readers_;
   free_readers_ = index;
-}
-
-bool Shadow::is_ordered(Actor actor, Epoch epoch, const Observer& observer) const {
-  if (epoch < round_start_) return epoch == 0 || history_ == History::Forgotten;
-  return observer.follows(actor, epoch);
 }
 
 std::optional<Access> Shadow::find_unordered(const Readers& readers, const Observer& observer) const {
@@ -113,21 +125,17 @@ std::optional<Access> Shadow::add_reader(Cell& cell, const Access& access, const
 }
 
 std::optional<Access> Shadow::record(size_t offset, size_t bytes, const Access& access, const Observer& observer) {
-  const unsigned member = access.actor % kGroupTasks;
   for (const size_t end = offset + bytes; offset < end;) {
+    Page& page = pages_[offset / kPageBytes];
     for (Cell& cell : take_cells(offset, end)) {
       if (!is_ordered(cell.write.actor, cell.write.epoch, observer)) return cell.write;
       if (access.kind == AccessKind::Write) {
         for (; cell.readers != 0; unlink(cell.readers)) {
           if (const std::optional<Access> race = find_unordered(readers_[cell.readers], observer)) return race;
         }
-        cell.write = access;
-      } else if (Readers& head = readers_[cell.readers]; head.access.epoch == access.epoch &&
-                                                         head.access.actor + member == access.actor &&
-                                                         head.access.kind == access.kind && !head.group_has_more) {
-        head.members |= 1U << member;
-      } else if (const std::optional<Access> race = add_reader(cell, access, observer)) {
-        return race;
+        set_write(page, cell, access);
+      } else if (!join_latest_readers(cell, access)) {
+        if (const std::optional<Access> race = add_reader(cell, access, observer)) return race;
       }
     }
   }

@@ -6,10 +6,14 @@
 #include <vector>
 
 #include "sim/clocks.h"
+#include "sim/fibers.h"
 
 namespace tw::sim {
 
 enum class AccessKind : uint8_t { Read, Write, Atomic };
+
+/// Of a write in an earlier round whose details were dropped to save memory.
+constexpr uint16_t kUnknownActor = UINT16_MAX;
 
 struct Access {
   Epoch epoch = 0;     // 0 for none
@@ -32,10 +36,22 @@ class Shadow {
   Shadow(size_t bytes, History history);
 
   /// Every epoch from now on is at least `first`, and every earlier one is below it.
-  void start_round(Epoch first) { round_start_ = first; }
+  void start_round(Epoch first);
 
   /// Records an access made on behalf of `observer`, and returns an earlier one that races with it.
   std::optional<Access> record(size_t offset, size_t bytes, const Access& access, const Observer& observer);
+
+  /// `record` for the commonest cases, which are small enough to inline. False means that `record` must be called.
+  [[gnu::always_inline]] bool try_record(size_t offset, size_t bytes, Access access, const Observer& observer) {
+    Page& page = pages_[offset / kPageBytes];
+    if (bytes != size_t{1} << page.cell_shift || (offset & (bytes - 1)) != 0 || page.cells.empty()) return false;
+    Cell& cell = page.cells[offset % kPageBytes >> page.cell_shift];
+    if (!is_ordered(cell.write.actor, cell.write.epoch, observer)) return false;
+    if (access.kind != AccessKind::Write) return join_latest_readers(cell, access);
+    if (cell.readers != 0) return false;
+    set_write(page, cell, access);
+    return true;
+  }
 
   /// Replaces the record of a write that was in flight.
   void land(size_t offset, size_t bytes, const Access& write);
@@ -51,6 +67,9 @@ class Shadow {
   }
 
  private:
+  static constexpr unsigned kPageShift = 12;
+  static constexpr size_t kPageBytes = size_t{1} << kPageShift;
+
   /// The actors of one group that made the same kind of access in the same epoch.
   struct Readers {
     Access access;  // with the group's first actor
@@ -66,6 +85,7 @@ class Shadow {
   struct Page {
     std::vector<Cell> cells;
     unsigned cell_shift = 0;
+    unsigned unwritten_cells = 0;
   };
   struct Cells {
     Cell* first;
@@ -81,13 +101,31 @@ class Shadow {
   uint32_t allocate(const Readers& readers);
   void unlink(uint32_t& link);
 
-  [[nodiscard]] bool is_ordered(Actor actor, Epoch epoch, const Observer& observer) const;
+  [[gnu::always_inline]] void set_write(Page& page, Cell& cell, Access write) {
+    if (cell.write.epoch == 0 && --page.unwritten_cells == 0) full_pages_.push_back(&page - pages_.data());
+    cell.write = write;
+  }
+
+  [[gnu::always_inline]] bool join_latest_readers(const Cell& cell, Access access) {
+    Readers& latest = readers_[cell.readers];
+    const unsigned member = access.actor - latest.access.actor;
+    const bool fits = latest.access.epoch == access.epoch && member < kGroupTasks &&
+                      latest.access.kind == access.kind && !latest.group_has_more;
+    if (fits) latest.members |= 1U << member;
+    return fits;
+  }
+
+  [[nodiscard, gnu::always_inline]] bool is_ordered(Actor actor, Epoch epoch, const Observer& observer) const {
+    if (epoch < round_start_) return epoch == 0 || history_ == History::Forgotten;
+    return observer.follows(actor, epoch);
+  }
   [[nodiscard]] std::optional<Access> find_unordered(const Readers& readers, const Observer& observer) const;
   std::optional<Access> add_reader(Cell& cell, const Access& access, const Observer& observer);
 
   History history_;
   Epoch round_start_ = 1;
   std::vector<Page> pages_;
+  std::vector<size_t> full_pages_;  // whose last unwritten cell was written in this round
   std::vector<Readers> readers_;
   uint32_t free_readers_ = 0;
 };

@@ -43,10 +43,13 @@ uint16_t round_to_half(ScalarType type, double value) {
   const int sign = std::signbit(value) ? 0x8000 : 0;
   const double magnitude = std::fabs(value);
   if (std::isnan(value)) return static_cast<uint16_t>(sign | infinity | (1 << (fraction_bits - 1)));
-  if (magnitude >= std::ldexp(1.0, bias + 1)) return static_cast<uint16_t>(sign | infinity);
-  const int exponent = magnitude == 0 ? 1 - bias : std::max(std::ilogb(magnitude), 1 - bias);
+  const int exponent = std::max(static_cast<int>(std::bit_cast<uint64_t>(magnitude) >> 52U) - 1023, 1 - bias);
+  if (exponent > bias) return static_cast<uint16_t>(sign | infinity);
+  // Adding this rounds to the half's last place, which is then the sum's last bit.
+  const uint64_t shifter = static_cast<uint64_t>(exponent - fraction_bits + 52 + 1023) << 52U;
   // The significand keeps its leading bit, so a carry out of it steps the exponent, up to infinity.
-  const auto significand = static_cast<int>(std::nearbyint(std::ldexp(magnitude, fraction_bits - exponent)));
+  const auto significand =
+      static_cast<int>(std::bit_cast<uint64_t>(magnitude + std::bit_cast<double>(shifter)) - shifter);
   return static_cast<uint16_t>(sign | (((exponent + bias - 1) << fraction_bits) + significand));
 }
 

@@ -23,6 +23,12 @@ Operation real_operation(Instruction& instruction, PtxType type, int inputs, Rea
   if (type.kind == PtxType::Kind::Brain) instruction.needs(80);
   const bool flushes = instruction.take("ftz");
   take_operands(instruction, type, inputs);
+  if (type.bits == 32 && !flushes) {
+    return {.compute = [=](const Inputs& in) {
+      const auto value = [&](int i) -> double { return std::bit_cast<float>(static_cast<uint32_t>(in[i])); };
+      return bits_of_real(function({value(0), value(1), value(2)}), type);
+    }};
+  }
   return {.compute = [=](const Inputs& in) {
     uint64_t result = 0;
     for (int shift = 0; shift < type.register_bits(); shift += type.bits) {

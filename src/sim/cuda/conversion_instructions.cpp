@@ -125,6 +125,15 @@ Operation decode_convert(Instruction& instruction) {
   check_conversion(instruction, conversion);
   instruction.output(conversion.to.register_bits(), !conversion.to.is_float());
   instruction.input(conversion.from.bits, !conversion.from.is_float());
+  // The commonest conversions skip the general one's choices.
+  const bool is_plain = conversion.from.is_float() && conversion.to.is_float() && conversion.to.count == 1 &&
+                        !conversion.whole_rounding && !conversion.flushes && !conversion.saturates;
+  if (is_plain) {
+    return {.compute = [to = conversion.to, from = conversion.from,
+                        rounding = conversion.rounding.value_or(Rounding::Nearest)](const Inputs& in) {
+      return bits_of_real(real_of(in[0], from), to, rounding);
+    }};
+  }
   if (conversion.to.count == 1) return {.compute = [=](const Inputs& in) { return conversion(in[0]); }};
   instruction.input(32);
   return {.compute = [=](const Inputs& in) { return conversion(in[0]) << 16U | conversion(in[1]); }};

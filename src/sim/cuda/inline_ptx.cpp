@@ -283,8 +283,12 @@ class StatementTranslator {
 
   void emit(const Instruction& instruction, Operation operation) {
     for (const std::string& accumulator : instruction.accumulator_texts) used_.erase(used_.find(accumulator));
-    std::string call =
-        fmt::format("{}({}", operation.compute ? "tw_compute" : "tw_execute", translation_.operations.size());
+    const bool has_few_inputs = instruction.input_texts.size() <= Inputs().size();
+    std::string call = fmt::format("{}({}",
+                                   operation.compute ? "tw_compute"
+                                   : has_few_inputs  ? "tw_execute"
+                                                     : "tw_execute_many",
+                                   translation_.operations.size());
     for (const std::string& input : instruction.input_texts) call.append(", ").append(input);
     call += ")";
     body_ += "{ ";

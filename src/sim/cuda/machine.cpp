@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <cstdarg>
 #include <cstring>
-#include <numeric>
+
 #include <utility>
 
 #include "sim/cuda/instructions.h"
@@ -26,6 +26,8 @@ Machine::Machine(const LoadedKernel& kernel, const SimulatedLaunch& launch)
       random(launch.seed),
       kernel_(kernel),
       launch_(launch),
+      operations_(kernel.translation->operations.data()),
+      has_wgmma_(kernel.translation->has_wgmma),
       block_warps_(static_cast<int>(ceil_div(launch.threads, kLanes))),
       first_warp_actor_(launch.cluster * block_warps_ * kLanes),
       scheduler_(launch.cluster * block_warps_, launch.seed, [this](int task) { run_thread(*by_task_[task]); }) {
@@ -76,8 +78,8 @@ int64_t Machine::cluster_of_round(int64_t round) const {
 void Machine::run() {
   const int64_t clusters = launch_.blocks / launch_.cluster;
   first_cluster_ = static_cast<int64_t>(random.below(clusters));
-  cluster_step_ = 1 + static_cast<int64_t>(random.below(clusters));
-  while (std::gcd(cluster_step_, clusters) != 1) ++cluster_step_;
+  // Neighbours stay together, so that the shadow can soon drop the pages that they have filled.
+  cluster_step_ = random.below(2) == 0 ? 1 : clusters - 1;
   current_machine = this;
   for (int64_t round = 0; round < clusters; ++round) {
     start_cluster(cluster_of_round(round));
@@ -137,15 +139,14 @@ void Machine::run_cluster() {
 
 /// The compiled code has no tables to unwind by, so an exception leaves through the scheduler.
 template <typename Action>
-void Machine::guarded(const Action& action) {
-  std::exception_ptr failure;
+[[gnu::always_inline]] inline void Machine::guarded(const Action& action) {
   try {
     action();
     return;
   } catch (...) {
-    failure = std::current_exception();
+    scheduler_.set_failure(std::current_exception());
   }
-  scheduler_.abandon(failure);
+  scheduler_.abandon();
 }
 
 void Machine::run_thread(Thread& thread) {
@@ -248,14 +249,18 @@ void Machine::synchronize(Warp& warp, uint32_t lanes, Actor also, Epoch also_epo
 }
 
 Actor Machine::new_actor() {
-  if (next_actor_ > UINT16_MAX) fail(Code::Limit, "a block initialises more mbarriers than the simulator can count");
+  if (next_actor_ == kUnknownActor)
+    fail(Code::Limit, "a block initialises more mbarriers than the simulator can count");
   return next_actor_++;
 }
 
 std::vector<Import> Machine::imports() {
   std::vector<Import> list = Hooks<Machine>::imports();
-  list.insert(list.end(),
-              {{"tw_special", special}, {"tw_compute", compute}, {"tw_execute", execute}, {"tw_result", result}});
+  list.insert(list.end(), {{"tw_special", special},
+                           {"tw_compute", compute},
+                           {"tw_execute", execute},
+                           {"tw_execute_many", execute_many},
+                           {"tw_result", result}});
   return list;
 }
 
@@ -275,37 +280,61 @@ uint64_t Machine::special(Special which) {
 }
 
 uint64_t Machine::compute(size_t site, uint64_t a, uint64_t b, uint64_t c, uint64_t d) {
-  return current_machine->kernel_.translation->operations[site].compute({a, b, c, d});
+  return current_machine->operations_[site].compute({a, b, c, d});
 }
 
-uint64_t Machine::execute(size_t site, ...) {
+uint64_t Machine::run_operation(Thread& thread, size_t site, const void* caller) {
+  const Operation& operation = operations_[site];
+  thread.operation = &operation;
+  thread.place = kernel_.module->place_of(caller);
+  guarded([&] { operation.execute ? operation.execute(*this, thread) : meet(thread, kAllLanes); });
+  return thread.out[0];
+}
+
+uint64_t Machine::execute(size_t site, uint64_t a, uint64_t b, uint64_t c, uint64_t d) {
+  Thread& thread = current_machine->running();
+  thread.in[0] = a;
+  thread.in[1] = b;
+  thread.in[2] = c;
+  thread.in[3] = d;
+  return current_machine->run_operation(thread, site, __builtin_return_address(0));
+}
+
+uint64_t Machine::execute_many(size_t site, ...) {
   Machine& self = *current_machine;
   Thread& thread = self.running();
-  const Operation& operation = self.kernel_.translation->operations[site];
   va_list arguments;
   va_start(arguments, site);
-  for (int i = 0; i < operation.inputs; ++i) thread.in[i] = va_arg(arguments, uint64_t);
+  for (uint64_t& input : std::span(thread.in, self.operations_[site].inputs)) input = va_arg(arguments, uint64_t);
   va_end(arguments);
-  thread.operation = &operation;
-  thread.place = self.kernel_.module->place_of(__builtin_return_address(0));
-  self.guarded([&] { operation.execute ? operation.execute(self, thread) : self.meet(thread, kAllLanes); });
-  return thread.out[0];
+  return self.run_operation(thread, site, __builtin_return_address(0));
 }
 
 uint64_t Machine::result(size_t position) { return current_machine->running().out[position]; }
 
+/// Most accesses are settled here, with no further call.
 void Machine::access(uintptr_t address, size_t bytes, bool writes, const void* caller) {
   Machine& self = *current_machine;
-  const bool is_local = self.scheduler_.is_on_stack(address);
-  if (is_local && !self.kernel_.translation->has_wgmma) return;
+  const AccessKind kind = writes ? AccessKind::Write : AccessKind::Read;
+  if (self.scheduler_.is_on_stack(address) && !self.has_wgmma_) return;
   Thread& thread = self.running();
+  Memory* memory = &thread.block->shared;
+  if (!memory->contains(address, bytes)) memory = self.find_recent(address, bytes);
+  if (memory && !memory->shadow && !writes) return;
   thread.place = self.kernel_.module->place_of(caller);
-  self.guarded([&] {
-    if (is_local) {
-      self.touch_registers(thread, address, bytes);
-    } else if (writes || !self.kernel_.module->holds(address, bytes)) {
-      const AccessKind kind = writes ? AccessKind::Write : AccessKind::Read;
-      self.check(thread, self.locate(thread, Space::Generic, address, bytes, 1, kind), kind);
+  if (memory && memory->shadow &&
+      memory->shadow->try_record(address - memory->shadow_origin(), bytes, access_by(thread, kind), thread.view)) {
+    return;
+  }
+  self.check_plain_access(thread, address, bytes, kind);
+}
+
+void Machine::check_plain_access(Thread& thread, uintptr_t address, size_t bytes, AccessKind kind) {
+  guarded([&] {
+    if (scheduler_.is_on_stack(address)) {
+      touch_registers(thread, address, bytes);
+    } else if (kind == AccessKind::Write || !kernel_.module->holds(address, bytes)) {
+      check(thread, locate(thread, Space::Generic, address, bytes, 1, kind), kind);
     }
   });
 }

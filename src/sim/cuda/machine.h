@@ -70,7 +70,8 @@ class Machine {
   Location locate(Thread& thread, Space space, uint64_t address, size_t bytes, size_t alignment, AccessKind kind);
   void check(Thread& thread, const Location& location, AccessKind kind);
   void check(Thread& thread, const Location& location, const Access& access);
-  [[nodiscard]] static Access access_by(const Thread& thread, AccessKind kind, Engine engine = Engine::Thread) {
+  [[nodiscard, gnu::always_inline]] static Access access_by(const Thread& thread, AccessKind kind,
+                                                            Engine engine = Engine::Thread) {
     return {thread.view.epoch, thread.place, static_cast<uint16_t>(thread.view.actor), kind,
             static_cast<uint8_t>(engine)};
   }
@@ -100,7 +101,9 @@ class Machine {
  private:
   static uint64_t special(Special which);
   static uint64_t compute(size_t site, uint64_t a, uint64_t b, uint64_t c, uint64_t d);
-  static uint64_t execute(size_t site, ...);
+  static uint64_t execute(size_t site, uint64_t a, uint64_t b, uint64_t c, uint64_t d);
+  static uint64_t execute_many(size_t site, ...);
+  uint64_t run_operation(Thread& thread, size_t site, const void* caller);
   static uint64_t result(size_t position);
   template <typename Action>
   void guarded(const Action& action);
@@ -116,6 +119,13 @@ class Machine {
   void finish_block(Block& block);
   void try_meeting(Thread& thread);
 
+  [[gnu::always_inline]] Memory* find_recent(uintptr_t address, size_t bytes) {
+    for (Memory* memory : recent_) {
+      if (memory && memory->contains(address, bytes)) return memory;
+    }
+    return nullptr;
+  }
+  [[gnu::noinline]] void check_plain_access(Thread& thread, uintptr_t address, size_t bytes, AccessKind kind);
   Location locate_shared(Thread& thread, Space space, uint32_t address, size_t bytes, AccessKind kind);
   Location locate_global(Thread& thread, uintptr_t address, size_t bytes, AccessKind kind);
   void check_proxy(Thread& thread, const Location& location, const Access& access);
@@ -131,6 +141,8 @@ class Machine {
 
   LoadedKernel kernel_;
   const SimulatedLaunch& launch_;
+  const Operation* operations_;
+  bool has_wgmma_;
   int block_warps_;
   Actor first_warp_actor_;
   Actor next_actor_ = 0;
@@ -145,6 +157,7 @@ class Machine {
   Memory parameter_memory_;
   std::vector<Memory> writable_;  // both sorted by address, with no overlap within either
   std::vector<Memory> read_only_;
+  std::array<Memory*, 6> recent_{};  // the latest first
   Meeting warp_meeting_;
   Epoch latest_epoch_ = 0;
   std::vector<Epoch> round_starts_;  // of each cluster that has started

@@ -75,6 +75,7 @@ std::string Machine::describe(const Location& location, const Thread& from) {
 }
 
 std::string Machine::describe(const Access& access) const {
+  if (access.actor == kUnknownActor) return "a write from another block";
   const auto round = std::ranges::upper_bound(round_starts_, access.epoch) - round_starts_.begin() - 1;
   const int64_t first_block = cluster_of_round(round) * launch_.cluster;
   const std::string_view flight = access.epoch == kInFlight ? ", still in flight" : "";

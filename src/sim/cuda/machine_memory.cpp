@@ -14,19 +14,12 @@ constexpr size_t kParameterAlignment = 1024;
 /// Parameters are laid out from here, so that none is more aligned than its type asks for.
 constexpr int64_t kFirstParameterByte = 16;
 
-uintptr_t address_of(const Memory& memory) { return reinterpret_cast<uintptr_t>(memory.begin); }
-
-bool contains(const Memory& memory, uintptr_t address, size_t bytes) {
-  const uintptr_t offset = address - address_of(memory);
-  return offset < memory.bytes && bytes <= memory.bytes - offset;
-}
-
 Memory* find(std::vector<Memory>& memories, uintptr_t address, size_t bytes) {
   Memory* found = memories.data();
   for (size_t count = memories.size(); count > 1; count -= count / 2) {
-    if (address_of(found[count / 2]) <= address) found += count / 2;
+    if (found[count / 2].address() <= address) found += count / 2;
   }
-  return !memories.empty() && contains(*found, address, bytes) ? found : nullptr;
+  return !memories.empty() && found->contains(address, bytes) ? found : nullptr;
 }
 
 /// Regions that overlap become one, so that their accesses meet in one shadow.
@@ -38,7 +31,7 @@ std::vector<Memory> merge_regions(std::span<const SimulatedRegion> regions, bool
   std::ranges::sort(sorted, {}, &SimulatedRegion::begin);
   std::vector<Memory> memories;
   for (const SimulatedRegion* region : sorted) {
-    if (!memories.empty() && contains(memories.back(), reinterpret_cast<uintptr_t>(region->begin), 1)) {
+    if (!memories.empty() && memories.back().contains(reinterpret_cast<uintptr_t>(region->begin), 1)) {
       Memory& last = memories.back();
       last.bytes = std::max<size_t>(last.bytes, region->begin + region->bytes - last.begin);
     } else {
@@ -58,6 +51,10 @@ void Machine::map_regions() {
   read_only_ = merge_regions(launch_.regions, false);
   writable_ = merge_regions(launch_.regions, true);
   for (Memory& memory : writable_) memory.shadow.emplace(memory.bytes + 16, Shadow::History::Concurrent);
+  for (Memory& memory : read_only_) {
+    const auto after = std::ranges::lower_bound(writable_, memory.address() + memory.bytes, {}, &Memory::address);
+    memory.is_aliased = after != writable_.begin() && after[-1].address() + after[-1].bytes > memory.address();
+  }
 }
 
 void Machine::copy_parameters() {
@@ -81,8 +78,8 @@ void Machine::copy_parameters() {
 Location Machine::locate(Thread& thread, Space space, uint64_t address, size_t bytes, size_t alignment,
                          AccessKind kind) {
   Location location;
-  if (Memory& shared = thread.block->shared; space == Space::Generic && contains(shared, address, bytes)) {
-    location = {&shared, address - address_of(shared), bytes};
+  if (Memory& shared = thread.block->shared; space == Space::Generic && shared.contains(address, bytes)) {
+    location = {&shared, address - shared.address(), bytes};
   } else if (space == Space::Generic || space == Space::Global) {
     location = locate_global(thread, address, bytes, kind);
   } else {
@@ -96,12 +93,19 @@ Location Machine::locate(Thread& thread, Space space, uint64_t address, size_t b
 }
 
 Location Machine::locate_global(Thread& thread, uintptr_t address, size_t bytes, AccessKind kind) {
-  Memory* memory = find(writable_, address, bytes);
-  if (memory) return {memory, address - address_of(*memory), bytes};
-  memory = contains(parameter_memory_, address, bytes) ? &parameter_memory_ : find(read_only_, address, bytes);
-  if (!memory) report_stray(thread, address, bytes, kind);
-  const Location location{memory, address - address_of(*memory), bytes};
-  if (kind != AccessKind::Read) {
+  Memory* memory = find_recent(address, bytes);
+  if (!memory) {
+    memory = find(writable_, address, bytes);
+    if (!memory) memory = find(read_only_, address, bytes);
+    if (!memory && parameter_memory_.contains(address, bytes)) memory = &parameter_memory_;
+    if (!memory) report_stray(thread, address, bytes, kind);
+    if (!memory->is_aliased) {
+      std::shift_right(recent_.begin(), recent_.end(), 1);
+      recent_[0] = memory;
+    }
+  }
+  const Location location{memory, address - memory->address(), bytes};
+  if (kind != AccessKind::Read && !memory->shadow) {
     fault(thread,
           fmt::format("{} {} bytes at {}, which is read-only", verb_of(kind), bytes, describe(location, thread)));
   }
@@ -129,7 +133,7 @@ Location Machine::locate_shared(Thread& thread, Space space, uint32_t address, s
 
 void Machine::report_stray(const Thread& thread, uintptr_t address, size_t bytes, AccessKind kind) const {
   const auto distance = [&](const Memory& memory) {
-    const uintptr_t begin = address_of(memory);
+    const uintptr_t begin = memory.address();
     return address < begin ? begin - address : address - std::min(address, begin + memory.bytes);
   };
   const Memory* nearest = &thread.block->shared;
@@ -142,7 +146,7 @@ void Machine::report_stray(const Thread& thread, uintptr_t address, size_t bytes
     fault(thread, fmt::format("{} {} bytes at {:#x}, out of range of every region", verb_of(kind), bytes, address));
   }
   fault(thread, fmt::format("{} {} bytes at byte {} of {}, out of range: it has {} bytes", verb_of(kind), bytes,
-                            static_cast<int64_t>(address - address_of(*nearest)), nearest->name, nearest->bytes));
+                            static_cast<int64_t>(address - nearest->address()), nearest->name, nearest->bytes));
 }
 
 void Machine::check(Thread& thread, const Location& location, AccessKind kind) {
@@ -158,6 +162,7 @@ void Machine::check(Thread& thread, const Location& location, const Access& acce
     std::erase_if(memory.block->visitors, [&](const Access& visit) { return visit.actor == access.actor; });
     memory.block->visitors.push_back(access);
   }
+  if (memory.shadow->try_record(location.shadow_offset(), location.bytes, access, thread.view)) return;
   if (const auto earlier = memory.shadow->record(location.shadow_offset(), location.bytes, access, thread.view)) {
     report_race(thread, location, access, *earlier);
   }

@@ -191,14 +191,17 @@ class Library {
   void add_shuffles() {
     for (const auto& [suffix, mode] : {std::pair("", "idx"), {"_up", "up"}, {"_down", "down"}, {"_xor", "bfly"}}) {
       add_function(fmt::format(
-          "template <class T> auto __shfl{}_sync(unsigned mask, T value, int lane, int width = 32) {{ "
-          "auto x = +value; if constexpr (sizeof x == 4) {{ unsigned y = __builtin_bit_cast(unsigned, x); "
-          R"(asm volatile("shfl.sync.{}.b32 %0, %0, %1, %2, %3;" : "+r"(y) : "r"(lane), "r"((32 - width) << 8 | {}), )"
-          "\"r\"(mask)); return __builtin_bit_cast(decltype(x), y); }} else {{ "
-          "tw_bits y = __builtin_bit_cast(tw_bits, x), low = __shfl{}_sync(mask, unsigned(y), lane, width); "
-          "y = tw_bits(__shfl{}_sync(mask, unsigned(y >> 32), lane, width)) << 32 | low; "
-          "return __builtin_bit_cast(decltype(x), y); }} }}",
-          suffix, mode, std::string_view(mode) == "up" ? 0 : 31, suffix, suffix));
+          "unsigned tw_shuffle{}(unsigned mask, unsigned x, int lane, int width) {{ "
+          R"(asm volatile("shfl.sync.{}.b32 %0, %0, %1, %2, %3;" : "+r"(x) : "r"(lane), "r"((32 - width) << 8 | {}), )"
+          R"("r"(mask)); return x; }})",
+          suffix, mode, std::string_view(mode) == "up" ? 0 : 31));
+      add_function(fmt::format(
+          "template <class T> auto __shfl{0}_sync(unsigned mask, T x, int lane, int width = 32) {{ "
+          "using U = decltype(+x); if constexpr (sizeof(U) == 4) {{ "
+          "return __builtin_bit_cast(U, tw_shuffle{0}(mask, __builtin_bit_cast(unsigned, +x), lane, width)); "
+          "}} else {{ tw_bits y = __builtin_bit_cast(tw_bits, x), low = tw_shuffle{0}(mask, y, lane, width); "
+          "return __builtin_bit_cast(U, tw_bits(tw_shuffle{0}(mask, y >> 32, lane, width)) << 32 | low); }} }}",
+          suffix));
     }
   }
 
@@ -238,7 +241,8 @@ typedef __SIZE_TYPE__ size_t;
 extern "C" {{
 __attribute__((const)) tw_bits tw_special(int);
 __attribute__((const)) tw_bits tw_compute(size_t, tw_bits = 0, tw_bits = 0, tw_bits = 0, tw_bits = 0);
-tw_bits tw_execute(size_t, ...);
+tw_bits tw_execute(size_t, tw_bits = 0, tw_bits = 0, tw_bits = 0, tw_bits = 0);
+tw_bits tw_execute_many(size_t, ...);
 tw_bits tw_result(size_t);
 void* memcpy(void*, const void*, size_t);
 void* memset(void*, int, size_t);

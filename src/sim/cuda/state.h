@@ -42,6 +42,14 @@ struct Memory {
   size_t bytes = 0;
   std::optional<Shadow> shadow;  // none where it is read-only
   Block* block = nullptr;        // of shared memory
+  bool is_aliased = false;       // it is read-only, but may be written through a region that overlaps it
+
+  [[nodiscard]] uintptr_t address() const { return reinterpret_cast<uintptr_t>(begin); }
+  /// The shadow's cells are aligned as the addresses are.
+  [[nodiscard]] uintptr_t shadow_origin() const { return address() - address() % 16; }
+  [[nodiscard, gnu::always_inline]] bool contains(uintptr_t first, size_t count) const {
+    return first - address() < bytes && count <= bytes - (first - address());
+  }
 };
 
 struct Location {
@@ -50,8 +58,7 @@ struct Location {
   size_t bytes = 0;
 
   [[nodiscard]] std::byte* data() const { return memory->begin + offset; }
-  /// The shadow's cells are aligned as the addresses are.
-  [[nodiscard]] size_t shadow_offset() const { return offset + reinterpret_cast<uintptr_t>(memory->begin) % 16; }
+  [[nodiscard]] size_t shadow_offset() const { return memory->address() + offset - memory->shadow_origin(); }
 };
 
 /// Asynchronous operations that are committed in groups and waited for in order. Each group has an epoch.

@@ -9,19 +9,27 @@ namespace {
 using Floats = float __attribute__((vector_size(16)));
 using Integers = int32_t __attribute__((vector_size(16)));
 
+using Words = uint32_t __attribute__((vector_size(16)));
+using Doubles = double __attribute__((vector_size(32)));
+using Longs = int64_t __attribute__((vector_size(32)));
+
 constexpr int kWidth = 4;
+/// Below this a product has a factor of zero.
+constexpr int kHighestOfZeros = -500;
 constexpr int kKeptBits = 25;
 /// Beyond these exponents the scaling below would leave the range of `f32`.
 constexpr int kLowestExponent = -96;
 constexpr int kHighestExponent = 120;
 
-Floats load(const float* from) {
+[[gnu::always_inline]] inline Floats load(const float* from) {
   Floats values;
   std::memcpy(&values, from, sizeof values);
   return values;
 }
 
-Floats power_of_two(Integers exponent) { return std::bit_cast<Floats>((exponent + 127) << 23); }
+[[gnu::always_inline]] inline Floats power_of_two(Integers exponent) {
+  return reinterpret_cast<Floats>((exponent + 127) << 23);
+}
 
 /// For infinities, NaNs and the ends of the range.
 float plain_sum(const LeftFactors& a, const RightFactors& b, int depth, int row, int column, double sum) {
@@ -29,40 +37,76 @@ float plain_sum(const LeftFactors& a, const RightFactors& b, int depth, int row,
   return static_cast<float>(sum);
 }
 
-float truncated(int64_t units) {
-  const auto exact = std::bit_cast<uint64_t>(static_cast<double>(units));
-  return static_cast<float>(std::bit_cast<double>(exact >> 29U << 29U));
-}
+/// Four sums of one row.
+class Quartet {
+ public:
+  [[gnu::always_inline]] void see_exponents(float a, const float* b) {
+    const Floats exponents = a + load(b);
+    largest_ = largest_ > exponents ? largest_ : exponents;
+  }
 
-void multiply_add_four(const LeftFactors& a, const RightFactors& b, int depth, int row, int column, float* sums) {
-  const Floats start = load(sums);
-  Floats largest = __builtin_convertvector((std::bit_cast<Integers>(start) >> 23 & 0xFF) - 127, Floats);
-  for (int k = 0; k < depth; ++k) {
-    const Floats exponents = a.exponents[row][k] + load(&b.exponents[k][column]);
-    largest = exponents > largest ? exponents : largest;
+  [[gnu::always_inline]] void align_with(const float* sums) {
+    const Integers of_products = __builtin_convertvector(largest_, Integers);
+    const Integers of_sums = (reinterpret_cast<Integers>(load(sums)) >> 23 & 0xFF) - 127;
+    const Integers exponent = of_products > of_sums ? of_products : of_sums;
+    const Integers is_extreme = (exponent < kLowestExponent) | (exponent > kHighestExponent);
+    is_unchanged_ = of_products < kHighestOfZeros;
+    is_plain_ = is_extreme & ~is_unchanged_;
+    unit_ = (exponent & ~is_extreme) - kKeptBits;
+    scale_ = reinterpret_cast<Floats>(reinterpret_cast<Integers>(power_of_two(-unit_)) & ~is_extreme);
   }
-  const Integers exponent = __builtin_convertvector(largest, Integers);
-  const Integers is_plain = (exponent < kLowestExponent) | (exponent > kHighestExponent);
-  const Integers unit = (exponent & ~is_plain) - kKeptBits;
-  const Floats scale = power_of_two(-unit);
-  // Each product is below 2^27 units, so that sixteen fit.
-  Integers products{};
-  for (int k = 0; k < depth; ++k) {
-    const auto scaled = std::bit_cast<Integers>(a.values[row][k] * load(&b.values[k][column]) * scale);
-    products += __builtin_convertvector(std::bit_cast<Floats>(scaled & ~is_plain), Integers);
+
+  /// Each product is below 2^27 units, so sixteen fit. Those of a plain sum wrap around harmlessly.
+  [[gnu::always_inline]] void add_products(float a, const float* b) {
+    products_ += reinterpret_cast<Words>(__builtin_convertvector(a * load(b) * scale_, Integers));
   }
-  const Floats unit_value = power_of_two(unit);
-  for (int i = 0; i < kWidth; ++i) {
-    sums[i] = is_plain[i] != 0 ? plain_sum(a, b, depth, row, column + i, start[i])
-                               : truncated(products[i] + static_cast<int64_t>(start[i] * scale[i])) * unit_value[i];
+
+  /// Leaves alone the sums that are plain.
+  [[gnu::always_inline]] void finish(float* sums) const {
+    const Floats start = load(sums);
+    const Doubles exact = __builtin_convertvector(reinterpret_cast<Integers>(products_), Doubles) +
+                          __builtin_convertvector(__builtin_convertvector(start * scale_, Integers), Doubles);
+    const auto truncated = reinterpret_cast<Doubles>(reinterpret_cast<Longs>(exact) & -(int64_t{1} << 29));
+    const Floats sum =
+        (is_unchanged_ | is_plain_) != 0 ? start : __builtin_convertvector(truncated, Floats) * power_of_two(unit_);
+    std::memcpy(sums, &sum, sizeof sum);
   }
-}
+
+  [[nodiscard]] Integers is_plain() const { return is_plain_; }
+
+ private:
+  Floats largest_ = Floats{} + 4 * kHighestOfZeros;
+  Integers is_unchanged_{};
+  Integers is_plain_{};
+  Integers unit_{};
+  Floats scale_{};
+  Words products_{};
+};
 
 }  // namespace
 
 void multiply_add(const LeftFactors& a, const RightFactors& b, int depth, Sums& sums) {
   for (int row = 0; row < 16; ++row) {
-    for (int column = 0; column < 8; column += kWidth) multiply_add_four(a, b, depth, row, column, &sums[row][column]);
+    Quartet left;
+    Quartet right;
+    for (int k = 0; k < depth; ++k) {
+      left.see_exponents(a.exponents[row][k], b.exponents[k].data());
+      right.see_exponents(a.exponents[row][k], b.exponents[k].data() + kWidth);
+    }
+    left.align_with(sums[row].data());
+    right.align_with(sums[row].data() + kWidth);
+    for (int k = 0; k < depth; ++k) {
+      left.add_products(a.values[row][k], b.values[k].data());
+      right.add_products(a.values[row][k], b.values[k].data() + kWidth);
+    }
+    left.finish(sums[row].data());
+    right.finish(sums[row].data() + kWidth);
+    const Integers any_plain = left.is_plain() | right.is_plain();
+    if ((any_plain[0] | any_plain[1] | any_plain[2] | any_plain[3]) == 0) continue;
+    for (int column = 0; column < 2 * kWidth; ++column) {
+      const Integers is_plain = column < kWidth ? left.is_plain() : right.is_plain();
+      if (is_plain[column % kWidth] != 0) sums[row][column] = plain_sum(a, b, depth, row, column, sums[row][column]);
+    }
   }
 }
 

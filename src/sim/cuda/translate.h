@@ -31,7 +31,7 @@ struct Translation {
   std::string host_source;
   std::vector<std::string> kernels;
   std::vector<Operation> operations;  // which the host source refers to by position
-  size_t most_inputs = 0;
+  size_t most_inputs = Inputs().size();
   bool has_wgmma = false;
 };
 

@@ -237,14 +237,12 @@ TEST(PlantedFaults, Deadlock) {
 
 TEST(PlantedFaults, AccumulatorsReadBeforeTheWait) {
   const Gemm gemm = small_sm90().planting("wait_group.sync.aligned 0;", "wait_group.sync.aligned 1;");
-  EXPECT_THAT(fault_of(gemm),
-              says("an accumulator that a wgmma in flight still owns", "pack(d[2 * i]"));
+  EXPECT_THAT(fault_of(gemm), says("an accumulator that a wgmma in flight still owns", "pack(d[2 * i]"));
 }
 
 TEST(PlantedFaults, MissingWgmmaFence) {
-  const Gemm gemm =
-      small_sm90().planting("PTX(\"wgmma.fence.sync.aligned;\");",
-                            "if (k0 > 0 || tile < 2) PTX(\"wgmma.fence.sync.aligned;\");");
+  const Gemm gemm = small_sm90().planting("PTX(\"wgmma.fence.sync.aligned;\");",
+                                          "if (k0 > 0 || tile < 2) PTX(\"wgmma.fence.sync.aligned;\");");
   EXPECT_THAT(fault_of(gemm), says("with no wgmma.fence"));
 }
 
