@@ -24,6 +24,8 @@ namespace {
 
 constexpr size_t kMostFileBytes = size_t{1} << 30U;
 constexpr size_t kMostNotes = 12;
+/// Keeps a variable that was never set from passing for zero. GCC has it from version 12.
+constexpr std::string_view kPoisonFlag = "-ftrivial-auto-var-init=pattern";
 
 std::string environment(const char* name, const char* otherwise) {
   const char* value = std::getenv(name);
@@ -94,6 +96,7 @@ std::vector<std::string> object_flags() {
       "--param=tsan-instrument-func-entry-exit=0 -lm",
       ' ');
   flags.push_back(fmt::format("-Wframe-larger-than={}", kMostFrameBytes));
+  flags.emplace_back(kPoisonFlag);
 #if defined(__x86_64__)
   if (__builtin_cpu_supports("fma")) flags.emplace_back("-mfma");
 #endif
@@ -165,6 +168,10 @@ std::string HostCompiler::run(const WorkFolder& folder, std::string_view source,
          fmt::format("a thread needs more than the {} bytes of local memory that it may have", kMostFrameBytes));
   }
   if (succeeded && access(output.c_str(), R_OK) == 0) return output;
+  if (std::vector<std::string> fewer = flags;
+      log.find(kPoisonFlag) != std::string::npos && std::erase(fewer, kPoisonFlag) > 0) {
+    return run(folder, source, fewer);
+  }
   Diagnostic diagnostic{.code = Code::Crash,
                         .message = fmt::format("the simulator cannot compile the source with '{}'", command_[0])};
   const std::vector<std::string> lines = split(log, '\n');

@@ -71,6 +71,7 @@ class Hooks {
                                 {"__tsan_memset", fill},
                                 {"__ubsan_handle_type_mismatch_v1_abort", misaligned},
                                 {"__ubsan_handle_out_of_bounds_abort", out_of_bounds},
+                                {"tw_out_of_bounds", out_of_bounds},
                                 {"__ubsan_handle_divrem_overflow_abort", divided_by_zero}};
     for (const std::string operation : {"add", "sub", "mul", "negate"}) {
       list.emplace_back("__ubsan_handle_" + operation + "_overflow_abort", overflowed);

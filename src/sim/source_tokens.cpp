@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cctype>
 #include <charconv>
+#include <map>
 
 #include "support/diagnostic.h"
 
@@ -33,6 +34,19 @@ size_t skip_blank(std::string_view rest, int& line) {
   return length;
 }
 
+/// `#define DEVICE __device__ __forceinline__` is too simple, and too common, to start a preprocessor for. Gives the
+/// name and then the words of such a directive, and nothing for other text.
+std::vector<SourceToken> read_shorthand(std::string_view text) {
+  constexpr std::string_view kDefine = "#define ";
+  if (!text.starts_with(kDefine)) return {};
+  std::vector<SourceToken> words = tokenize(text.substr(0, text.find('\n')).substr(kDefine.size()));
+  words.pop_back();
+  for (const SourceToken& word : words) {
+    if (word.text.starts_with("__") == (&word == words.data())) return {};
+  }
+  return words;
+}
+
 size_t token_length(std::string_view rest) {
   size_t length = 1;
   if (rest[0] == '"' || rest[0] == '\'') {
@@ -55,22 +69,31 @@ bool needs_preprocessor(std::string_view source) {
   if (source.find("\\\n") != std::string_view::npos) return true;
   for (size_t at = 0; at < source.size(); at = length_through(source, "\n", at)) {
     at = std::min(source.find_first_not_of(" \t", at), source.size());
-    if (source.substr(at).starts_with('#') && !source.substr(at).starts_with("#pragma")) return true;
+    const std::string_view rest = source.substr(at);
+    if (rest.starts_with('#') && !rest.starts_with("#pragma") && read_shorthand(rest).empty()) return true;
   }
   return false;
 }
 
 std::vector<SourceToken> tokenize(std::string_view source) {
   std::vector<SourceToken> tokens;
+  std::map<std::string_view, std::vector<SourceToken>> shorthands;
   int line = 1;
   size_t blank_start = 0;
   for (size_t at = 0; at < source.size();) {
     if (const size_t blank = skip_blank(source.substr(at), line); blank > 0) {
+      if (const std::vector<SourceToken> words = read_shorthand(source.substr(at)); !words.empty()) {
+        shorthands[words[0].text].assign(words.begin() + 1, words.end());
+      }
       at += blank;
       continue;
     }
     const size_t length = token_length(source.substr(at));
-    tokens.push_back({source.substr(at, length), source.substr(blank_start, at - blank_start), line});
+    if (const auto found = shorthands.find(source.substr(at, length)); found != shorthands.end()) {
+      for (const SourceToken& word : found->second) tokens.push_back({word.text, " ", line});
+    } else {
+      tokens.push_back({source.substr(at, length), source.substr(blank_start, at - blank_start), line});
+    }
     blank_start = at += length;
   }
   tokens.push_back({"", source.substr(blank_start), line});

@@ -21,7 +21,7 @@ struct SourceToken {
 
 using SourceTokens = std::span<const SourceToken>;
 
-/// Whether C++ source has a directive other than `#pragma`, or a line that continues.
+/// Whether C++ source has a line that continues, or a directive other than `#pragma` and a name for some qualifiers.
 bool needs_preprocessor(std::string_view source);
 
 /// Splits C++ source that needs no preprocessor, or came out of one. The last token is empty.

@@ -244,6 +244,7 @@ __attribute__((const)) tw_bits tw_compute(size_t, tw_bits = 0, tw_bits = 0, tw_b
 tw_bits tw_execute(size_t, tw_bits = 0, tw_bits = 0, tw_bits = 0, tw_bits = 0);
 tw_bits tw_execute_many(size_t, ...);
 tw_bits tw_result(size_t);
+[[noreturn]] void tw_out_of_bounds();
 void* memcpy(void*, const void*, size_t);
 void* memset(void*, int, size_t);
 }}
@@ -265,6 +266,11 @@ struct tw_index {{ unsigned x, y, z; }};
 #define __noinline__ __attribute__((noinline))
 #define __align__(n) __attribute__((aligned(n)))
 #define __builtin_assume tw_assume
+template <class T> __forceinline__ size_t tw_subscript(T*, size_t i) {{ return i; }}
+template <class T, size_t N> __forceinline__ size_t tw_subscript(T (*)[N], size_t i) {{
+  if (i >= N) tw_out_of_bounds();
+  return i;
+}}
 // GCC 12 folds a negation into a fused multiply-add, which changes the sign of a zero.
 #if __has_builtin(__builtin_assoc_barrier)
 #define __builtin_fmaf(a, b, c) __builtin_assoc_barrier(__builtin_fmaf(a, b, c))

@@ -3,7 +3,8 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <map>
+
+#include <set>
 #include <utility>
 
 #include "sim/cuda/inline_ptx.h"
@@ -31,10 +32,12 @@ class Translator {
         translate_shared();
       } else if (token == "__shared__") {
         refuse_source(token.line, "only 'extern __shared__' memory is simulated");
+      } else if (is_address_in_array()) {
+        translate_address_in_array();
       } else {
+        if (declares_array()) arrays_.insert(token.text);
         depth_ += token == "{" ? 1 : token == "}" ? -1 : 0;
-        const auto shared = shared_at_file_scope_.find(token.text);
-        replace(at_ + 1, shared == shared_at_file_scope_.end() ? token.text : shared->second);
+        replace(at_ + 1, token.text);
       }
     }
     text_ += "\n#line 1 \"entries\"\n" + entries_;
@@ -65,6 +68,25 @@ class Translator {
     at_ = end;
   }
 
+  /// At the name in `float name[8]`.
+  [[nodiscard]] bool declares_array() const {
+    return at_ > 0 && at_ + 3 < tokens_.size() && tokens_[at_ - 1].is_word() && tokens_[at_ + 1] == "[" &&
+           tokens_[at_ + 3] == "]";
+  }
+
+  /// At the ampersand in `f(&name[i])`.
+  [[nodiscard]] bool is_address_in_array() const {
+    return tokens_[at_] == "&" && at_ > 0 && (tokens_[at_ - 1] == "(" || tokens_[at_ - 1] == ",") &&
+           arrays_.contains(tokens_[at_ + 1].text) && tokens_[at_ + 2] == "[";
+  }
+
+  /// The host's compiler lets `&name[8]` pass, but a kernel takes that address only to use the registers there.
+  void translate_address_in_array() {
+    const size_t close = find_closing(tokens_, at_ + 2);
+    replace(close + 1,
+            fmt::format("&{0}[tw_subscript(&{0}, {1})]", tokens_[at_ + 1].text, spell(between(at_ + 3, close))));
+  }
+
   void translate_asm() {
     const size_t open = find_next("(", at_);
     const size_t close = find_closing(tokens_, open);
@@ -86,8 +108,9 @@ class Translator {
     const std::string_view name = tokens_[bracket - 1].text;
     const std::string address = fmt::format("(({}(*){})tw_special({}))", type, spell(between(bracket + 2, end)),
                                             static_cast<int>(Special::SharedMemory));
-    if (depth_ == 0) shared_at_file_scope_[name] = address;
-    replace(end, depth_ == 0 ? "" : fmt::format("const auto {} = {}", name, address));
+    // The address differs from block to block, so at file scope it cannot be a variable.
+    replace(end, depth_ == 0 ? fmt::format("\n#define {} {}\n#line {}\n", name, address, tokens_[at_].line)
+                             : fmt::format("const auto {} = {}", name, address));
   }
 
   /// The arguments of the attribute at `at`, which it steps over.
@@ -151,7 +174,8 @@ class Translator {
   Translation& translation_;
   std::string& text_;
   std::string entries_;
-  std::map<std::string_view, std::string> shared_at_file_scope_;
+  std::set<std::string_view> arrays_;
+
   size_t at_ = 0;
   int line_ = 1;
   int depth_ = 0;

@@ -2,6 +2,7 @@
 #include <fmt/core.h>
 
 #include <cmath>
+#include <numeric>
 #include <random>
 
 #include "../helpers.h"
@@ -36,6 +37,13 @@ class Matrix {
     uint32_t bits = 0;
     std::memcpy(&bits, &bytes[offset(row, column)], bytes_of(type_));
     return type_ == ScalarType::F32 ? std::bit_cast<float>(bits) : half_to_float(type_, static_cast<uint16_t>(bits));
+  }
+
+  [[nodiscard]] std::vector<float> values(bool transposed) const {
+    std::vector<float> all(static_cast<size_t>(rows) * columns);
+    for (int i = 0; i < rows * columns; ++i)
+      all[i] = transposed ? at(i % rows, i / rows) : at(i / columns, i % columns);
+    return all;
   }
 
   [[nodiscard]] TensorMapShape boxes(int box_rows, int box_columns) const {
@@ -120,11 +128,13 @@ int count_wrong(const Gemm& gemm, const SimulatedModule& module, int m, int n, i
     arguments.value(a.pitch).value(b.pitch).value(c.pitch);
   }
   arguments.launch(module, {"gemm", blocks, gemm.threads, gemm.shared_bytes(), gemm.cluster, {}, {}, seed});
+  const std::vector<float> a_rows = a.values(false);
+  const std::vector<float> b_columns = b.values(!gemm.b_nk);
   int wrong = 0;
   for (int row = 0; row < m; ++row) {
     for (int column = 0; column < n; ++column) {
-      float sum = 0;
-      for (int i = 0; i < k; ++i) sum += a.at(row, i) * (gemm.b_nk ? b.at(column, i) : b.at(i, column));
+      const float* left = a_rows.data() + ptrdiff_t{row} * k;
+      const float sum = std::inner_product(left, left + k, b_columns.data() + ptrdiff_t{column} * k, 0.0F);
       wrong += c.at(row, column) == sum ? 0 : 1;
     }
     for (int column = n; column < c.pitch; ++column) wrong += std::isnan(c.at(row, column)) ? 0 : 1;
