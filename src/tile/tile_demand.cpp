@@ -146,6 +146,12 @@ std::optional<Diagnostic> find_excess(const TileDemand& demand, const GpuDescrip
                               gpu.architecture(), gpu.max_threads),
                   "give each warp a larger share, or take a smaller block");
   }
+  const int64_t block_totals = demand.total_registers() * computing_threads(tile);
+  if (block_totals >= gpu.multiprocessor_registers) {
+    return excess(fmt::format("the totals of a block of {} alone take {} registers, and a multiprocessor of {} has {}",
+                              to_string(tile.block), block_totals, gpu.architecture(), gpu.multiprocessor_registers),
+                  "take a block with fewer rows or columns");
+  }
   const int64_t budget =
       has_roles ? role_budgets(demand, gpu).consumer : register_budget(gpu, static_cast<int>(threads));
   const int64_t least =

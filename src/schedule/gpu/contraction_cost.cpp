@@ -154,7 +154,9 @@ class Estimate {
   [[nodiscard]] double epilogue() const {
     const double cost = parts_ > 1 ? 0 : real(contraction_.finish_cost);
     const double bytes = parts_ > 1 ? demand_.total_bytes : contraction_.result_bytes;
-    return real(block_.m * block_.n) * ((cost + 2) / kIssuedThreadInstructions + bytes / kSharedBytes);
+    // With one warp for each scheduler, nothing fills its stalls.
+    const double stalls = real(computing_threads(plan_.tile)) * resident_ <= kWarpgroupThreads ? 1.5 : 1;
+    return real(block_.m * block_.n) * ((cost + 2) * stalls / kIssuedThreadInstructions + bytes / kSharedBytes);
   }
 
   const Contraction& contraction_;

@@ -92,7 +92,8 @@ class Search {
   [[nodiscard]] std::vector<int64_t> depths(const MatrixShape& instruction) const {
     const int64_t row = 128 / contraction_.operands.front().demand.element_bytes;
     std::vector<int64_t> depths = {row, row / 2};
-    if (unit_of(instruction) == MatrixUnit::Thread) depths = {16, 8, 4};
+    if (unit_of(instruction) == MatrixUnit::Thread)
+      depths = contraction_.term_cost > 2 ? std::vector<int64_t>{8, 4} : std::vector<int64_t>{16, 8};
     for (int64_t& depth : depths)
       depth = std::min(round_up(depth, instruction.k), round_up(contraction_.size.k, instruction.k));
     return depths;
