@@ -12,6 +12,18 @@ namespace {
 /// Sorting a longer run by depth would load all its inputs first, and spill them.
 constexpr ptrdiff_t kLongestInterleavedRun = 400;
 
+void keep_rolled(LaneBlock& block) {
+  for (LaneStatement& statement : block) {
+    if (auto* loop = std::get_if<LaneLoop>(&statement.node)) {
+      if (loop->unrolling == Unrolling::Free) loop->unrolling = Unrolling::Never;
+      keep_rolled(loop->body);
+    } else if (auto* branch = std::get_if<LaneBranch>(&statement.node)) {
+      keep_rolled(branch->then_body);
+      keep_rolled(branch->else_body);
+    }
+  }
+}
+
 }  // namespace
 
 Expr LaneBuilder::let(const Expr& value, const std::string& name) {
@@ -54,6 +66,12 @@ void LaneBuilder::branch(const Expr& condition, const Body& then_body, const Bod
     return;
   }
   add({LaneBranch{.condition = condition, .then_body = nested(then_body), .else_body = nested(else_body)}});
+}
+
+void LaneBuilder::rarely(const Body& body) {
+  LaneBlock statements = nested(body);
+  keep_rolled(statements);
+  std::ranges::move(statements, std::back_inserter(block_));
 }
 
 void LaneBuilder::interleaved(const Body& body) {

@@ -25,6 +25,9 @@ class LaneBuilder {
   /// Only the body that runs, when the condition is a constant.
   void branch(const Expr& condition, const Body& then_body, const Body& else_body = [] {});
 
+  /// Emits `body`, which seldom runs, so that a GPU's compiler unrolls none of its loops unasked.
+  void rarely(const Body& body);
+
   /// Emits `body`, with its independent chains of values advancing in step: a core overlaps only what is near in the
   /// code.
   void interleaved(const Body& body);

@@ -125,8 +125,11 @@ Vectorizer::Value Vectorizer::compute_select(const Expr& expr) {
   const bool guards = has_pending(expr[1], needs_its_guard) || has_pending(expr[2], needs_its_guard);
   if (guards && condition.expr.lanes() == 1) {
     const Var result = zeroed_register(expr);
-    builder_.branch(condition.expr, in_block([&] { builder_.assign(result, value_of(expr[1]).expr); }),
-                    in_block([&] { builder_.assign(result, value_of(expr[2]).expr); }));
+    const auto side = [&](size_t operand) {
+      return in_block([&, operand] { builder_.assign(result, value_of(expr[operand]).expr); });
+    };
+    const auto if_nan = [&] { builder_.rarely(side(1)); };
+    builder_.branch(condition.expr, expr[0].op() == Op::IsNan ? if_nan : side(1), side(2));
     return here(result);
   }
   const Value a = guards ? compute_under(condition.expr, expr[1]) : value_of(expr[1]);
