@@ -32,6 +32,7 @@ GPU_FORMS = COMMON_FORMS | {
     "keep {operand} as {name}": 2,
     "inline {op}": 1,
     "atomic {op}": 2,
+    "privatize {op} as {name}": 2,
     "elect {op} as {name}": 2,
     "interleave {op}.{index} by {factor} as {name}": 2,
     "batch {loops} by {factor} as {name}": 2,

@@ -1,4 +1,4 @@
-"""Runs tests/conformance: every case on `cpu`, and the light ones on `interp`, another processor and a simulated GPU."""
+"""Runs tests/conformance: every case on `cpu`, and the light ones on `interp`, another CPU and a simulated GPU."""
 
 import runpy
 from pathlib import Path

@@ -116,6 +116,11 @@ LOOPS = {
         {"X: i32[N]": whole(3001, dtype=np.int32), "inout H: i32[B]": whole(7, dtype=np.int32)},
         "atomic",
     ),
+    "a large histogram": (
+        "for i < N { H[X[i]] += V[i] }",
+        {"X: u8[N]": whole(140001, dtype=np.uint8), "V: f32[N]": whole(140001, seed=1), "inout H: f32[B]": whole(10)},
+        "privatize",
+    ),
     "scattered maxima": (
         "for u < U { Y[I[u]] = max(Y[I[u]], V[u]) }",
         {
@@ -274,6 +279,7 @@ REFUSALS = {
     "atomic E": "cannot be atomic",
     "atomic Bytes_update": "cannot be atomic",
     "atomic S_update; accumulate S_update as P": "reduces nothing",
+    "privatize S_update as Own": "cannot update a copy",
     "elect S_update as Last": "not a plain store",
     "interleave Ragged.k by 4 as lane": "no reduction over 'k'",
     "batch step by 4 as L": "may depend on each other",

@@ -6,6 +6,7 @@
 
 #include "expr/simplify.h"
 #include "support/integer.h"
+#include "tile/neutral_element.h"
 
 namespace tw {
 namespace {
@@ -14,11 +15,6 @@ namespace {
 constexpr int64_t kMostPartsReadAlone = 8;
 
 }  // namespace
-
-Expr neutral_element(ReduceKind kind, ScalarType type) {
-  return kind == ReduceKind::Sum && is_float(type) ? real_constant(type, -0.0)
-                                                   : constant(type, identity_of(kind, type));
-}
 
 ThreadCombiner::ThreadCombiner(std::vector<ThreadDigit> digits, const Var& thread) : thread_(thread), group_(thread) {
   std::ranges::sort(digits, std::greater<>(), &ThreadDigit::stride);

@@ -7,9 +7,6 @@
 
 namespace tw {
 
-/// What leaves every value as it is. For a float sum that is -0.
-Expr neutral_element(ReduceKind kind, ScalarType type);
-
 /// Combines the partial results of the threads that differ only in some digits, in an order that never changes: by
 /// exchanges inside each warp, and then through shared memory.
 class ThreadCombiner {

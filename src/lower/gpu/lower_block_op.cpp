@@ -9,6 +9,7 @@
 #include "lower/gpu/thread_tile.h"
 #include "lower/vectorizer.h"
 #include "support/integer.h"
+#include "tile/neutral_element.h"
 
 namespace tw {
 namespace {

@@ -252,7 +252,7 @@ class ChainPlanner {
   /// The threads go over a row in turns. What the operations read again is kept as far as there is room.
   void use_shared_memory(int64_t rows) {
     const int64_t lanes = plan_.runs_across ? plan_.common.back().lanes : plan_.inner.lanes;
-    plan_.inner.unroll = std::min(plan_.inner.unroll, site_.cautious(lanes > 1 ? 2 : 8));
+    plan_.inner.unroll = std::min(plan_.inner.unroll, site_.cautious(lanes > 1 ? 4 : 8));
     int64_t bytes = 0;
     for (const auto& [buffer, elements] : held_)
       bytes = saturating_add(bytes, saturating_mul(elements, rows * bytes_of(buffer->type)));

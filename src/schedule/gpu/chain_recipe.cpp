@@ -23,6 +23,13 @@ bool can_join(const GpuSite& site, const TileOp& op) {
          !suits_gpu_contraction(op, site.options) && !(source && op.reduction && has_window(op, source));
 }
 
+/// Whether the last operation would join rows that were reduced apart into ones that the registers cannot hold.
+bool spoils_rows(const GpuSite& site, const Chain& chain, const Chain& longer) {
+  return longer.points() < chain.points() && chain.ops.size() > 1 &&
+         std::ranges::any_of(chain.ops, [](const TileOp& op) { return op.reduction.has_value(); }) &&
+         !plan_chain(site, longer).fits_registers;
+}
+
 std::vector<Chain> find_chains(const GpuSite& site) {
   std::vector<Chain> chains;
   bool is_open = false;
@@ -34,7 +41,7 @@ std::vector<Chain> find_chains(const GpuSite& site) {
     }
     if (is_open && chains.back().ops.size() < kLongestChain) {
       Chain longer = extend(chains.back(), *op);
-      if (suits_blocks(site, longer)) {
+      if (suits_blocks(site, longer) && !spoils_rows(site, chains.back(), longer)) {
         chains.back() = std::move(longer);
         continue;
       }

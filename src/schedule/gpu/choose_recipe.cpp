@@ -12,6 +12,10 @@ constexpr int64_t kMostPointsKeptInOrder = 8;
 /// An election takes two more launches, and clears this many elements in the time of one store in order.
 constexpr int64_t kFewestElectedPoints = 64;
 constexpr int64_t kElementsPerOrderedPoint = 65536;
+/// A block updates a copy of a target up to this size, if it makes so many updates for each element of it.
+constexpr int64_t kLargestPrivateBytes = 32768;
+constexpr int64_t kUpdatesPerPrivateElement = 8;
+constexpr int64_t kFewestPrivateUpdates = 4096;
 
 /// `--tile threads=`: one point for each thread. An operation with fewer axes has the rest along its outermost.
 bool schedule_as_asked(const GpuSite& site, const std::string& name) {
@@ -48,6 +52,26 @@ void free_scatter(const GpuSite& site, const std::string& name) {
     schedule_gpu_op(site, last + "_clear");
     schedule_gpu_op(site, last);
   }
+}
+
+/// Atomic updates of one address wait for each other, and in a small target they all meet.
+bool schedule_histogram(const GpuSite& site, const std::string& name) {
+  Scheduler& scheduler = site.scheduler;
+  const TileOp op = scheduler.op(name);
+  const Buffer& target = op.target->buffer;
+  if (!site.has_grid || site.is_nested || !can_privatize(op) || !std::ranges::all_of(op.axes, &Axis::is_constant) ||
+      bytes_of(target) > std::min(kLargestPrivateBytes, scheduler.gpu().shared_bytes / 2)) {
+    return false;
+  }
+  const int64_t fewest = round_up(kUpdatesPerPrivateElement * element_count(target), kFewestPrivateUpdates);
+  if (point_count(op) < fewest * std::max<int64_t>(site.multiprocessors() / 4, 2)) return false;
+  const Names axes = fuse_all(scheduler, name, by_stride(op, long_axes(op, AxisKind::Parallel), op.target));
+  const int64_t share = round_up(point_count(op) / (kBlocksForBalance * site.multiprocessors()), kFewestPrivateUpdates);
+  make_grid(site, name, axes, {{axes.back(), {.unroll = std::max(share, fewest)}}});
+  const std::string copy = new_name_pair(scheduler, target->name + "_private", "_clear");
+  scheduler.step("privatize {} as {}", name, copy);
+  for (const std::string& member : {copy + "_clear", name, copy}) schedule_results(site.in_one_block(), member);
+  return true;
 }
 
 /// A guess at the terms of a reduction whose bounds vary: the results share out the tensor that it runs through.
@@ -109,7 +133,9 @@ void schedule_gpu_op(const GpuSite& site, const std::string& name) {
     return;
   }
   free_scatter(site, name);
-  if (schedule_as_asked(site, name) || schedule_ragged(site, name) || schedule_transpose(site, name)) return;
+  if (schedule_as_asked(site, name) || schedule_histogram(site, name) || schedule_ragged(site, name) ||
+      schedule_transpose(site, name))
+    return;
   schedule_results(site, name);
 }
 

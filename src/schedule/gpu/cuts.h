@@ -17,6 +17,8 @@ constexpr int64_t kUsualBlockThreads = 256;
 /// A multiprocessor keeps memory busy with this many threads, if each has `kWordsInFlight` on their way.
 constexpr int64_t kBusyThreads = 512;
 constexpr int64_t kWordsInFlight = 16;
+/// Blocks for each multiprocessor, at which the last ones to finish hold up the launch little.
+constexpr int64_t kBlocksForBalance = 8;
 /// Accesses are coalesced in lines, and memory moves no less than a sector.
 constexpr int64_t kGpuLineBytes = 128;
 constexpr int64_t kGpuSectorBytes = 32;
@@ -32,8 +34,12 @@ struct GpuSite {
   Scheduler& scheduler;
   const GpuRecipeOptions& options;
   bool has_grid = true;       // it may become a launch of its own; otherwise one block runs it
-  bool has_premises = false;  // that launch is under a condition
+  bool is_nested = false;     // in a loop or a branch of the kernel's
+  bool has_premises = false;  // its launch is under a condition
 
+  [[nodiscard]] GpuSite in_one_block() const {
+    return {.scheduler = scheduler, .options = options, .has_grid = false, .is_nested = true};
+  }
   [[nodiscard]] int64_t multiprocessors() const { return has_grid ? scheduler.gpu().multiprocessors : 1; }
   [[nodiscard]] int64_t busy_threads() const { return multiprocessors() * kBusyThreads; }
   [[nodiscard]] int64_t most_threads() const { return power_below(scheduler.gpu().max_threads); }

@@ -53,6 +53,7 @@ int64_t count_parallel_work(const TileBlock& block, bool counts_loops) {
 /// `site` for the statements of a block inside a loop or a branch.
 GpuSite site_inside(GpuSite site, const TileBlock& block, bool host_can_follow, bool is_premise) {
   site.has_grid = site.has_grid && host_can_follow && count_parallel_work(block, true) > kMostPointsWithoutLaunch;
+  site.is_nested = true;
   site.has_premises = site.has_premises || is_premise;
   return site;
 }
@@ -111,9 +112,7 @@ bool share_turns(const GpuSite& site, const TileLoop& outermost) {
   if (takes_threads) {
     site.scheduler.step("bind {} to threads", outermost.name);
   } else {
-    GpuSite inside = site;
-    inside.has_grid = false;
-    schedule_block(inside, site.scheduler.loop(batches).body);
+    schedule_block(site.in_one_block(), site.scheduler.loop(batches).body);
   }
   return true;
 }

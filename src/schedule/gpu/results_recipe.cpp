@@ -10,8 +10,6 @@ namespace {
 constexpr int64_t kFewestVectorsPerThread = 4;
 /// With fewer terms, a thread of its own for each result is enough however few results there are.
 constexpr int64_t kFewestSharedTerms = 32;
-/// Blocks for each multiprocessor, at which the last ones to finish hold up the launch little.
-constexpr int64_t kBlocksForBalance = 8;
 constexpr int64_t kMostAccumulators = 32;
 constexpr int64_t kMostRepeats = 8;
 constexpr int64_t kWindowRows = 4;

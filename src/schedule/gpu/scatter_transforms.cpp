@@ -6,6 +6,7 @@
 #include "expr/simplify.h"
 #include "schedule/gpu/thread_transforms.h"
 #include "schedule/lookup.h"
+#include "tile/neutral_element.h"
 
 namespace tw {
 namespace {
@@ -82,8 +83,16 @@ Expr make_ballot(const TileOp& op, const std::string& name, ScalarType type) {
   return load(make_buffer(std::move(buffer)), std::move(subscripts));
 }
 
-TileOp make_fill(const std::string& name, const Buffer& buffer, int64_t value) {
-  TileOp fill{.name = name, .value = integer_constant(buffer->type, value)};
+std::string clearing_name(const TileProgram& program, const std::string& name) {
+  std::string clear_name = name + "_clear";
+  if (is_statement_name(program, clear_name)) {
+    refuse(fmt::format("the name '{}' is taken", clear_name), "choose another name");
+  }
+  return clear_name;
+}
+
+TileOp make_fill(const std::string& name, const Buffer& buffer, const Expr& value) {
+  TileOp fill{.name = name, .value = value};
   std::vector<Expr> subscripts;
   for (const Expr& extent : buffer->shape) {
     fill.axes.push_back(make_axis("i", extent, AxisKind::Parallel));
@@ -113,6 +122,38 @@ void make_atomic(TileOp& op) {
   free_ordered_axes(op);
 }
 
+bool can_privatize(const TileOp& op) {
+  return op.atomic && !is_half(op.target.type()) && element_count(op.target->buffer) > 0;
+}
+
+void privatize(TileProgram& program, const std::string& op_name, const std::string& name) {
+  const Place place = find_op(program, op_name);
+  TileOp& op = place.op();
+  const Buffer target = op.target->buffer;
+  // Every turn will update all of the target, so no other statement may count on a part of it.
+  const auto is_shared_with_another = [&](const TileLoop* loop) { return loop->body.statements.size() > 1; };
+  if (!can_privatize(op) || std::ranges::any_of(place.loops, is_shared_with_another) ||
+      (!place.loops.empty() && place.block != &place.loops.back()->body)) {
+    refuse(fmt::format("'{}' cannot update a copy of its target", op_name),
+           "that takes an operation that is `atomic`, not of halves, and alone in the loops around it");
+  }
+  const ScalarType type = target->type;
+  const ReduceKind kind = op.reduction->kind;
+  const Buffer copy = make_buffer({.name = name, .type = type, .shape = target->shape});
+  TileOp clear = make_fill(clearing_name(program, name), copy, neutral_element(kind, type));
+  TileOp merge{.name = name,
+               .axes = clear.axes,
+               .target = load(target, clear.target->operands),
+               .value = clear.target,
+               .reduction = op.reduction,
+               .atomic = true};
+  renew_axes(merge);
+  op.target = load(copy, op.target->operands, op.target->loc);
+  place.block->locals.push_back(copy);
+  place.insert(1, std::move(merge));
+  place.insert(0, std::move(clear));
+}
+
 bool can_elect(const TileOp& op) {
   const auto is_always_made = [&](const Expr& check) { return always_evaluates(op.value, check); };
   return !op.reduction && !reads(op.value, op.target->buffer) && !steers_itself(op) &&
@@ -128,10 +169,7 @@ void elect(TileProgram& program, const std::string& op_name, const std::string& 
     refuse(fmt::format("'{}' is not a plain store with ordered axes", op_name),
            "that takes constant extents, and a value that neither reads the target nor guards a checked subscript");
   }
-  const std::string clear_name = name + "_clear";
-  if (is_statement_name(program, clear_name)) {
-    refuse(fmt::format("the name '{}' is taken", clear_name), "choose another name");
-  }
+  const std::string clear_name = clearing_name(program, name);
   Expr rank = index_constant(0);
   for (const Axis& axis : op.axes) {
     if (axis.kind == AxisKind::Ordered) rank = rank * axis.extent + axis.index;
@@ -155,7 +193,7 @@ void elect(TileProgram& program, const std::string& op_name, const std::string& 
   free_ordered_axes(op);
   place.block->locals.push_back(ballot->buffer);
   place.insert(0, std::move(vote));
-  place.insert(0, make_fill(clear_name, ballot->buffer, -1));
+  place.insert(0, make_fill(clear_name, ballot->buffer, integer_constant(type, -1)));
 }
 
 }  // namespace tw

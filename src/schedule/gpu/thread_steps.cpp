@@ -32,11 +32,12 @@ void apply_atomic(TileProgram& program, StepArguments& arguments) {
   make_atomic(find_op(program, op).op());
 }
 
-void apply_elect(TileProgram& program, StepArguments& arguments) {
+template <void (*Transform)(TileProgram&, const std::string&, const std::string&)>
+void apply_with_name(TileProgram& program, StepArguments& arguments) {
   const std::string op = arguments.word("an operation");
   const std::string name = arguments.new_statement_name(program);
   arguments.finish();
-  elect(program, op, name);
+  Transform(program, op, name);
 }
 
 void apply_keep(TileProgram& program, StepArguments& arguments) {
@@ -74,7 +75,8 @@ constexpr auto kThreadVerbs = std::to_array<Verb>({
     {"keep", "OP.TENSOR as NAME", apply_keep},
     {"inline", "OP", apply_inline},
     {"atomic", "OP", apply_atomic},
-    {"elect", "OP as NAME", apply_elect},
+    {"privatize", "OP as NAME", apply_with_name<privatize>},
+    {"elect", "OP as NAME", apply_with_name<elect>},
     {"interleave", "OP.INDEX by COUNT as AXIS", apply_interleave},
     {"batch", "LOOP... by SIZE as LOOP", apply_batch},
 });

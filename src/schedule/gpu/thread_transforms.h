@@ -14,6 +14,11 @@ namespace tw {
 void make_atomic(TileOp& op);
 bool can_be_atomic(const TileOp& op);
 
+/// Points an atomic update at a new buffer, which `NAME_clear` empties before it and `NAME` combines with the target
+/// after.
+void privatize(TileProgram& program, const std::string& op_name, const std::string& name);
+bool can_privatize(const TileOp& op);
+
 /// Makes the Ordered axes of a plain store Parallel. Two new operations, `NAME_clear` and `NAME`, find the last point
 /// that stores each element, and only that point does.
 void elect(TileProgram& program, const std::string& op_name, const std::string& name);
