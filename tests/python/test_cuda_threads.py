@@ -64,7 +64,7 @@ def row_starts(rows, entries):
 
 
 # The statements, the parameters with their arguments, and the steps that the recipes must reach for.
-LOOPS = {
+PROGRAMS = {
     "time steps": (
         """for t < 3 {
              for 1 <= i < 130, 1 <= j < 139 { B[i, j] = A[i - 1, j] + A[i + 1, j] - A[i, j + 1] + t }
@@ -121,6 +121,17 @@ LOOPS = {
         {"X: u8[N]": whole(140001, dtype=np.uint8), "V: f32[N]": whole(140001, seed=1), "inout H: f32[B]": whole(10)},
         "privatize",
     ),
+    "results that the chain reads back": (
+        """Z[i, j] = A[i, j] + 1; Top[i] = max[j](Z[i, j]); Y[i, j] = Z[i, j] - Top[i]
+           for i < M { B[i] = Top[M - 1 - i] + Z[0, i] + Y[1, i] + Y[i, 2] }""",
+        {"A: f32[M, N]": whole(35, 136, below=999), "inout B: f32[M]": whole(35)},
+        "keep Top_max.Top_max",
+    ),
+    "packed halves of bytes": (
+        "for i < M, k < 2 * K - 3 { Y[i, k] = W[i, k // 2] >> u8(4 * (k % 2)) & 15 }",
+        {"W: u8[M, K]": whole(1, 3000, dtype=np.uint8, below=256), "inout Y: u8[M, N]": whole(1, 6000, dtype=np.uint8)},
+        "vectorize",
+    ),
     "scattered maxima": (
         "for u < U { Y[I[u]] = max(Y[I[u]], V[u]) }",
         {
@@ -139,13 +150,13 @@ LOOPS = {
 
 
 def source_of(name):
-    statements, parameters, _ = LOOPS[name]
+    statements, parameters, _ = PROGRAMS[name]
     return f"kernel f({', '.join(parameters)}) {{\n{statements}\n}}"
 
 
-@pytest.mark.parametrize("name", LOOPS)
-def test_a_loop_nest_agrees_with_the_interpreter(name, command):
-    _, parameters, step = LOOPS[name]
+@pytest.mark.parametrize("name", PROGRAMS)
+def test_a_program_agrees_with_the_interpreter(name, command):
+    _, parameters, step = PROGRAMS[name]
     got, want = ([array.copy() for array in parameters.values()] for _ in range(2))
     tw.compile(source_of(name), target=SIMULATOR)(*got)
     tw.compile(source_of(name), target="interp")(*want)

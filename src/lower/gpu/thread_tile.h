@@ -60,9 +60,9 @@ class ThreadTile {
   struct Fetch {
     Expr read;
     Runs runs;
-    bool is_vector = false;  // or the lanes of a run all take one element
-    Expr place;              // in the array
-    Expr shift;              // of a narrow element within its word
+    int64_t elements = 1;  // in a run: fewer than its points, where neighbouring lanes read the same one
+    Expr place;            // in the array
+    Expr shift;            // of a narrow element within its word
   };
 
   [[nodiscard]] Expr inside(const Axes& axes) const;
@@ -78,7 +78,10 @@ class ThreadTile {
   /// Emits `body` twice if only some turns are full, and for those without the tests for the ends of the axes.
   void for_full_and_other_turns(const Axes& axes, const LaneBuilder::Body& body);
 
-  [[nodiscard]] Runs plan_runs(const Expr& place, const Expr& condition, const Axes& axes) const;
+  /// The widest runs that are one access each, if every `repeats` lanes share an element.
+  [[nodiscard]] Runs plan_runs(const Expr& place, const Expr& condition, const Axes& axes, int64_t repeats = 1) const;
+  /// How many neighbouring lanes read one element, under one condition.
+  [[nodiscard]] int64_t count_repeats(const Expr& read, const Expr& condition, const Axes& axes) const;
   /// Calls `whole` at the first point of a run that is all there. For another run it calls `broken` there, and then
   /// `single`, if that is given, at each of its points that is there.
   void for_each_run(const Runs& runs, const Visitor& whole, const Visitor& broken, const Visitor& single);

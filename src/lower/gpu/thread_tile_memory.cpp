@@ -38,18 +38,34 @@ ThreadTile::Point ThreadTile::any_point(const Axes& axes, const Var& lane) const
   return point_at(axes, vectors, any_below(count_lanes(axes) / width) * width + lane);
 }
 
-ThreadTile::Runs ThreadTile::plan_runs(const Expr& place, const Expr& condition, const Axes& axes) const {
-  const int64_t widest = std::min<int64_t>(count_lanes(axes), kGpuVectorBytes / bytes_of(place.type()));
-  for (int64_t width = widest; width > 1; width /= 2) {
+ThreadTile::Runs ThreadTile::plan_runs(const Expr& place, const Expr& condition, const Axes& axes,
+                                       int64_t repeats) const {
+  const Expr guard = and_then(inside(axes), condition);
+  const int64_t widest = std::min(count_lanes(axes), kGpuVectorBytes / bytes_of(place.type()) * repeats);
+  for (int64_t width = widest; width > repeats; width /= 2) {
     const Var lane = any_below(width);
     const Point point = any_point(axes, lane);
-    if (variation_of(substitute_and_simplify(and_then(inside(axes), condition), point), lane, width) !=
-            LaneVariation::Any &&
-        is_aligned_run(substitute_and_simplify(place, point), lane, width, builder_.context().alignments)) {
+    const Var element = any_below(width / repeats);
+    const Expr run = substitute_and_simplify(substitute(place, point), {{lane, element * repeats}});
+    if (variation_of(substitute_and_simplify(guard, point), lane, width) != LaneVariation::Any &&
+        is_aligned_run(run, element, width / repeats, builder_.context().alignments)) {
       return {.axes = axes, .condition = condition, .width = width};
     }
   }
-  return {.axes = axes, .condition = condition};
+  return {.axes = axes, .condition = condition, .width = repeats};
+}
+
+int64_t ThreadTile::count_repeats(const Expr& read, const Expr& condition, const Axes& axes) const {
+  int64_t repeats = count_lanes(axes);
+  for (; repeats > 1; repeats /= 2) {
+    const Var lane = any_below(repeats);
+    const Point point = any_point(axes, lane);
+    if (!uses(substitute_and_simplify(read, point), lane) &&
+        variation_of(substitute_and_simplify(condition, point), lane, repeats) == LaneVariation::None) {
+      break;
+    }
+  }
+  return repeats;
 }
 
 void ThreadTile::for_each_run(const Runs& runs, const Visitor& whole, const Visitor& broken, const Visitor& single) {
@@ -120,19 +136,13 @@ Expr ThreadTile::number_elements(const Expr& read, Runs& runs) const {
 }
 
 ThreadTile::Fetch ThreadTile::plan_fetch(const Expr& read, const Expr& condition, const Axes& axes) {
-  Fetch fetch{.read = read, .runs = plan_runs(read, condition, axes)};
+  const int64_t repeats = count_repeats(read, condition, axes);
+  Fetch fetch{.read = read, .runs = plan_runs(read, condition, axes, repeats)};
   const int64_t bytes = bytes_of(read.type());
-  if (fetch.runs.width * bytes < kWordBytes) fetch.runs.width = 1;
-  fetch.is_vector = fetch.runs.width > 1;
-  const int64_t lanes = count_lanes(axes);
-  const Var lane = any_below(lanes);
-  const Point point = any_point(axes, lane);
-  if (!uses(substitute_and_simplify(read, point), lane) &&
-      variation_of(substitute_and_simplify(condition, point), lane, lanes) == LaneVariation::None) {
-    fetch.runs.width = lanes;
-  }
-  const int64_t per_place = fetch.is_vector ? ceil_div(kWordBytes, bytes) : fetch.runs.width;
-  const Expr number = number_elements(read, fetch.runs);
+  if (fetch.runs.width / repeats * bytes < kWordBytes) fetch.runs.width = repeats;
+  fetch.elements = fetch.runs.width / repeats;
+  const int64_t per_place = fetch.elements > 1 ? ceil_div(kWordBytes, bytes) : 1;
+  const Expr number = simplify(floor_div(number_elements(read, fetch.runs), repeats));
   const bool is_narrow = bytes < kWordBytes;
   const Buffer array =
       builder_.registers(read->buffer->name + (is_narrow ? "_words" : "_values"),
@@ -140,7 +150,7 @@ ThreadTile::Fetch ThreadTile::plan_fetch(const Expr& read, const Expr& condition
   arrays_.insert(array);
   fetch.place = element(array, floor_div(number, per_place));
   if (is_narrow) {
-    fetch.shift = simplify(cast(ScalarType::U32, floor_mod(number, fetch.is_vector ? per_place : 1) * (8 * bytes)));
+    fetch.shift = simplify(cast(ScalarType::U32, floor_mod(number, per_place) * (8 * bytes)));
   }
   return fetch;
 }
@@ -152,16 +162,16 @@ void ThreadTile::emit(const Fetch& fetch) {
     return [&, value](const Point& at) { builder_.store(substitute_and_simplify(place, at), evaluate_at(value, at)); };
   };
   const Expr zero = integer_constant(place.type(), 0);
-  if (!fetch.is_vector) {
+  if (fetch.elements == 1) {
     for_each_run(fetch.runs, set_to(fetch.shift ? to_bits(fetch.read) : fetch.read), set_to(zero), {});
     return;
   }
   const auto load_run = [&](const Point& at) {
-    builder_.copy(substitute_and_simplify(place, at), substitute_and_simplify(fetch.read, at), fetch.runs.width);
+    builder_.copy(substitute_and_simplify(place, at), substitute_and_simplify(fetch.read, at), fetch.elements);
   };
   const auto clear_run = [&](const Point& at) {
     builder_.unrolled(
-        "part", fetch.runs.width * bytes_of(fetch.read.type()) / bytes_of(place.type()),
+        "part", fetch.elements * bytes_of(fetch.read.type()) / bytes_of(place.type()),
         [&](const Expr& part) { builder_.store(element(place->buffer, substitute(place[0], at) + part), zero); });
   };
   for_each_run(fetch.runs, load_run, clear_run,

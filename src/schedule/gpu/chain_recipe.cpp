@@ -104,15 +104,32 @@ class ChainWriter {
       const std::string& name = chain_.ops[member].name;
       for (const auto& [reader, tensor] : plan_.kept) {
         if (reader != member || !find_keepable(scheduler_.op(name), tensor)) continue;
-        const std::string copy = scheduler_.new_name(tensor + "_kept");
-        scheduler_.step("keep {}.{} as {}", name, tensor, copy);
-        shape(copy, member, inner[member]);
+        keep(member, tensor, inner[member]);
       }
+      if (is_read_back(member)) keep(member, chain_.ops[member].target->buffer->name, inner[member]);
       shape(name, member, inner[member]);
     }
   }
 
  private:
+  void keep(size_t member, const std::string& tensor, const Names& inner) {
+    const std::string copy = scheduler_.new_name(tensor + "_kept");
+    scheduler_.step("keep {}.{} as {}", chain_.ops[member].name, tensor, copy);
+    shape(copy, member, inner);
+  }
+
+  /// Whether a later operation would have to wait for this one's target to come back from global memory.
+  [[nodiscard]] bool is_read_back(size_t member) const {
+    const TileOp op = scheduler_.op(chain_.ops[member].name);
+    const Buffer& buffer = op.target->buffer;
+    const auto reads_it = [&](const TileOp& later) { return !loads_of(later, buffer).empty(); };
+    // One that has shrunk to a block's part is another buffer by now, and a lone block has its intermediates to itself.
+    const bool is_global = buffer->role <= BufferRole::Result || has_grid_;
+    return is_global && (plan_.fits_registers || op.reduction) && loads_of(op, buffer).empty() &&
+           find_keepable(op, buffer->name) &&
+           std::any_of(chain_.ops.begin() + static_cast<ptrdiff_t>(member) + 1, chain_.ops.end(), reads_it);
+  }
+
   void make_blocks() {
     Names loops;
     for (size_t position = 0; position < chain_.axes.size(); ++position) {
@@ -129,6 +146,7 @@ class ChainWriter {
     if (const auto last = std::ranges::find_if(loops, has_locals); last != loops.end())
       loops.erase(last + 1, loops.end());
     scheduler_.parallel(loops);
+    has_grid_ = !loops.empty();
   }
 
   /// Shares out an operation that has the axes of a member, or some of them.
@@ -150,6 +168,7 @@ class ChainWriter {
   Scheduler& scheduler_;
   const Chain& chain_;
   const ChainPlan& plan_;
+  bool has_grid_ = false;
 };
 
 }  // namespace

@@ -17,6 +17,12 @@ constexpr int64_t kLargestUnrolledCost = 2048;
 constexpr int64_t kMostPointsAtOnce = 128;
 constexpr int64_t kMostFusedPoints = int64_t{1} << 60;
 
+/// As `stride_along`, but 0 where the first two points share an element, as under a division.
+int64_t step_along(const Expr& access, const Axis& axis) {
+  const auto at = [&](int64_t point) { return substitute_and_simplify(access, {{axis.index, index_constant(point)}}); };
+  return at(0) == at(1) ? 0 : stride_along(access, axis);
+}
+
 int64_t aligned_lanes(const Expr& access, const Axis& axis, int64_t lanes, const Alignments& alignments) {
   const Expr offset = element_offset(access);
   for (; lanes > 1; lanes /= 2) {
@@ -58,10 +64,7 @@ int64_t count_loaded_words(const TileOp& op, const AxisCuts& cuts) {
       const Axis& axis = axis_named(op, name);
       if (!uses(access, axis.index)) continue;
       (cut.lanes * cut.threads > 1 ? vectors : most_own_vectors) *= cut.unroll;
-      const auto at = [&](int64_t point) {
-        return substitute_and_simplify(access, {{axis.index, index_constant(point)}});
-      };
-      if (at(0) != at(1)) (stride_along(access, axis) == 1 ? bytes : vectors) *= cut.lanes;
+      if (const int64_t step = step_along(access, axis); step > 0) (step == 1 ? bytes : vectors) *= cut.lanes;
     }
     for (const Expr& subscript : access->operands)
       own_vectors = saturating_mul(own_vectors, count_unrolled_values(op, subscript, cuts));
@@ -90,9 +93,9 @@ std::vector<Expr> heavy_accesses(const TileOp& op, const std::unordered_set<Buff
 int64_t element_bytes_along(const Axis& axis, const std::vector<Expr>& accesses) {
   int64_t bytes = 0;
   for (const Expr& access : accesses) {
-    if (stride_along(access, axis) == 1) bytes = std::max<int64_t>(bytes, bytes_of(access.type()));
+    if (step_along(access, axis) == 1) bytes = std::max<int64_t>(bytes, bytes_of(access.type()));
   }
-  return bytes == 0 ? 4 : bytes;
+  return bytes == 0 ? 2 : bytes;
 }
 
 int64_t choose_lanes(const GpuSite& site, const TileOp& op, const std::string& axis_name,
@@ -101,7 +104,7 @@ int64_t choose_lanes(const GpuSite& site, const TileOp& op, const std::string& a
   int64_t lanes = std::min({kGpuVectorBytes / element_bytes_along(axis, accesses), power_below(axis.largest_extent()),
                             power_below(most_points_at_once(site, op))});
   for (const Expr& access : accesses) {
-    const int64_t stride = stride_along(access, axis);
+    const int64_t stride = step_along(access, axis);
     if (stride != 0 && stride != kIrregularStride) lanes = aligned_lanes(access, axis, lanes, site.options.alignments);
   }
   return lanes;

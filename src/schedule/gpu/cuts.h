@@ -64,7 +64,7 @@ using AxisCuts = std::map<std::string, AxisCut>;
 std::vector<Expr> heavy_accesses(const TileOp& op, const std::unordered_set<Buffer>& on_chip = {});
 /// The most lanes along an axis at which each of `accesses` is one aligned vector, or does not care.
 int64_t choose_lanes(const GpuSite& site, const TileOp& op, const std::string& axis, const std::vector<Expr>& accesses);
-/// The bytes of the widest of them that runs along the axis.
+/// The bytes of the widest of them that runs along the axis; 2 if none does.
 int64_t element_bytes_along(const Axis& axis, const std::vector<Expr>& accesses);
 /// How many points a thread can take at once before its code is too large.
 int64_t most_points_at_once(const GpuSite& site, const TileOp& op);

@@ -6,6 +6,7 @@
 #include "schedule/gpu/thread_transforms.h"
 #include "schedule/lookup.h"
 #include "support/integer.h"
+#include "tile/access.h"
 #include "tile/dataflow.h"
 #include "tile/loop_analysis.h"
 
@@ -52,6 +53,14 @@ void redirect_reads(TileOp& user, const Expr& original, const std::vector<Axis>&
   if (user.reduction) user.reduction->finish = substitute(user.reduction->finish, redirected);
 }
 
+/// Whether each point sets an element of its own for good, whatever that held.
+bool only_writes_target(const TileOp& op) {
+  const bool is_whole =
+      !op.reduction || (is_integer_constant(op.reduction->first, 1) && is_integer_constant(op.reduction->last, 1));
+  return is_whole && point_count(op, AxisKind::Ordered) == 1 && loads_of(op, op.target->buffer).empty() &&
+         !contains(element_offset(op.target), Op::Load) && !contains(op.target, Op::Checked);
+}
+
 bool defines_every_element(const TileOp& op) {
   const Buffer& buffer = op.target->buffer;
   const auto is_plain = [&](const Expr& subscript) {
@@ -78,7 +87,7 @@ Expr find_keepable(const TileOp& op, const std::string& tensor) {
     if (access->buffer->name == tensor && always_evaluates(op.value, access) && may_read_a_copy(op, access))
       return access;
   }
-  return {};
+  return op.target->buffer->name == tensor && only_writes_target(op) ? op.target : Expr();
 }
 
 void keep(TileProgram& program, const std::string& op_name, const std::string& tensor, const std::string& name) {
@@ -86,7 +95,8 @@ void keep(TileProgram& program, const std::string& op_name, const std::string& t
   const Expr original = find_keepable(place.op(), tensor);
   if (!original) {
     refuse(fmt::format("'{}' has no read of '{}' that can be made ahead", op_name, tensor),
-           "choose a tensor that it reads with no guard, over extents that depend on sizes alone");
+           "choose a tensor that it reads with no guard, or one that it only writes, over extents that depend on sizes "
+           "alone");
   }
   std::vector<Axis> axes = place.op().axes;
   std::erase_if(axes, [&](const Axis& axis) { return !uses(original, axis.index); });
@@ -105,14 +115,20 @@ void keep(TileProgram& program, const std::string& op_name, const std::string& t
   copier.target = load(copy, indices);
   copier.value = substitute_and_simplify(original, renewed);
 
+  const bool is_output = loads_of(place.op(), original->buffer).empty();
   std::vector<TileStatement>& statements = place.block->statements;
-  for (size_t position = place.position; position < statements.size(); ++position) {
+  for (size_t position = place.position + (is_output ? 1 : 0); position < statements.size(); ++position) {
     auto* user = std::get_if<TileOp>(&statements[position].node);
     if (user == nullptr) break;
     if (may_read_a_copy(*user, original)) redirect_reads(*user, original, axes, copy);
     if (reads(original, user->target->buffer)) break;
   }
-  place.insert(0, std::move(copier));
+  if (is_output) {
+    std::ranges::transform(axes, indices.begin(), &Axis::index);
+    place.op().target = load(copy, indices);
+    std::swap(copier.target, copier.value);
+  }
+  place.insert(is_output ? 1 : 0, std::move(copier));
 }
 
 std::vector<const TileOp*> find_inlinable_readers(const TileProgram& program, size_t position) {

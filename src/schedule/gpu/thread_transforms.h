@@ -24,9 +24,10 @@ bool can_privatize(const TileOp& op);
 void elect(TileProgram& program, const std::string& op_name, const std::string& name);
 bool can_elect(const TileOp& op);
 
-/// Copies what an operation reads of a tensor into a buffer, from which the operations after it read too.
+/// Puts what an operation reads of a tensor, or writes to it, in a buffer from which the operations after it read too.
+/// A new operation does the copying, before it or after.
 void keep(TileProgram& program, const std::string& op_name, const std::string& tensor, const std::string& name);
-/// The Load of that tensor that `keep` copies; nothing if it would refuse.
+/// The access to that tensor that `keep` copies; nothing if it would refuse.
 Expr find_keepable(const TileOp& op, const std::string& tensor);
 
 /// Computes an intermediate wherever it is read, and drops its operation.
