@@ -136,13 +136,14 @@ HostCompiler::HostCompiler() : command_(split(environment("CXX", ""), ' ')) {
     command_[0] = *path;
     return;
   }
-  for (const char* name : {"c++", "g++", "clang++"}) {
+  // GCC comes first, as Clang leaves out the hooks of local arrays and the alignment checks of copied structures.
+  for (const char* name : {"g++", "c++", "clang++"}) {
     if (const std::optional<std::string> path = find_program(name)) {
       command_ = {*path};
       return;
     }
   }
-  fail(Code::Device, "the simulator needs a C++ compiler, and found none of c++, g++ and clang++", {},
+  fail(Code::Device, "the simulator needs a C++ compiler, and found none of g++, c++ and clang++", {},
        "install g++, or set CXX to a compiler");
 }
 

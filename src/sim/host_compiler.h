@@ -28,7 +28,7 @@ class WorkFolder {
   std::string path_;
 };
 
-/// This machine's C++ compiler: `$CXX`, else the first of `c++`, `g++` and `clang++` on the path.
+/// This machine's C++ compiler: `$CXX`, else the first of `g++`, `c++` and `clang++` on the path.
 class HostCompiler {
  public:
   /// Fails with `device` when there is none.

@@ -121,6 +121,7 @@ void Machine::start_cluster(int64_t cluster) {
     thread.init_fence = 0;
     thread.wgmma_fences = 0;
     thread.registers.clear();
+    thread.accumulators.clear();
   }
 }
 

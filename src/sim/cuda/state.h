@@ -104,6 +104,7 @@ struct RegisterUse {
   Epoch group = 0;       // of the last `wgmma` that accumulated into it
   uint32_t place = 0;
   int columns = 0;
+  float sum = 0;  // while that is in flight, when the register itself holds poison
 };
 
 enum class Wait : uint8_t { None, Warp, Barrier, Cluster, Mbarrier, Warpgroup, Registers };
@@ -134,6 +135,7 @@ struct Thread {
   Epoch init_fence = 0;             // the last epoch before its latest `fence.mbarrier_init`
   uint32_t wgmma_fences = 0;
   std::vector<RegisterUse> registers;
+  std::vector<float*> accumulators;  // in flight
 };
 
 struct Warp {

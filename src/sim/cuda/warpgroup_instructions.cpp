@@ -1,8 +1,10 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <cmath>
 #include <cstdlib>
 #include <cstring>
+#include <utility>
 
 #include "sim/cuda/instructions.h"
 #include "sim/cuda/machine.h"
@@ -64,8 +66,7 @@ struct ProductForm {
   bool a_in_registers = false;
 };
 
-/// One `wgmma`, of all four warps. Its results are written at once, but the accumulators fault on any other use until
-/// the wait, and its operands stay in use until then, so the difference cannot be seen.
+/// One `wgmma`, of all four warps. It reads its operands at once, but they stay in use until the wait.
 class WarpgroupProduct {
  public:
   WarpgroupProduct(Machine& machine, std::span<Warp> warps, const ProductForm& form)
@@ -164,9 +165,7 @@ class WarpgroupProduct {
   }
 
   static void accumulate(const Warp& warp, const LeftFactors& a, const RightFactors& b, int first, bool keeps) {
-    const auto register_of = [&](int lane, int i) {
-      return reinterpret_cast<float*>(warp.threads[lane].in[first + i]);  // NOLINT(performance-no-int-to-ptr)
-    };
+    const auto register_of = [&](int lane, int i) { return std::bit_cast<float*>(warp.threads[lane].in[first + i]); };
     Sums sums{};
     for (int lane = 0; lane < kLanes && keeps; ++lane) {
       for (int i = 0; i < 4; ++i) accumulator(sums, lane, i) = *register_of(lane, i);
@@ -185,21 +184,40 @@ class WarpgroupProduct {
   int b_operand_;
 };
 
-/// Only another `wgmma` of the same shape may have used the accumulators since the last `wgmma.fence`.
+RegisterUse& use_of(const Machine& machine, Thread& thread, uintptr_t address) {
+  return Machine::register_at(thread, machine.scheduler().stack_depth(address));
+}
+
+/// Only another `wgmma` of the same shape may have used the accumulators since the last `wgmma.fence`. The operands
+/// then point to where the sums are kept until the wait.
 void claim_accumulators(Machine& machine, Thread& thread, int columns) {
   const CommitQueue& groups = thread.warp->wgmma_groups;
-  for (int i = 0; i < columns / 2; ++i) {
-    if (!machine.scheduler().is_on_stack(thread.in[i])) machine.fault(thread, "gives wgmma an accumulator in memory");
-    RegisterUse& use = Machine::register_at(thread, machine.scheduler().stack_depth(thread.in[i]));
+  const std::span<uint64_t> addresses(thread.in, columns / 2);
+  for (const uint64_t address : addresses) {
+    if (!machine.scheduler().is_on_stack(address)) machine.fault(thread, "gives wgmma an accumulator in memory");
+    RegisterUse& use = use_of(machine, thread, address);
     if (use.touched == thread.wgmma_fences) {
       machine.fault(thread, "executes wgmma with no wgmma.fence since its start or its last use of the accumulators");
     }
-    if (use.group > groups.retired && use.columns != columns) {
+    if (use.group <= groups.retired) {
+      thread.accumulators.push_back(std::bit_cast<float*>(address));
+      use.sum = std::exchange(*thread.accumulators.back(), NAN);
+    } else if (use.columns != columns) {
       machine.fault(thread, "gives wgmma an accumulator that one of another shape still owns", {},
                     {{"the other", use.place}});
     }
-    use = {use.touched, groups.open, thread.place, columns};
+    use = {use.touched, groups.open, thread.place, columns, use.sum};
   }
+  for (uint64_t& address : addresses) address = reinterpret_cast<uintptr_t>(&use_of(machine, thread, address).sum);
+}
+
+void return_accumulators(const Machine& machine, Thread& thread) {
+  std::erase_if(thread.accumulators, [&](float* accumulator) {
+    const RegisterUse& use = use_of(machine, thread, reinterpret_cast<uintptr_t>(accumulator));
+    if (use.group > thread.warp->wgmma_groups.retired) return false;
+    *accumulator = use.sum;
+    return true;
+  });
 }
 
 Operation decode_product(Instruction& instruction) {
@@ -254,12 +272,18 @@ Operation decode_commit(Instruction& instruction) {
 Operation decode_wait(Instruction& instruction) {
   instruction.needs_warpgroups();
   instruction.constant();
-  return {.collective = [](Machine& machine, Warp& warp, uint32_t lanes) {
-    machine.require_whole_warp(warp, lanes);
-    warp.wgmma_groups.retire(warp.threads[0].in[0]);
-    machine.synchronize(warp, lanes, machine.warpgroup_actor(warp), warp.wgmma_groups.retired);
-    machine.resume(warp, lanes);
-  }};
+  return {.execute =
+              [](Machine& machine, Thread& thread) {
+                machine.meet(thread, kAllLanes);
+                return_accumulators(machine, thread);
+              },
+          .collective =
+              [](Machine& machine, Warp& warp, uint32_t lanes) {
+                machine.require_whole_warp(warp, lanes);
+                warp.wgmma_groups.retire(warp.threads[0].in[0]);
+                machine.synchronize(warp, lanes, machine.warpgroup_actor(warp), warp.wgmma_groups.retired);
+                machine.resume(warp, lanes);
+              }};
 }
 
 /// Lets the warps that wait for registers have those that are free.
@@ -293,6 +317,7 @@ void change_register_budget(Machine& machine, Warp& warp, bool increases) {
     machine.fault(thread, fmt::format("executes {} for {} registers while it has {}", thread.operation->name, wanted,
                                       warp.register_budget));
   }
+  if (!increases) warp.block->free_registers += std::exchange(warp.register_budget, wanted) - wanted;
   for (Thread& lane : warp.threads) lane.wait = Wait::Registers;
 }
 
@@ -303,8 +328,6 @@ Operation decode_register_budget(Instruction& instruction) {
   instruction.constant();
   return {.collective = [=](Machine& machine, Warp& warp, uint32_t lanes) {
     for (Warp& member : gather_warpgroup(machine, warp, lanes)) change_register_budget(machine, member, increases);
-    // Those that release registers may come after those that wait for them.
-    grant_registers(machine, *warp.block);
     grant_registers(machine, *warp.block);
   }};
 }

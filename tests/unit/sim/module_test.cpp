@@ -111,7 +111,7 @@ TEST(Module, NeedsACompiler) {
 
 TEST(Module, IsCompiledOnceAndAgainWhenItsEntryIsDamaged) {
   const TemporaryFolder folder;
-  const std::string script = folder.write("compiler", "#!/bin/sh\necho >> \"$0.calls\"\nexec c++ \"$@\"\n");
+  const std::string script = folder.write("compiler", "#!/bin/sh\necho >> \"$0.calls\"\nexec g++ \"$@\"\n");
   std::filesystem::permissions(script, std::filesystem::perms::owner_all);
   const ChosenCompiler compiler(script);
   const std::string cache = folder.path() + "/cache";
