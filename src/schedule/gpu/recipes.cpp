@@ -19,6 +19,11 @@ constexpr int64_t kMostPointsWithoutLaunch = 16384;
 constexpr int64_t kMostPointsOfOneThread = kWarpThreads;
 /// What a turn of a loop counts as, in points, however little it does.
 constexpr int64_t kPointsPerTurn = 16;
+/// A contraction this large is faster as a launch in each turn of a loop than in the plain loops of a block.
+constexpr int64_t kFewestLaunchedProducts = int64_t{1} << 24;
+/// Definitions up to this size and cost are worked out again by a large reader, and scalars at any cost.
+constexpr int64_t kLargestInlinedTree = 200;
+constexpr int64_t kDearestInlinedTable = 4;
 constexpr int64_t kTurnsPerBlock = 128;
 
 int64_t count_turns(const TileLoop& loop) { return std::max<int64_t>((loop.end - loop.begin)->range.highest, 0); }
@@ -48,6 +53,16 @@ int64_t count_parallel_work(const TileBlock& block, bool counts_loops) {
     most = std::max(most, work);
   }
   return most;
+}
+
+bool has_large_contraction(const GpuSite& site, const TileBlock& block) {
+  bool found = false;
+  for (const TileStatement& statement : block.statements) {
+    for_each_op(statement, [&](const TileOp& op) {
+      found = found || (point_count(op) >= kFewestLaunchedProducts && suits_gpu_contraction(op, site.options));
+    });
+  }
+  return found;
 }
 
 /// `site` for the statements of a block inside a loop or a branch.
@@ -99,7 +114,8 @@ bool share_turns(const GpuSite& site, const TileLoop& outermost) {
   }
   const int64_t work = count_parallel_work(innermost->body, turns < site.busy_threads());
   const bool takes_threads = work <= kMostPointsOfOneThread;
-  const bool takes_blocks = site.has_grid && (turns >= site.multiprocessors() / 2 || work <= kMostPointsWithoutLaunch);
+  const bool takes_blocks = site.has_grid && !has_large_contraction(site, innermost->body) &&
+                            (turns >= site.multiprocessors() / 2 || work <= kMostPointsWithoutLaunch);
   if ((!takes_threads && !takes_blocks) || turns > INT64_MAX / 16) return false;
 
   const bool is_one_block = takes_threads && (!site.has_grid || turns <= site.usual_threads());
@@ -141,7 +157,8 @@ void inline_small_definitions(const GpuSite& site) {
   for (size_t position = 0; position < program.body.statements.size();) {
     const auto* op = std::get_if<TileOp>(&program.body.statements[position].node);
     const bool is_small = op != nullptr && !op->reduction && point_count(*op) <= kMostPointsWithoutLaunch &&
-                          op->value->tree_size <= 200 && (point_count(*op) == 1 || arithmetic_cost(op->value) <= 4) &&
+                          op->value->tree_size <= kLargestInlinedTree &&
+                          (point_count(*op) == 1 || arithmetic_cost(op->value) <= kDearestInlinedTable) &&
                           std::ranges::all_of(collect(op->value, Op::Load), is_given);
     const std::vector<const TileOp*> readers =
         is_small ? find_inlinable_readers(program, position) : std::vector<const TileOp*>();

@@ -17,6 +17,8 @@ constexpr int64_t kWindowRows = 4;
 constexpr int64_t kWindowWords = 48;
 /// Up to this many vectors are done by one block, which can share a launch with its neighbours.
 constexpr int64_t kMostVectorsOfOneBlock = 1024;
+/// A block that must do this many by itself takes all the threads that it can have.
+constexpr int64_t kVectorsOfAFullBlock = 32768;
 
 /// Whether neighbouring points of `axis` read some of the same elements, as in a stencil or a sliding window.
 bool slides(const TileOp& op, const Axis& axis, const std::vector<Expr>& accesses) {
@@ -186,6 +188,7 @@ class ResultsRecipe {
         workers <= kMostVectorsOfOneBlock && point_count(op_) <= kMostRepeats * kMostVectorsOfOneBlock;
     const int64_t spread_thin = std::max<int64_t>(power_below(workers / site_.multiprocessors()), 2 * kWarpThreads);
     cut.threads = std::min(is_small ? site_.usual_threads() : spread_thin, site_.usual_threads());
+    if (!site_.has_grid && workers >= kVectorsOfAFullBlock) cut.threads = site_.most_threads();
     cut.threads = std::min(cut.threads, vectors < kWarpThreads ? vectors : round_up(vectors, kWarpThreads));
     if (!repeated_.empty() && has_window_) {
       cuts_[repeated_].threads =
