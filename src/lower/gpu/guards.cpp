@@ -1,6 +1,7 @@
 #include "lower/gpu/guards.h"
 
 #include <algorithm>
+#include <ranges>
 
 #include "expr/linear.h"
 #include "expr/simplify.h"
@@ -43,14 +44,14 @@ std::vector<GuardedRead> find_guarded_reads(const std::vector<Expr>& roots) {
     });
   }
   std::vector<GuardedRead> reads;
-  for (auto node = nodes.rbegin(); node != nodes.rend(); ++node) {
-    Expr guard = guards.at(*node);
+  for (const Expr& node : std::views::reverse(nodes)) {
+    Expr guard = guards.at(node);
     if (guard && guard->tree_size > kLargestGuard) guard = {};
-    if (guard && node->op() == Op::Read) reads.push_back({.read = *node, .guard = guard});
-    for (size_t position = 0; position < (*node)->operands.size(); ++position) {
-      if (!contains((*node)[position], Op::Read)) continue;
-      const Expr inner = guard_of_operand(*node, position, guard);
-      const auto [known, is_new] = guards.try_emplace((*node)[position], inner);
+    if (guard && node.op() == Op::Read) reads.push_back({.read = node, .guard = guard});
+    for (size_t position = 0; position < node->operands.size(); ++position) {
+      if (!contains(node[position], Op::Read)) continue;
+      const Expr inner = guard_of_operand(node, position, guard);
+      const auto [known, is_new] = guards.try_emplace(node[position], inner);
       if (!is_new) known->second = unite(known->second, inner);
     }
   }

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <ranges>
 
 #include "expr/simplify.h"
 #include "lower/gpu/kernel_builder.h"
@@ -14,8 +15,8 @@ namespace {
 
 int threads_of_op(const TileOp& op, const GpuDescription& gpu) {
   std::vector<int64_t> counts;
-  for (auto axis = op.axes.rbegin(); axis != op.axes.rend(); ++axis) {
-    if (axis->threads > 1) counts.push_back(axis->threads);
+  for (const Axis& axis : std::views::reverse(op.axes)) {
+    if (axis.threads > 1) counts.push_back(axis.threads);
   }
   return checked_block_size(fmt::format("'{}'", op.name), counts, gpu);
 }
@@ -39,7 +40,8 @@ int threads_of_loop(const TileLoop& loop, const GpuDescription& gpu) {
   };
   for (const TileStatement& statement : nest.back()->body.statements) for_each_statement(statement, refuse_sharing);
   std::vector<int64_t> counts;
-  for (auto inner = nest.rbegin(); inner != nest.rend(); ++inner) counts.push_back(most_turns(**inner));
+  counts.reserve(nest.size());
+  for (const TileLoop* inner : std::views::reverse(nest)) counts.push_back(most_turns(*inner));
   return checked_block_size(fmt::format("'{}'", loop.name), counts, gpu);
 }
 

@@ -180,7 +180,10 @@ void ThreadTile::emit(const Fetch& fetch) {
 
 bool ThreadTile::may_read_unguarded(const Expr& read) const {
   const Buffer& buffer = read->buffer;
-  if (buffer->role != BufferRole::Input || !buffer->strides.empty() || contains(read, Op::Checked)) return false;
+  if (buffer->role != BufferRole::Input || !buffer->strides.empty() || contains(read, Op::Checked) ||
+      contains(read[0], Op::Read)) {
+    return false;
+  }
   // The last turn of a split axis is shorter than the range of its index says.
   ExprMap<Expr> unsplit;
   for (const Axis& axis : op_.axes) {

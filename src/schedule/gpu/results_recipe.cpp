@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <ranges>
 
 #include "schedule/gpu/cuts.h"
 #include "support/integer.h"
@@ -198,9 +199,9 @@ class ResultsRecipe {
       // The taps along the repeated axis are unrolled first, since its points share what those read.
       std::ranges::stable_partition(terms_, [&](const std::string& tap) { return !slides_with_repeated_axis(tap); });
     }
-    for (auto axis = terms_.rbegin(); axis != terms_.rend(); ++axis) {
-      unroll_within(site_, op_, cuts_, *axis, kMostRepeats, has_window_ ? kWindowWords : 2 * kWordsInFlight);
-      if (cuts_[*axis].unroll < extent_of(*axis)) break;
+    for (const std::string& axis : std::views::reverse(terms_)) {
+      unroll_within(site_, op_, cuts_, axis, kMostRepeats, has_window_ ? kWindowWords : 2 * kWordsInFlight);
+      if (cuts_[axis].unroll < extent_of(axis)) break;
     }
     if (point_count(op_, AxisKind::Ordered) > 1) return;
     const int64_t spare =

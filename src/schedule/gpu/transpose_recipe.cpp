@@ -1,6 +1,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <ranges>
 
 #include "schedule/gpu/cuts.h"
 #include "support/integer.h"
@@ -30,12 +31,12 @@ void cover(const GpuSite& site, const std::string& name, const Names& axes, cons
   AxisCuts cuts;
   int64_t threads = site.usual_threads();
   int64_t points = most_points_at_once(site, op);
-  for (auto axis = axes.rbegin(); axis != axes.rend(); ++axis) {
-    AxisCut& cut = cuts[*axis];
-    const Axis& own = axis_named(op, *axis);
+  for (const std::string& axis : std::views::reverse(axes)) {
+    AxisCut& cut = cuts[axis];
+    const Axis& own = axis_named(op, axis);
     int64_t most = threads;
-    if (axis == axes.rbegin()) {
-      cut.lanes = choose_lanes(site, op, *axis, heavy);
+    if (axis == axes.back()) {
+      cut.lanes = choose_lanes(site, op, axis, heavy);
       const int64_t rows = point_count(op) / own.largest_extent();
       const int64_t line =
           std::min<int64_t>(kGpuLineBytes / (cut.lanes * element_bytes_along(own, heavy)), kWarpThreads);
