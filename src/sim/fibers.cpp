@@ -168,7 +168,7 @@ std::byte* FiberScheduler::take_stack() {
 
 /// A null `from` is never resumed.
 void FiberScheduler::switch_to(int task, Context* from) {
-  const bool starts = task != kNoTask && !tasks_[task].stack;
+  const bool starts = task != kNoTask && tasks_[task].stack == nullptr;
   if (starts) tasks_[task].stack = take_stack();
   if (starts && !tasks_[task].stack) {
     if (from != &caller_) switch_to(kNoTask, from);

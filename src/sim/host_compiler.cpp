@@ -119,7 +119,7 @@ WorkFolder::~WorkFolder() {
 std::string WorkFolder::write(std::string_view name, std::string_view bytes) const {
   std::string path = path_of(name);
   std::ofstream file(path, std::ios::binary);
-  file.write(bytes.data(), std::ssize(bytes));
+  file << bytes;
   file.close();
   if (!file) fail(Code::Io, fmt::format("cannot write '{}': {}", path, std::strerror(errno)));
   return path;

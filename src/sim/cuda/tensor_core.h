@@ -21,7 +21,7 @@ struct Factors {
     // These two exponents keep a sum of two recognisable.
     constexpr float kOfZero = -1000;
     constexpr float kOfNonFinite = 10000;
-    float value = std::bit_cast<float>(type == FactorType::BF16 ? bits << 16U : bits & ~0x1FFFU);
+    auto value = std::bit_cast<float>(type == FactorType::BF16 ? bits << 16U : bits & ~0x1FFFU);
     int lowest = -126;
     if (type == FactorType::F16) {
       const uint32_t magnitude = bits & 0x7FFFU;

@@ -20,7 +20,7 @@ class Arguments {
  public:
   template <typename Value>
   Arguments& value(const Value& value) {
-    std::memcpy(add().data(), &value, sizeof value);
+    std::memcpy(add().data(), static_cast<const void*>(&value), sizeof value);
     return *this;
   }
   template <typename Element>
