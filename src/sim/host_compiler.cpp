@@ -97,6 +97,8 @@ std::vector<std::string> object_flags() {
       ' ');
   flags.push_back(fmt::format("-Wframe-larger-than={}", kMostFrameBytes));
   flags.emplace_back(kPoisonFlag);
+  // GCC's best register allocator takes seconds over a kernel with a thousand parameters.
+  flags.emplace_back("--param=ira-max-conflict-table-size=1");
 #if defined(__x86_64__)
   if (__builtin_cpu_supports("fma")) flags.emplace_back("-mfma");
 #endif
