@@ -8,13 +8,14 @@
 
 #include "codegen/cpu/loaded_code.h"
 #include "codegen/cuda/nvrtc.h"
-#include "compile/disk_cache.h"
+#include "compile/build_identity.h"
 #include "compile/gpu_specialization.h"
 #include "compile/signature.h"
 #include "compile/simulated_specialization.h"
 #include "compile/stored_code.h"
 #include "program/interpreter.h"
 #include "runtime/cpu_call.h"
+#include "support/disk_cache.h"
 #include "support/fork.h"
 #include "support/large_stack.h"
 #include "support/lru_cache.h"
@@ -101,7 +102,7 @@ struct Kernel::State {
         declaration(module.find_kernel(given.kernel)),
         options(compile_options(given)),
         parallelism{.cores = usable_cores()},
-        disk_cache(DiskCache::default_folder()) {
+        disk_cache(DiskCache::default_folder(), build_identity()) {
     check_kernel(module, declaration);
     // A described machine's cores shape the code, but only a caller's own request runs more threads than there are.
     parallelism.threads = given.threads.value_or(std::min(options.threads, parallelism.cores));

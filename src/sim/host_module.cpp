@@ -6,8 +6,8 @@
 #include <optional>
 #include <utility>
 
-#include "sim/object_cache.h"
 #include "support/diagnostic.h"
+#include "support/disk_cache.h"
 #include "support/fork.h"
 
 namespace tw::sim {
@@ -39,11 +39,11 @@ std::string linkage(const std::vector<Import>& imports) {
 HostModule::HostModule(HostCompiler compiler, const std::string& source, const std::vector<Import>& imports,
                        const std::string& cache_folder)
     : compiler_(std::move(compiler)), source_(linkage(imports) + source) {
-  const std::string key = compiler_.identity() + "\n" + source_;
-  std::optional<std::string> object = load_object(cache_folder, key);
+  const DiskCache cache(cache_folder, compiler_.identity() + "\n");
+  std::optional<std::string> object = cache.load(source_);
   if (!object) {
     object = compiler_.compile(source_);
-    store_object(cache_folder, key, *object);
+    cache.store(source_, *object);
   }
   // A copy of its own, because another process may replace the cache's entry.
   const WorkFolder folder;

@@ -121,7 +121,7 @@ TEST(Module, IsCompiledOnceAndAgainWhenItsEntryIsDamaged) {
   };
   EXPECT_EQ(compiles_so_far(), 1);
   EXPECT_EQ(compiles_so_far(), 1);
-  const std::filesystem::path entry = *std::filesystem::directory_iterator(cache);
+  const std::filesystem::path entry = *std::filesystem::directory_iterator(*std::filesystem::directory_iterator(cache));
   std::filesystem::resize_file(entry, std::filesystem::file_size(entry) - 1);
   EXPECT_EQ(compiles_so_far(), 2);
   EXPECT_EQ(compiles_so_far(), 2);

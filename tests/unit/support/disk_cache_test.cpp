@@ -1,9 +1,8 @@
-#include "compile/disk_cache.h"
+#include "support/disk_cache.h"
 
 #include <vector>
 
 #include "../helpers.h"
-#include "compile/build_identity.h"
 #include "support/read_file.h"
 
 namespace tw {
@@ -19,16 +18,16 @@ std::vector<std::string> files_in(const TemporaryFolder& folder) {
 
 TEST(DiskCache, GivesBackWhatWasStoredUnderTheSameKeyAndBuild) {
   const TemporaryFolder folder;
-  DiskCache(folder.path() + "/new/folder").store("key", std::string("co\0de", 5));
-  const DiskCache cache(folder.path() + "/new/folder");
+  DiskCache(folder.path() + "/new/folder", "build").store("key", std::string("co\0de", 5));
+  const DiskCache cache(folder.path() + "/new/folder", "build");
   EXPECT_EQ(cache.load("key"), std::string("co\0de", 5));
   EXPECT_FALSE(cache.load("ke"));
-  EXPECT_NE(try_read_file(files_in(folder).at(0), 1000).value().find(build_identity() + "key"), std::string::npos);
+  EXPECT_FALSE(DiskCache(folder.path() + "/new/folder", "other").load("key"));
 }
 
 TEST(DiskCache, AnyCutOrChangedByteIsAMiss) {
   const TemporaryFolder folder;
-  const DiskCache cache(folder.path());
+  const DiskCache cache(folder.path(), "build");
   cache.store("key", "code");
   const std::string path = files_in(folder).at(0);
   const std::string whole = try_read_file(path, 1000).value();
@@ -46,7 +45,7 @@ TEST(DiskCache, AnyCutOrChangedByteIsAMiss) {
 
 TEST(DiskCache, AnotherKeysEntryUnderTheSameNameIsAMiss) {
   const TemporaryFolder folder;
-  const DiskCache cache(folder.path());
+  const DiskCache cache(folder.path(), "build");
   cache.store("one", "code");
   cache.store("two", "code");
   const std::vector<std::string> files = files_in(folder);
@@ -58,7 +57,7 @@ TEST(DiskCache, AnotherKeysEntryUnderTheSameNameIsAMiss) {
 TEST(DiskCache, StaysWithinItsCapacity) {
   const TemporaryFolder folder;
   constexpr int64_t kCapacity = 2 << 20;
-  const DiskCache cache(folder.path(), kCapacity);
+  const DiskCache cache(folder.path(), "build", kCapacity);
   for (int number = 0; number < 600; ++number) cache.store(std::to_string(number), std::string(10'000, 'x'));
   uintmax_t bytes = 0;
   for (const std::string& file : files_in(folder)) bytes += std::filesystem::file_size(file);
@@ -69,7 +68,7 @@ TEST(DiskCache, StaysWithinItsCapacity) {
 
 TEST(DiskCache, AFolderThatCannotBeWrittenIsNoError) {
   const TemporaryFolder folder;
-  const DiskCache cache(folder.write("a file", "") + "/cache");
+  const DiskCache cache(folder.write("a file", "") + "/cache", "build");
   cache.store("key", "code");
   EXPECT_FALSE(cache.load("key"));
 }

@@ -8,13 +8,13 @@
 namespace tw {
 
 /// Compiled code in a folder that processes share. It never fails: what cannot be read is a miss, and what cannot be
-/// written is dropped. An entry is found only by the very build of the compiler that stored it.
+/// written is dropped. An entry is found only for the very build of the compiler that made it.
 class DiskCache {
  public:
   static constexpr int64_t kDefaultCapacityBytes = 256 << 20;
 
-  /// An empty `folder` turns the cache off.
-  explicit DiskCache(std::string folder, int64_t capacity_bytes = kDefaultCapacityBytes);
+  /// `build` identifies that compiler. If it or `folder` is empty, the cache is off.
+  DiskCache(std::string folder, std::string build, int64_t capacity_bytes = kDefaultCapacityBytes);
 
   /// Under TILEWRIGHT_HOME, else in the XDG cache folder; empty for a user without a home.
   static std::string default_folder();

@@ -1,4 +1,4 @@
-#include "compile/disk_cache.h"
+#include "support/disk_cache.h"
 
 #include <dirent.h>
 #include <fcntl.h>
@@ -13,7 +13,6 @@
 #include <tuple>
 #include <vector>
 
-#include "compile/build_identity.h"
 #include "support/read_file.h"
 
 namespace tw {
@@ -113,8 +112,8 @@ std::string environment(const char* name) {
 
 }  // namespace
 
-DiskCache::DiskCache(std::string folder, int64_t capacity_bytes)
-    : folder_(std::move(folder)), capacity_bytes_(capacity_bytes), build_(build_identity()) {
+DiskCache::DiskCache(std::string folder, std::string build, int64_t capacity_bytes)
+    : folder_(std::move(folder)), capacity_bytes_(capacity_bytes), build_(std::move(build)) {
   if (build_.empty()) folder_.clear();
 }
 
