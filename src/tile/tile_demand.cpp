@@ -20,6 +20,9 @@ constexpr int64_t kSpareRegisters = 32;
 constexpr int64_t kFewestSpareRegisters = 16;
 /// A warpgroup has no fragments, but keeps its totals while the epilogue works on a chunk of them.
 constexpr int64_t kEpilogueRegisters = 64;
+/// ptxas refuses a `wgmma` unless a thread starts with this many beside that instruction's totals, however many it is
+/// handed later.
+constexpr int64_t kRegistersBesideAnInstruction = 26;
 /// A copy with a guard or a computed address keeps about this many for each of a thread's runs.
 constexpr int64_t kRegistersOfAnIrregularRun = 3;
 
@@ -63,8 +66,9 @@ int64_t copy_registers(const TileDemand& demand, int64_t threads) {
 }
 
 RoleRegisters role_budgets(const TileDemand& demand, const GpuDescription& gpu) {
-  const auto is_mapped = [](const OperandDemand& operand) {
-    return operand.route.only_moves && operand.route.is_affine && operand.route.run_bytes == kGpuVectorBytes;
+  const auto is_mapped = [&](const OperandDemand& operand) {
+    return operand.route.only_moves && operand.route.is_affine && operand.route.run_bytes == kGpuVectorBytes &&
+           extent_along(demand.tile.block, operand.outer) <= kLongestBoxSide;
   };
   const int even = register_budget(gpu, static_cast<int>(demand.threads()));
   return share_registers(demand.tile, demand.teams, !std::ranges::all_of(demand.operands, is_mapped), gpu)
@@ -162,6 +166,14 @@ std::optional<Diagnostic> find_excess(const TileDemand& demand, const GpuDescrip
                     "of {} threads can have {} on {}",
                     to_string(tile.warp), least, demand.total_registers(), threads, budget, gpu.architecture()),
         "take a smaller block, or a smaller share for each warp");
+  }
+  const int64_t to_start = tile.instruction.m * tile.instruction.n / kWarpgroupThreads + kRegistersBesideAnInstruction;
+  if (const int even = register_budget(gpu, static_cast<int>(threads)); has_roles && to_start > even) {
+    return excess(
+        fmt::format("an instruction of {} needs a thread to start with {} registers, and each of {} threads starts "
+                    "with {} on {}",
+                    to_string(tile.instruction), to_start, threads, even, gpu.architecture()),
+        "take a narrower instruction, or fewer warpgroups");
   }
   if (demand.shared_bytes() > gpu.shared_bytes) {
     return excess(

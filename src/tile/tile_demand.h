@@ -8,6 +8,9 @@
 
 namespace tw {
 
+/// Of a box that TMA moves.
+constexpr int64_t kLongestBoxSide = 256;
+
 /// How an operand can travel from global to shared memory.
 struct OperandRoute {
   bool only_moves = false;  // it is one load, perhaps guarded

@@ -6,13 +6,13 @@
 #include "expr/simplify.h"
 #include "tile/access.h"
 #include "tile/operand_forms.h"
+#include "tile/tile_demand.h"
 
 namespace tw {
 namespace {
 
 // The limits of `cuTensorMapEncodeTiled` and `cuTensorMapEncodeIm2col`.
 constexpr size_t kHighestRank = 5;
-constexpr int64_t kLongestBoxSide = 256;
 constexpr int64_t kLargestByteStride = (int64_t{1} << 40) - 1;
 constexpr int64_t kLargestExtent = INT32_MAX / 2;
 constexpr int64_t kLargestWindowStride = 8;
