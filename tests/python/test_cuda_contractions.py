@@ -102,6 +102,29 @@ def test_the_widest_warpgroups_hand_on_registers(chips):
     matmul((300, 264, 136), "bf16").check(small_chip(chips, 90), tile="block=128x256x64,instruction=64x256x16")
 
 
+@pytest.mark.parametrize("tile", ["block=192x144x32,warp=64x144x32", "block=128x96x96,warp=64x48x96"])
+def test_more_than_two_warpgroups_share_a_block(chips, tile):
+    product = matmul((200, 152, 200), "f16", ("transposed", "dense"))
+    product.check(small_chip(chips, 90), tile=f"{tile},instruction=64x48x16")
+
+
+@pytest.mark.parametrize("shape", [(3, 50), (2, 3, 5, 8)], ids=["1-d", "3-d"])
+def test_dilated_windows_of_other_ranks_are_loaded_by_tma(command, shape):
+    rank = len(shape) - 1
+    sizes, pixels, taps = (", ".join(letters[:rank]) for letters in ("DHV", "opq", "rst"))
+    places = [f"{pixel} + 2 * {tap} - 1" for pixel, tap in zip("opq"[:rank], "rst", strict=False)]
+    guard = " and ".join(f"0 <= {place} < {size}" for place, size in zip(places, "DHV", strict=False))
+    ranges = ", ".join(f"{pixel} < {size}" for pixel, size in zip(pixels.split(", "), "DHV", strict=False))
+    source = f"""kernel f(X: f16[N, {sizes}, 32], W: f16[{"2, " * rank}32, 16]) -> Y {{
+      Y[n, {ranges}, f] = sum[{taps}, c]((X[n, {", ".join(places)}, c] if {guard} else 0) * W[{taps}, c, f]) }}"""
+    target, tile = "cuda:sm_90a+sim", "block=64x16x32,instruction=64x16x16"
+    given = ",".join(f"{name}={extent}" for name, extent in zip("NDHV", shape, strict=False))
+    text = emit(command, source, "source", "--size", given, "--target", target, "--tile", tile)
+    assert f"{rank + 2}d.shared::cluster.global.im2col" in text
+    x, w = whole_numbers((*shape, 32), "f16"), whole_numbers((*[2] * rank, 32, 16), "f16")
+    Product(source, [x, w], tw.compile(source, target="interp")(x, w)).check(target, tile=tile)
+
+
 @pytest.mark.parametrize("channels", [64, 24], ids=["tma", "threads"])
 @pytest.mark.parametrize("teams", [1, 2])
 def test_resident_blocks_take_tile_after_tile(command, chips, channels, teams):
@@ -230,7 +253,8 @@ def fused_products():
     yield (
         "grouped heads",
         Product(
-            "kernel f(Q: f16[B, 4, M, D], K: f16[B, 2, N, D]) -> S { S[b, h, i, j] = sum[d](Q[b, h, i, d] * K[b, h // 2, j, d]) }",
+            """kernel f(Q: f16[B, 4, M, D], K: f16[B, 2, N, D]) -> S {
+          S[b, h, i, j] = sum[d](Q[b, h, i, d] * K[b, h // 2, j, d]) }""",
             [x, y],
             x.astype(float) @ y.astype(float).repeat(2, axis=1).swapaxes(2, 3),
         ),

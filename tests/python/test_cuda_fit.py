@@ -44,6 +44,8 @@ def test_a_tile_that_spills_is_told_of_one_that_does_not(command):
         ("sm_80", "block=256x128x32,warp=16x32x32", "resources", ["2048 threads", "1024"], "block=256x128x32"),
         ("sm_80", "block=256x192x32,warp=64x64x32,instruction=16x8x16", "resources", ["can have 168"], "warp=64x"),
         ("sm_90a", "block=256x256x64", "resources", ["take 65536 registers"], "instruction=64x"),
+        ("sm_90a", "block=192x208x64,warp=64x208x64,instruction=64x208x16", "resources", ["130", "128"], "x208x64"),
+        ("sm_90a", "block=256x144x32,warp=64x144x32,instruction=64x144x16", "resources", ["98", "96"], "x144x32"),
         ("sm_75", "block=128x128x64,stages=3", "resources", ["98304 bytes", "65536"], "block=128x128x64"),
         ("sm_90a", "block=128x256x64,stages=5", "resources", ["232448"], "block=128x256x64"),
         ("sm_80", "block=128x128x32,warp=48x64x32", "schedule", ["do not tile"], "block=128x128x32"),
@@ -116,6 +118,30 @@ def test_a_written_schedule_cannot_lower_the_precision(command):
 def test_assembly_is_ptx(command):
     text = command.text("emit", *product("sm_90a"), "--stage", "asm")
     assert all(word in text for word in [".target sm_90a", ".maxntid 384", "wgmma.mma_async", "setmaxnreg"])
+
+
+def test_the_widest_instruction_of_three_warpgroups_is_assembled(command):
+    tile = "block=192x192x64,warp=64x192x64,instruction=64x192x16"
+    (launch,) = command.json("check", *product("sm_90a"), "--tile", tile)["launches"]
+    assert (launch["threads"], launch["registers"], launch["spill_bytes"]) == (512, 128, 0)
+
+
+@pytest.mark.parametrize(
+    ("kind", "sizes"), [("f16", "M=512,N=512,K=512"), ("f16", "M=2112,N=2048,K=512"), ("bf16", "M=4224,N=4096,K=128")]
+)
+def test_the_assembler_lets_products_overlap(command, kind, sizes):
+    options = ["--kernel", "matmul", "--size", sizes, "--type", f"T={kind}", "--target", "cuda:sm_90a"]
+    report = command.json("check", WORKLOADS, *options)
+    assert "instruction=64x" in report["launches"][0]["tile"]
+    assert report["advice"] == []
+
+
+@pytest.mark.parametrize("result", ["f16({}) + R[j]", "f16({}) if i < j else 0"])
+def test_products_overlap_where_the_epilogue_rounds_a_total(command, result):
+    value = result.format("sum[k](A[i, k] * B[j, k])")
+    Path("k.tw").write_text(f"kernel f(A: f16[M, K], B: f16[N, K], R: f16[N]) -> C {{ C[i, j] = {value} }}")
+    options = ["--size", "M=512,N=512,K=512", "--target", "cuda:sm_90a", "--tile", "instruction=64x32x16"]
+    assert command.json("check", "k.tw", *options)["advice"] == []
 
 
 WINDOWS = "N=32,R=3,S=3,PAD=1"

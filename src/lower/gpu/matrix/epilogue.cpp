@@ -17,6 +17,10 @@ constexpr int64_t kMostThreadChunkRegisters = 16;
 /// cache.
 constexpr int64_t kDearestUnrolledEpilogue = 6;
 
+bool rounds_to_half(const Expr& expr) {
+  return expr.op() == Op::Cast && is_half(expr.type()) && expr[0].type() == ScalarType::F32;
+}
+
 }  // namespace
 
 Epilogue::Epilogue(KernelBuilder& builder, const MatrixLaunch& launch, int64_t warps, int64_t exchange_offset,
@@ -40,6 +44,10 @@ Epilogue::Epilogue(KernelBuilder& builder, const MatrixLaunch& launch, int64_t w
   chunks_ = registers / chunk_registers_;
   totals_ = builder.registers("chunk_totals", launch.total.type(), chunk_registers_);
   results_ = builder.registers("chunk_results", type_, chunk_registers_);
+  if (launch.unit() == MatrixUnit::Warpgroup && rounds_to_half(launch.epilogue.op->value)) {
+    unrounded_ = builder.registers("unrounded", ScalarType::F32, run_);
+    pair_ = builder.registers("pair", ScalarType::U32, 1);
+  }
 
   const int64_t row_bytes = chunk_columns_ * bytes;
   if (launch.unit() == MatrixUnit::Thread || row_bytes < kGpuVectorBytes) return;
@@ -56,22 +64,27 @@ Epilogue::Epilogue(KernelBuilder& builder, const MatrixLaunch& launch, int64_t w
 
 void Epilogue::emit(const Accumulators& totals, const Expr& warp) {
   const MatrixOp& op = launch_.epilogue;
-  const Expr& value = op.op->value;
+  const Expr& whole = op.op->value;
   const Runs all(element_count(totals.registers) / run_, run_);
   const Expr any_target = op.at(op.op->target, point_at(totals.layout, totals.thread, all.position()));
   const bool is_aligned = run_ * bytes_of(type_) <= kGpuVectorBytes &&
                           is_aligned_run(any_target, all.lane, run_, builder_.context().alignments);
-  const bool is_dear = arithmetic_cost(value) > kDearestUnrolledEpilogue || contains(value, Op::Reduce) || !is_aligned;
+  const bool is_dear = arithmetic_cost(whole) > kDearestUnrolledEpilogue || contains(whole, Op::Reduce) || !is_aligned;
   const auto emit_chunk = [&](const Expr& chunk) {
     select_totals(totals, chunk);
     const Runs runs(chunk_registers_ / run_, run_);
     const MatrixPoint point = point_at(totals.layout, totals.thread, chunk * chunk_registers_ + runs.position());
     const Expr valid = op.covers(point, runs.lane);
     RunValues values(builder_, runs,
-                     op.at(substitute(value, {{launch_.total, element(totals_, runs.position())}}), point), valid);
+                     op.at(substitute(value(), {{launch_.total, element(totals_, runs.position())}}), point), valid);
     values.fetch({}, bool_constant(true));
     builder_.unrolled("slot", runs.slots, [&](const Expr& slot) {
-      values.compute({}, bool_constant(true), slot, results_, slot * run_, false);
+      if (unrounded_) {
+        values.compute({}, bool_constant(true), slot, unrounded_, index_constant(0), false);
+        round_pair(slot);
+      } else {
+        values.compute({}, bool_constant(true), slot, results_, slot * run_, false);
+      }
     });
     if (exchange_) {
       exchange(totals, warp, chunk, runs);
@@ -86,11 +99,23 @@ void Epilogue::emit(const Accumulators& totals, const Expr& warp) {
   builder_.repeat("chunk", index_constant(chunks_), emit_chunk, is_dear ? Unrolling::Never : Unrolling::Always);
 }
 
-void Epilogue::select_totals(const Accumulators& totals, const Expr& chunk) {
+Expr Epilogue::value() const { return unrounded_ ? launch_.epilogue.op->value[0] : launch_.epilogue.op->value; }
+
+bool Epilogue::copies_totals_by_adding() const {
   // Stored as they are, the totals would be tied to aligned registers, in the banks that the fragments use. Adding zero
   // leaves the assembler free to place them.
-  const bool adds_zero = launch_.unit() == MatrixUnit::Thread && launch_.total.type() == ScalarType::F32 &&
-                         launch_.product->reduction->kind == ReduceKind::Sum;
+  if (launch_.unit() == MatrixUnit::Thread)
+    return launch_.total.type() == ScalarType::F32 && launch_.product->reduction->kind == ReduceKind::Sum;
+  // ptxas may move the rounding of a single total before the wait for it, and then runs the products one at a time. It
+  // leaves alone the rounding of a pair, and that of a sum.
+  const auto rounds_a_total = [&](const Expr& expr) {
+    return rounds_to_half(expr) && reads(expr, launch_.total->buffer);
+  };
+  return launch_.unit() == MatrixUnit::Warpgroup && std::ranges::any_of(collect(value(), Op::Cast), rounds_a_total);
+}
+
+void Epilogue::select_totals(const Accumulators& totals, const Expr& chunk) {
+  const bool adds_zero = copies_totals_by_adding();
   // Registers have no addresses, so each chunk needs moves of its own.
   builder_.unrolled("candidate", chunks_, [&](const Expr& candidate) {
     builder_.branch(simplify(equal(candidate, chunk)), [&] {
@@ -100,6 +125,13 @@ void Epilogue::select_totals(const Accumulators& totals, const Expr& chunk) {
       });
     });
   });
+}
+
+void Epilogue::round_pair(const Expr& slot) {
+  const Expr pair = element(pair_, index_constant(0));
+  ptx::round_pair(builder_, type_, pair, element(unrounded_, index_constant(0)),
+                  element(unrounded_, index_constant(1)));
+  builder_.copy(element(results_, slot * run_), pair, 1);
 }
 
 void Epilogue::exchange(const Accumulators& totals, const Expr& warp, const Expr& chunk, const Runs& runs) {

@@ -23,7 +23,11 @@ class Epilogue {
   void drain(const Expr& lane);
 
  private:
+  /// A result, before it is rounded if that is done in pairs.
+  [[nodiscard]] Expr value() const;
+  [[nodiscard]] bool copies_totals_by_adding() const;
   void select_totals(const Accumulators& totals, const Expr& chunk);
+  void round_pair(const Expr& slot);
   void exchange(const Accumulators& totals, const Expr& warp, const Expr& chunk, const Runs& runs);
   void store_rows(const Expr& lane, const MatrixPoint& corner, const Expr& buffer);
 
@@ -37,6 +41,8 @@ class Epilogue {
   int64_t chunk_columns_ = 1;
   Buffer totals_;  // of one chunk, as is the next
   Buffer results_;
+  Buffer unrounded_;  // one run of results, if they are rounded in pairs
+  Buffer pair_;
 
   Buffer exchange_;
   Layout exchange_layout_;

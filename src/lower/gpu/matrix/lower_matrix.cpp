@@ -36,14 +36,7 @@ TileDemand demand_of(const MatrixLaunch& launch, const GpuContext& context) {
 
 Expr tile_count(KernelBuilder& builder, const MatrixLaunch& launch) {
   const int64_t blocks = builder.kernel().blocks;
-  const int64_t tiles = most_turns(launch.grid);
-  const Expr count = floor_div(index_constant(tiles + blocks - 1) - builder.block(), blocks);
-  if (launch.unit() != MatrixUnit::Warpgroup) return simplify(count);
-  // With no loop around the tiles, ptxas moves conversions of the totals before the wait for them, and then runs the
-  // products one at a time. So a count of 1 is not let on.
-  Var hidden = make_var("tiles", ScalarType::I64, {.lowest = 0, .highest = ceil_div(tiles, blocks) + 1});
-  builder.add({LaneLet{.var = hidden, .value = count}});
-  return hidden;
+  return simplify(floor_div(index_constant(most_turns(launch.grid) + blocks - 1) - builder.block(), blocks));
 }
 
 void for_each_tile(KernelBuilder& builder, const MatrixLaunch& launch, const Expr& first, int64_t step,

@@ -115,6 +115,15 @@ void round_to_tf32(KernelBuilder& builder, const Expr& place) {
   operands.emit("round_to_tf32", "cvt.rna.tf32.f32 %0, %1;");
 }
 
+void round_pair(KernelBuilder& builder, ScalarType type, const Expr& place, const Expr& low, const Expr& high) {
+  Operands operands(builder);
+  operands.add(Kind::Out, place);
+  operands.add(Kind::In, high);
+  operands.add(Kind::In, low);
+  operands.emit(fmt::format("round_to_{}_pair", name_of(type)),
+                fmt::format("cvt.rn.{}x2.f32 %0, %1, %2;", name_of(type)));
+}
+
 void mma(KernelBuilder& builder, const MatrixShape& shape, MmaTypes types, std::span<const Expr> totals,
          std::span<const Expr> a, std::span<const Expr> b) {
   Operands operands(builder);

@@ -26,6 +26,8 @@ void await_copies(KernelBuilder& builder, int64_t pending);
 /// One 8 by 16-byte block into each of `places`, from the rows that eight threads each point at.
 void load_matrices(KernelBuilder& builder, std::span<const Expr> places, const Expr& address, bool transposes);
 void round_to_tf32(KernelBuilder& builder, const Expr& place);
+/// Sets a `u32` place to two `f32` values, each rounded to a 16-bit `type`.
+void round_pair(KernelBuilder& builder, ScalarType type, const Expr& place, const Expr& low, const Expr& high);
 
 struct MmaTypes {
   ScalarType a = ScalarType::F16;
