@@ -140,13 +140,24 @@ DEVICE f32 sigmoid_f32(f32 x) {
 });
 
 constexpr auto kCasts = std::to_array<Entry>({
+    {"truncate_i32", R"(// The instruction saturates, and gives 0 for a NaN. CUDA's functions for it promise neither.
+DEVICE i32 truncate_i32(f32 x) {
+  i32 whole;
+  asm("cvt.rzi.s32.f32 %0, %1;" : "=r"(whole) : "f"(x));
+  return whole;
+})"},
+    {"truncate_u32", R"(DEVICE u32 truncate_u32(f32 x) {
+  u32 whole;
+  asm("cvt.rzi.u32.f32 %0, %1;" : "=r"(whole) : "f"(x));
+  return whole;
+})"},
     {"saturate_to", R"(template <class T, class Real> DEVICE T saturate_to(Real x) {
   constexpr T highest = T(~0ull >> (64 - 8 * sizeof(T) + is_signed<T>));
   constexpr T lowest = T(~highest);
   if constexpr (sizeof(Real) == 4 && sizeof(T) == 4) {
-    return is_signed<T> ? T(__float2int_rz(x)) : T(__float2uint_rz(x));
+    return is_signed<T> ? T(truncate_i32(x)) : T(truncate_u32(x));
   } else if constexpr (sizeof(Real) == 4 && sizeof(T) < 4) {
-    const i32 whole = __float2int_rz(x);
+    const i32 whole = truncate_i32(x);
     return whole < lowest ? lowest : whole > highest ? highest : T(whole);
   } else {
     return x != x ? 0 : x >= Real(highest) ? highest : x <= Real(lowest) ? lowest : T(x);

@@ -61,6 +61,15 @@ TEST(CudaSource, WidensOnlyWhatMayOverflow) {
   EXPECT_THAT(sample.source(), HasSubstr("Y[i64(block) * 1048576 + i32(u32(thread) / 3u)] = u8(1);"));
 }
 
+TEST(CudaSource, SaturatesByInstructionAsCudasCastsAreUndefinedOutOfRange) {
+  Sample sample(80);
+  const Buffer x = sample.argument("X", F32, 1);
+  const Buffer y = sample.result("Y", U32, 1);
+  sample.kernel("Y", 1, 1,
+                [&](KernelBuilder& builder) { builder.store(first(y), builder.evaluate(cast(U32, first(x)))); });
+  EXPECT_THAT(sample.source(), AllOf(HasSubstr("cvt.rzi.u32.f32"), Not(HasSubstr("__float2"))));
+}
+
 TEST(CudaSource, TakesOnlyWhatItTouchesAndPromisesOnlyWhatIsTrue) {
   Sample sample(90);
   const Buffer scale = sample.argument("scale", F32, 1, BufferRole::Input, {.alignment = 4, .by_value = true});
