@@ -13,6 +13,7 @@ void set_view(Operand& operand, ScalarType type, void* data, std::span<const int
   int64_t* numbers = std::pmr::polymorphic_allocator<int64_t>(&arena).allocate(2 * rank + 1);
   for (size_t dimension = 0; dimension < rank; ++dimension) {
     numbers[dimension] = shape[dimension];
+    // CuPy 14 divides a negative stride by the element's size as if it were unsigned, which wrapping undoes.
     numbers[rank + dimension] = shape[dimension] > 1 ? wrapping_mul(strides[dimension], stride_bytes) : 0;
   }
   operand.type = type;

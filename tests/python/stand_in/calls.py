@@ -70,6 +70,10 @@ def test_alignment_strides_and_a_scalar_on_the_gpu_select_the_code():
     assert axpy(alpha, x[:40], y[::-1]).tolist() == (5 * X + Y[::-1]).tolist()
 
 
+def test_cupys_negative_strides():
+    assert axpy(2, CupyArray.of(X)[::-1], CupyArray.of(Y)).tolist() == (2 * X[::-1] + Y).tolist()
+
+
 def test_out_and_inout():
     x, y, wide = CupyArray.of(X), CupyArray.of(Y), CupyArray.of(np.zeros(80, np.float32))
     for out in wide[:40], wide[::2]:
@@ -177,7 +181,8 @@ def test_running_out_of_memory():
 def test_tensor_maps_and_large_shared_memory(monkeypatch):
     monkeypatch.setattr(TorchTensor, "stream", 0)
     a, b = (np.random.default_rng(0).integers(-2, 3, shape).astype(np.float16) for shape in [(136, 256), (256, 144)])
-    c = tw.compile(MATMUL, tile="block=128x128x64,stages=3")(TorchTensor.of(a, gpu=1), TorchTensor.of(b, gpu=1))
+    kernel = tw.compile(MATMUL, tile="block=128x128x64,instruction=64x128x16,stages=3")
+    c = kernel(TorchTensor.of(a, gpu=1), TorchTensor.of(b, gpu=1))
     assert np.array_equal(c.numpy(), a @ b)
     assert calls("cuTensorMapEncodeTiled") >= 2
     assert calls("cuFuncSetAttribute") >= 1

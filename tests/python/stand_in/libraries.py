@@ -86,6 +86,7 @@ class Tensor:
     """Of a library that has only DLPack. `view` gives the layout; reading through it would be a crash."""
 
     stream = 0  # the library's current one
+    has_unsigned_strides = False
 
     def __init__(self, view, gpu, base):
         self.view, self.device, self.base = view, Device(gpu), base
@@ -135,6 +136,9 @@ class Tensor:
         pointer_in = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)
         tensor = pointer_in(("PyCapsule_GetPointer", ctypes.pythonapi))(capsule, b"dltensor")
         (ctypes.c_int * 2).from_address(tensor + 8)[:] = DLPACK_CUDA, self.device.index
+        if self.has_unsigned_strides and (address := ctypes.c_size_t.from_address(tensor + 32).value):
+            strides = (ctypes.c_uint64 * self.view.ndim).from_address(address)
+            strides[:] = [stride % 2**64 // self.view.itemsize for stride in self.view.strides]
         return capsule
 
     def __dlpack__(self, stream=None, max_version=None):
@@ -165,7 +169,7 @@ class TorchTensor(Tensor):
 
 
 class CupyArray(Tensor):
-    pass
+    has_unsigned_strides = True  # a fault of CuPy 14
 
 
 def module(**members):
