@@ -32,6 +32,8 @@ def torch():
     torch = pytest.importorskip("torch")
     if not torch.cuda.is_available():
         pytest.skip("this PyTorch has no CUDA")
+    # An earlier test's graph would spoil a capture during which it was collected.
+    gc.collect()
     return torch
 
 

@@ -1,7 +1,9 @@
 """Times calls as replays of CUDA graphs, which leaves out the host's share of each call."""
 
+import contextlib
+import gc
 import statistics
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from time import perf_counter
 
 from .problems import Tensor, Tensors, torch
@@ -22,6 +24,17 @@ def rotation(arguments: Tensors) -> list[Tensors]:
     return sets * -(-_LEAST_CALLS // count)
 
 
+@contextlib.contextmanager
+def _without_collection() -> Iterator[None]:
+    """Destroying a graph spoils a capture, and a cycle through a traceback may hold an earlier row's graphs."""
+    gc.collect()
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.enable()
+
+
 class Replay:
     """A call for each set of arguments. `result` is the last one's, and every replay writes it again."""
 
@@ -38,7 +51,7 @@ class Replay:
             self._call_all()
         torch.cuda.synchronize()
         self._graph = torch.cuda.CUDAGraph()
-        with torch.cuda.graph(self._graph, stream=stream):
+        with _without_collection(), torch.cuda.graph(self._graph, stream=stream):
             self._call_all()
 
     def _call_all(self) -> None:
