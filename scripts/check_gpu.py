@@ -19,11 +19,16 @@ from case_runner import Limits, Outcome, run_cases, run_process
 ROOT = Path(__file__).resolve().parent.parent
 CASES = (sys.executable, str(ROOT / "tests" / "gpu" / "cases.py"))
 PARTS = ("device", "conformance", "shapes", "sanitizer", "benchmark")
-SANITIZER_TOOLS = {"memcheck": ["--padding=256"], "racecheck": [], "synccheck": []}
+# A pipeline has two barriers for each stage, which may be more than the tools expect.
+BARRIERS = "--num-cuda-barriers=64"
+SANITIZER_TOOLS = {"memcheck": ["--padding=256"], "racecheck": [BARRIERS], "synccheck": [BARRIERS]}
+CROWDED_MULTIPROCESSORS = 2
 # The benchmark needs the GPU to itself, so it comes last, and gets what the others leave of the time.
 SHARE_BEFORE_BENCHMARK = 0.5
 # Starting a process on a GPU takes as long as a few cases.
-BATCH_CASES = {"light": 8, "heavy": 1, "ragged": 8, "large": 3}
+BATCH_CASES = {"light": 16, "heavy": 1, "functions": 14, "random": 16, "ragged": 12, "crowded": 4, "large": 3}
+# A small case takes a second or two. One fault in a pipeline may hang many, and each then costs this long.
+SMALL_CASE_SECONDS = 30
 MOST_PROCESSES = 12
 SHOWN_FAILURES = 6
 
@@ -36,6 +41,8 @@ class Settings:
     target: str
     only: re.Pattern[str]
     limits: Limits
+    # The target of the `crowded` cases, if there is one.
+    crowded_target: str | None = None
 
     @property
     def is_rehearsal(self) -> bool:
@@ -49,23 +56,32 @@ def failed(name: str, reason: str, log: str = "") -> Outcome:
 
 
 def batches(settings: Settings, group: str, wrapper: Sequence[str] = ()) -> Iterator[Job]:
+    target = settings.crowded_target if group == "crowded" else settings.target
+    if target is None:
+        return
     listing, trouble = run_process([*CASES, group], Limits(monotonic() + 60))
     if trouble:
         yield partial(failed, f"listing the {group} cases", trouble, listing)
         return
     names = list(filter(settings.only.search, listing.splitlines()))
-    command = [*wrapper, *CASES, group, f"--target={settings.target}"]
-    for first in range(0, len(names), BATCH_CASES[group]):
-        yield partial(run_cases, command, names[first : first + BATCH_CASES[group]], settings.limits)
+    command = [*wrapper, *CASES, group, f"--target={target}"]
+    is_quick = not (wrapper or settings.is_rehearsal or group in ("heavy", "large"))
+    limits = replace(settings.limits, silent_seconds=SMALL_CASE_SECONDS) if is_quick else settings.limits
+    # Neighbours tend to hang alike, so they go to different processes.
+    count = -(-len(names) // BATCH_CASES[group])
+    for first in range(count):
+        yield partial(run_cases, command, names[first::count], limits)
 
 
 def conformance_jobs(settings: Settings) -> Iterator[Job]:
     if not settings.is_rehearsal:
         yield from batches(settings, "heavy")
-    yield from batches(settings, "light")
+    for group in "light", "functions", "random":
+        yield from batches(settings, group)
 
 
 def shapes_jobs(settings: Settings) -> Iterator[Job]:
+    yield from batches(settings, "crowded")
     yield from batches(settings, "ragged")
     if not settings.is_rehearsal:
         yield from batches(settings, "large")
@@ -91,10 +107,12 @@ def sanitizer_jobs(settings: Settings) -> Iterator[Job]:
         return
     # Tilewright reports the driver's errors itself.
     common = ["--error-exitcode=3", "--print-limit=8", "--report-api-errors=no", "--show-backtrace=device"]
-    common += ["--target-processes=application-only"]
+    # By default it gives up on a process that has not called CUDA after 10 seconds.
+    common += ["--target-processes=application-only", "--launch-timeout=0"]
     for tool, options in SANITIZER_TOOLS.items():
         wrapper = [str(program), f"--tool={tool}", *options, *common]
-        yield from (partial(labelled, tool, job) for job in batches(settings, "ragged", wrapper))
+        for group in "crowded", "ragged":
+            yield from (partial(labelled, tool, job) for job in batches(settings, group, wrapper))
 
 
 def run_device_tests(settings: Settings) -> Outcome:
@@ -167,7 +185,7 @@ class Record:
             for name, reason in list(outcome.failed.items())[:SHOWN_FAILURES]:
                 print(f"  {name}: {' '.join(reason.split())}"[:240])
         if self._settings.is_rehearsal:
-            print("This was a rehearsal: no GPU was used, and compute-sanitizer and the largest cases were left out.")
+            print("This was a rehearsal: no GPU was used, and compute-sanitizer and the larger cases were left out.")
         print(f"The logs are in {self._settings.output}")
 
 
@@ -192,6 +210,16 @@ def find_devices(target: str) -> object:
         if trouble and ("error[device]" in output or "error[" not in output):
             sys.exit(f"Tilewright cannot use '{target}' ({trouble}):\n{output}")
     return output if trouble else json.loads(output)["devices"]
+
+
+def describe_crowded(target: str, devices: object, folder: Path) -> str | None:
+    """A target file for the same GPU with few multiprocessors, so that small products get the tiles of large ones."""
+    name = "cuda" if target == "cuda:0" else target
+    for device in devices if isinstance(devices, list) else []:
+        if device["kind"] == "cuda" and device["target"] == name:
+            (folder / "crowded.json").write_text(json.dumps(device | {"multiprocessors": CROWDED_MULTIPROCESSORS}))
+            return str(folder / "crowded.json")
+    return None
 
 
 def part_list(text: str) -> list[str]:
@@ -238,7 +266,9 @@ def main() -> int:
     with tempfile.TemporaryDirectory(prefix="tilewright-check-") as home:
         os.environ.setdefault("TILEWRIGHT_HOME", home)
         os.environ.update(PYTHONUNBUFFERED="1", PYTHONFAULTHANDLER="1", OPENBLAS_NUM_THREADS="2")
-        record = Record(settings, find_devices(options.target))
+        devices = find_devices(options.target)
+        settings = replace(settings, crowded_target=describe_crowded(options.target, devices, Path(home)))
+        record = Record(settings, devices)
         run_checks(checks, replace(settings, limits=Limits(start + share * options.limit)), options.jobs, record)
         if "benchmark" in options.parts:
             record.add("benchmark", run_benchmark(settings))

@@ -5,6 +5,7 @@ cannot use the GPU again.
 """
 
 import argparse
+import math
 import runpy
 import sys
 from functools import partial
@@ -16,6 +17,7 @@ TESTS = Path(__file__).resolve().parents[1]
 sys.path.insert(0, str(TESTS / "python"))
 
 from known_kernels import BENCHMARKS, Problem  # noqa: E402
+from random_programs import comparison, generate  # noqa: E402
 
 import tilewright as tw  # noqa: E402
 
@@ -53,6 +55,22 @@ RAGGED_INTEGERS = (
     "matmul_int8 M=67,K=131,N=41",
     "conv2d_int8 N=2,IH=13,IW=11,C=32,R=3,S=3,F=48,STRIDE=1,PAD=1",
 )
+# On a whole GPU the shapes above get tiny tiles, so that no multiprocessor is idle. Told that it has two, the compiler
+# gives these the tiles and pipelines of large products, at a size that a sanitizer can follow.
+CROWDED_CONTRACTIONS = (
+    "matmul M=491,K=376,N=504",
+    "matmul M=1019,K=267,N=1013",
+    "matmul M=13,K=1096,N=120",
+    "matmul_nt M=251,K=200,N=505",
+    "matmul_tn M=248,K=197,N=504",
+    "batch_matmul L=5,M=251,K=56,N=120",
+    "dense_gelu M=507,K=504,N=504",
+    "conv2d N=3,IH=19,IW=17,C=64,R=3,S=3,F=56,STRIDE=1,PAD=1",
+    "conv2d N=3,IH=23,IW=19,C=128,R=3,S=3,F=120,STRIDE=2,PAD=1",
+    "conv2d N=3,IH=19,IW=17,C=72,R=3,S=3,F=56,STRIDE=1,PAD=1",
+)
+# Smaller, since racecheck follows each thread's reads of shared memory.
+CROWDED_FOR_WARPS = ("matmul M=251,K=152,N=504", "matmul M=251,K=131,N=253", CROWDED_CONTRACTIONS[-1])
 # Each block takes several tiles and many turns of its pipeline. The benchmark checks larger ones.
 LARGE_CONTRACTIONS = (
     "matmul M=1024,K=1024,N=1024",
@@ -64,6 +82,20 @@ LARGE_CONTRACTIONS = (
     "conv2d N=32,IH=14,IW=14,C=256,R=3,S=3,F=256,STRIDE=1,PAD=1",
     "conv2d N=4,IH=224,IW=224,C=3,R=7,S=7,F=64,STRIDE=2,PAD=3",
 )
+RANDOM_PROGRAMS = 128
+
+# These take long doubles, whose own error does not count. That of the C library's `erf` is under one unit.
+REAL_FUNCTIONS = {
+    name: getattr(np, name) for name in ("sqrt", "exp", "expm1", "log", "log1p", "sin", "cos", "tan", "tanh")
+}
+REAL_FUNCTIONS |= {
+    "rsqrt": lambda x: 1 / np.sqrt(x),
+    "sigmoid": lambda x: 1 / (1 + np.exp(-x)),
+    "erf": lambda x: np.array([math.erf(value) for value in x.astype(float).tolist()], x.dtype),
+    "pow": np.power,
+    "atan2": np.arctan2,
+}
+ALLOWED_ULPS = 4
 
 
 def check_known(text, target, **options):
@@ -106,6 +138,12 @@ def ragged():
     yield from ((f"jacobi2d {type_name}", partial(check_jacobi, type_name)) for type_name in FLOATS)
 
 
+def crowded():
+    yield from (known(text, "f16") for text in CROWDED_CONTRACTIONS)
+    for text in CROWDED_FOR_WARPS:
+        yield from (known(text, "f32"), known(text, "bf16", SM_80), known(text, "f16", SM_75))
+
+
 def large():
     yield from contractions(LARGE_CONTRACTIONS)
 
@@ -122,7 +160,50 @@ def conformance(heavy):
         yield from ((f"{path.stem} {case.name}", partial(check, case)) for case in cases if case.heavy == heavy)
 
 
-GROUPS = {"light": partial(conformance, False), "heavy": partial(conformance, True), "ragged": ragged, "large": large}
+def operands_of_every_size(dtype, seed):
+    """Special values, which the two seeds pair in every way, then any bits, then ranges that functions are used in."""
+    generator, count = np.random.default_rng(seed), 1 << 14
+    special = np.array([0.0, -0.0, 1, -1, 0.5, 2, -3, np.inf, -np.inf, np.nan, np.finfo(dtype).smallest_subnormal])
+    bits = np.frombuffer(generator.bytes(count * np.dtype(dtype).itemsize), dtype)
+    ranges = [generator.uniform(-bound, bound, count) for bound in (1, 10, 110, 750)]
+    pairs = np.meshgrid(special, special)[seed].ravel()
+    return np.concatenate([pairs, bits[~np.isnan(bits)][: count // 2], *ranges], dtype=dtype)
+
+
+def check_function(name, dtype, target):
+    """The simulator borrows the host's maths library, so only a GPU shows the error of its own."""
+    arity = 2 if name in ("pow", "atan2") else 1
+    x, y = (operands_of_every_size(dtype, seed) for seed in range(2))
+    call = f"{name}({', '.join(['X[i]', 'Y[i]'][:arity])})"
+    got = tw.compile(f"kernel f<T>(X: T[N], Y: T[N]) -> Z {{ Z[i] = {call} }}", target=target)(x, y)
+    with np.errstate(all="ignore"):
+        want = REAL_FUNCTIONS[name](*(operand.astype(np.longdouble) for operand in (x, y)[:arity]))
+        rounded = want.astype(dtype)
+        is_close = np.abs(got - want) <= ALLOWED_ULPS * np.spacing(np.abs(rounded))
+    is_same = (got == rounded) | (np.isnan(got) & np.isnan(rounded))
+    wrong = np.flatnonzero(~(is_close | is_same) | ((want == 0) & (np.signbit(got) != np.signbit(want))))
+    assert len(wrong) == 0, "; ".join(
+        f"{name}{(x[at], y[at])[:arity]} is {got[at]}, not {want[at]}" for at in wrong[:4]
+    )
+
+
+def functions():
+    for name in REAL_FUNCTIONS:
+        yield from ((f"{name} {dtype}", partial(check_function, name, dtype)) for dtype in ("float32", "float64"))
+
+
+def check_random(seed, target):
+    program = generate(seed)
+    reason = comparison.difference(program, comparison.run(program, target), comparison.run(program, "interp"))
+    assert reason is None, f"{reason}, in\n{program.source}"
+
+
+def random():
+    yield from ((f"random program {seed}", partial(check_random, seed)) for seed in range(RANDOM_PROGRAMS))
+
+
+GROUPS = {"light": partial(conformance, False), "heavy": partial(conformance, True)}
+GROUPS |= {group.__name__: group for group in (functions, random, ragged, crowded, large)}
 
 
 def main():

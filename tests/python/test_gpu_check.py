@@ -1,5 +1,6 @@
 """The GPU check and the GPU benchmark keep going after a failure, and blame the right case. No GPU is needed."""
 
+import json
 import math
 import os
 import re
@@ -8,11 +9,14 @@ import sys
 from pathlib import Path
 
 import pytest
+from cuda_products import small_chip
+from known_kernels import Problem
 
 ROOT = Path(__file__).resolve().parents[2]
 sys.path[:0] = [str(ROOT / "benchmarks"), str(ROOT / "scripts")]
 
 from case_runner import Limits, run_cases  # noqa: E402
+from check_gpu import describe_crowded  # noqa: E402
 from harness.gpu import report  # noqa: E402
 from harness.gpu.cases import CASES  # noqa: E402
 from harness.gpu.launch import persist  # noqa: E402
@@ -36,6 +40,7 @@ done
 exit ${status:-0}
 """
 COMMAND = ["sh", "-c", WORKER, "worker"]
+GPU_CASES = runpy.run_path(str(ROOT / "tests" / "gpu" / "cases.py"))
 
 
 def test_a_failure_or_a_crash_costs_one_case():
@@ -101,8 +106,31 @@ def test_every_benchmark_row_names_a_kernel():
 
 
 def test_the_ragged_cases_are_right_on_the_cpu():
-    cases = runpy.run_path(str(ROOT / "tests" / "gpu" / "cases.py"))["ragged"]()
-    checks = [check for name, check in cases if name.endswith(" f16") or "int8" in name]
+    checks = [check for name, check in GPU_CASES["ragged"]() if name.endswith(" f16") or "int8" in name]
     assert len(checks) > 20
     for check in checks:
         check("cpu")
+
+
+def test_the_sanitizers_cases_reach_every_part_of_a_large_product(command, tmp_path):
+    """On a whole GPU, shapes that are small enough for a sanitizer use none of these."""
+    whole = json.loads(Path(small_chip(tmp_path, 90, 132).removesuffix("+sim")).read_text())
+    target = describe_crowded("cuda", [whole], tmp_path) + "+sim"
+    calls = [(*Problem(f"{text} f16").options, "--target", target) for text in GPU_CASES["CROWDED_CONTRACTIONS"]]
+    sources = [command.text("emit", *call, "--stage", "source") for call in calls]
+    assert all("wgmma.mma_async" in source for source in sources)
+    for part in "m64n256k16", "setmaxnreg", ".im2col", "global.shared::cta", "cp.async.cg":
+        assert any(part in source for source in sources), part
+    assert any(source.count("__global__") > 1 for source in sources)
+    assert any(re.search("persist .* by 2", command.schedule(*call)) for call in calls)
+
+
+def test_the_check_of_real_functions_tells_four_units_from_five(monkeypatch):
+    def claim(function):
+        monkeypatch.setitem(GPU_CASES["REAL_FUNCTIONS"], "sqrt", function)
+        GPU_CASES["check_function"]("sqrt", "float32", "cpu")
+
+    exact = GPU_CASES["REAL_FUNCTIONS"]["sqrt"]
+    claim(lambda x: exact(x) * (1 + 3 * 2**-24))
+    with pytest.raises(AssertionError, match="sqrt"):
+        claim(lambda x: exact(x) * (1 + 5 * 2**-24))
