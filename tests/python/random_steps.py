@@ -30,13 +30,10 @@ GPU_FORMS = COMMON_FORMS | {
     "spread {axis} over {threads}": 8,
     "{alike}": 4,
     "keep {operand} as {name}": 2,
-    "inline {op}": 1,
-    "atomic {op}": 2,
-    "privatize {op} as {name}": 2,
-    "elect {op} as {name}": 2,
-    "interleave {op}.{index} by {factor} as {name}": 2,
-    "batch {loops} by {factor} as {name}": 2,
-    "bind {loops} to threads": 0.7,
+    "{everywhere}": 10,
+    "split {axis} by {factor} as {name}\nparallel {name}": 2,
+    "split {neighbours} by {factor} as {name}\nparallel {name}": 3,
+    "split {axis} by {factor} as {name}\nbind {name} to threads": 0.7,
     "persist {loops}": 0.7,
     "group {loops} by {count}": 0.7,
 }
@@ -108,6 +105,18 @@ class RandomSteps:
         axes = [f"{op}.{(self.axes(op) * 2)[position]}" for op in self.ops()[:8]]
         return "\n".join(f"vectorize {a} by {lanes}\nspread {a} over {threads}\nunroll {a} by {count}" for a in axes)
 
+    def everywhere(self):
+        """A step that suits few statements, tried on each."""
+        pick, name = self.random.choice, f"new{len(self.steps)}"
+        factor, index = pick(FACTORS), pick(self.indices)
+        if self.random.random() < 0.3:
+            then = pick(("parallel {new}", "bind {old} to threads", "parallel {new}\nbind {old} to threads"))
+            form, olds = f"batch {{old}} by {factor} as {{new}}\n{then}", self.choices("parallel ?")
+        else:
+            forms = ("inline {old}", "atomic {old}", "atomic {old}\nprivatize {old} as {new}", "elect {old} as {new}")
+            form, olds = pick((*forms, f"interleave {{old}}.{index} by {factor} as {{new}}")), self.ops()
+        return "\n".join(form.format(old=old, new=f"{name}_{turn}") for turn, old in enumerate(olds))
+
     def draw(self):
         pick = self.random.choice
         form = self.random.choices(list(self.forms), list(self.forms.values()))[0]
@@ -125,7 +134,7 @@ class RandomSteps:
             "lanes": lambda: pick((2, 3, 4, 8, 8, 16, 32)),
             "threads": lambda: pick((2, 3, 4, 4, 6, 8, 16, 32, 64)),
             "alike": self.alike,
-            "index": lambda: pick(self.indices),
+            "everywhere": self.everywhere,
             "count": lambda: pick((2, 2, 3, 4)),
             "name": lambda: f"new{len(self.steps)}",
         }

@@ -55,16 +55,16 @@ void stage_and_cover(const GpuSite& site, const std::string& name, const Names& 
   Scheduler& scheduler = site.scheduler;
   std::unordered_set<Buffer> on_chip;
   // Staging an operand renames the later ones that read the same tensor first.
-  for (auto operand = operands.rbegin(); operand != operands.rend(); ++operand) {
+  for (const std::string& operand : std::views::reverse(operands)) {
     const TileOp op = scheduler.op(name);
     const std::vector<Operand> current = operands_of(op);
-    const auto found = std::ranges::find(current, *operand, &Operand::name);
+    const auto found = std::ranges::find(current, operand, &Operand::name);
     if (found == current.end() || !uses(found->value, axis_named(op, down).index)) continue;
     Names layout = others;
     layout.insert(layout.end(), {across, down});
     std::erase_if(layout, [&](const std::string& axis) { return !uses(found->value, axis_named(op, axis).index); });
-    const std::string tile = scheduler.new_name(operand->substr(0, operand->find('\'')) + "_tile");
-    scheduler.step("stage {}.{} as {} layout {}", name, *operand, tile, fmt::join(layout, " "));
+    const std::string tile = scheduler.new_name(operand.substr(0, operand.find('\'')) + "_tile");
+    scheduler.step("stage {}.{} as {} layout {}", name, operand, tile, fmt::join(layout, " "));
     on_chip.insert(scheduler.op(tile).target->buffer);
     cover(site, tile, layout, on_chip);
   }
