@@ -5,7 +5,7 @@
 #include <initializer_list>
 
 #include "support/integer.h"
-#include "target/gpu_plan.h"
+
 #include "tile/access.h"
 
 namespace tw {
@@ -82,7 +82,7 @@ class Estimate {
     return std::pow(sum, 1 / kOverlapPower);
   }
 
-  [[nodiscard]] double elements_of(const OperandDemand& operand, const MatrixShape& shape) const {
+  static double elements_of(const OperandDemand& operand, const MatrixShape& shape) {
     return real(extent_along(shape, operand.outer)) * real(extent_along(shape, operand.inner));
   }
 
@@ -93,8 +93,8 @@ class Estimate {
     double arithmetic = terms / term_rate(contraction_, demand_.unit(), gpu_);
     double copying = copy_instructions() / kIssuedThreadInstructions;
     if (demand_.unit() != MatrixUnit::Warpgroup) {
-      // Four warps keep the four schedulers supplied, and it takes eight to hide their stalls.
-      // Smaller blocks are not spread evenly over the schedulers.
+      // Four warps keep the four schedulers supplied, if they are of one block, and it takes eight to hide their
+      // stalls.
       const bool is_thin = warps < 8 || computing_threads(plan_.tile) < kWarpgroupThreads;
       const double stalls = std::max(4 / warps, 1.0) * (is_thin ? 1.08 : 1);
       arithmetic = (arithmetic + copying) * stalls + kBarrierCycles / resident_;

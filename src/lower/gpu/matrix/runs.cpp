@@ -53,8 +53,8 @@ void move_run(KernelBuilder& builder, const Runs& runs, const Expr& slot, const 
       });
 }
 
-RunValues::RunValues(KernelBuilder& builder, const Runs& runs, const Expr& value, const Expr& valid)
-    : builder_(builder), runs_(runs), value_(value), valid_(valid) {
+RunValues::RunValues(KernelBuilder& builder, const Runs& runs, const Expr& value, Expr valid)
+    : builder_(builder), runs_(runs), value_(value), valid_(std::move(valid)) {
   for (const Expr& expr : sources_of(value)) {
     const std::string name = as_guarded_load(expr)->access->buffer->name;
     Source source{.expr = expr, .width = uses(expr, runs.lane) ? runs.width : 1};

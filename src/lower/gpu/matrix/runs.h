@@ -31,7 +31,7 @@ void move_run(KernelBuilder& builder, const Runs& runs, const Expr& slot, const 
 class RunValues {
  public:
   /// Nothing is read at an element that is not `valid`; these come last in a run.
-  RunValues(KernelBuilder& builder, const Runs& runs, const Expr& value, const Expr& valid);
+  RunValues(KernelBuilder& builder, const Runs& runs, const Expr& value, Expr valid);
 
   /// Both phases replace other variables as `bindings` says. `live` turns the whole of them off.
   void fetch(const ExprMap<Expr>& bindings, const Expr& live);
