@@ -175,8 +175,12 @@ std::string HostCompiler::run(const WorkFolder& folder, std::string_view source,
       log.find(kPoisonFlag) != std::string::npos && std::erase(fewer, kPoisonFlag) > 0) {
     return run(folder, source, fewer);
   }
-  Diagnostic diagnostic{.code = Code::Crash,
-                        .message = fmt::format("the simulator cannot compile the source with '{}'", command_[0])};
+  // A compiler that finds fault with the source names it.
+  const bool blames_source = log.find(fmt::format("{}:", kSourceName)) != std::string::npos;
+  Diagnostic diagnostic{
+      .code = blames_source ? Code::Crash : Code::Device,
+      .message = fmt::format("the simulator cannot compile the source with '{}'", command_[0]),
+      .hint = blames_source ? "" : "set CXX to a g++ or clang++ that works and knows C++20, or unset it"};
   const std::vector<std::string> lines = split(log, '\n');
   for (const std::string& line : lines) {
     if (line.find("error") != std::string::npos) diagnostic.notes.push_back(line);

@@ -115,7 +115,8 @@ GpuDescription read_gpu(Fields& fields) {
   gpu.l2_bytes = fields.integer<int64_t>("l2_bytes", 0, int64_t{1} << 36);
   gpu.multiprocessor_threads = fields.integer("multiprocessor_threads", gpu.max_threads, 8192);
   gpu.multiprocessor_blocks = fields.integer("multiprocessor_blocks", 1, 256);
-  gpu.multiprocessor_registers = fields.integer("multiprocessor_registers", 32 << 10, 1 << 20);
+  // ptxas takes it that a block can have this many.
+  gpu.multiprocessor_registers = fields.integer("multiprocessor_registers", 64 << 10, 1 << 20);
   gpu.multiprocessor_shared_bytes = fields.integer<int64_t>("multiprocessor_shared_bytes", gpu.shared_bytes, 2 << 20);
   if (resident_blocks(gpu, {.shared_bytes = gpu.shared_bytes}) == 0) {
     fields.refuse("'multiprocessor_shared_bytes' must hold the largest block, and from sm_80 another 1024 bytes");

@@ -69,7 +69,7 @@ SMALL_GPU = {
     "l2_bytes": 1 << 20,
     "multiprocessor_threads": 1024,
     "multiprocessor_blocks": 4,
-    "multiprocessor_registers": 32768,
+    "multiprocessor_registers": 65536,
     "multiprocessor_shared_bytes": 66560,
 }
 

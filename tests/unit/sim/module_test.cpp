@@ -109,6 +109,13 @@ TEST(Module, NeedsACompiler) {
   EXPECT_THAT(diagnostic.message, says("needs a C++ compiler", "'no-such-compiler'"));
 }
 
+TEST(Module, BlamesACompilerThatFailsWithoutAWord) {
+  const ChosenCompiler compiler("false");
+  const Diagnostic diagnostic = failure_of([] { const SimulatedModule module("", chip(80), ""); });
+  EXPECT_EQ(diagnostic.code, Code::Device);
+  EXPECT_THAT(diagnostic.hint, says("set CXX"));
+}
+
 TEST(Module, IsCompiledOnceAndAgainWhenItsEntryIsDamaged) {
   const TemporaryFolder folder;
   const std::string script = folder.write("compiler", "#!/bin/sh\necho >> \"$0.calls\"\nexec g++ \"$@\"\n");
