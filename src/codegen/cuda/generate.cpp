@@ -274,7 +274,8 @@ CudaSource generate_cuda(const GpuProgram& program, const GpuDescription& gpu) {
                      .blocks = kernel.blocks,
                      .threads = kernel.threads,
                      .shared_bytes = kernel.shared_bytes};
-    functions += "\n" + cuda::comment_on(kernel) + cuda::KernelPrinter(kernel, module).print(launch);
+    functions += '\n';
+    functions += cuda::comment_on(kernel) + cuda::KernelPrinter(kernel, module).print(launch);
     plan.can_fail =
         plan.can_fail || std::ranges::count(launch.parameters, GpuParameter::Kind::Failure, &GpuParameter::kind) > 0;
     plan.launches.push_back(std::move(launch));

@@ -29,13 +29,13 @@ class Matrix {
     for (int i = 0; i < rows * columns; ++i) {
       const auto value = static_cast<float>(random() % 5) - 2;
       const uint32_t bits = type_ == ScalarType::F32 ? std::bit_cast<uint32_t>(value) : round_to_half(type_, value);
-      std::memcpy(&bytes[offset(i / columns, i % columns)], &bits, bytes_of(type_));
+      std::memcpy(&bytes[offset(i / columns, i % columns)], &bits, type_ == ScalarType::F32 ? 4 : 2);
     }
   }
 
   [[nodiscard]] float at(int row, int column) const {
     uint32_t bits = 0;
-    std::memcpy(&bits, &bytes[offset(row, column)], bytes_of(type_));
+    std::memcpy(&bits, &bytes[offset(row, column)], type_ == ScalarType::F32 ? 4 : 2);
     return type_ == ScalarType::F32 ? std::bit_cast<float>(bits) : half_to_float(type_, static_cast<uint16_t>(bits));
   }
 
