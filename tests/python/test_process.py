@@ -21,9 +21,8 @@ import tilewright as tw
 MATMUL = "kernel f(A: f32[M, K], B: f32[K, N]) -> Y { Y[i, j] = sum[k](A[i, k] * B[k, j]) }"
 SCALE = "kernel f(a: f32, X: f32[N], R: size = 1) -> Y { Y[i] = a * X[i] + R }"
 
-unsanitized = pytest.mark.skipif(
-    "libasan" in Path("/proc/self/maps").read_text(), reason="AddressSanitizer holds on to freed memory"
-)
+HAS_ASAN = "libasan" in Path("/proc/self/maps").read_text()
+unsanitized = pytest.mark.skipif(HAS_ASAN, reason="AddressSanitizer holds on to freed memory")
 
 
 def multiplies(kernel, size):
@@ -70,6 +69,7 @@ def test_a_call_releases_the_gil():
     assert flags[2] == 1
 
 
+@pytest.mark.skipif(HAS_ASAN, reason="AddressSanitizer's own allocator can be left locked in the child of a fork")
 @pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
 def test_fork_while_other_threads_call_and_compile():
     kernel = tw.compile(MATMUL, threads=2)
