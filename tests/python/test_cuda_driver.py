@@ -78,7 +78,7 @@ def test_run_times_the_launches_by_the_gpus_clock(command):
         ("cuda", "FAULT=cuInit=3", "device", "fork"),
         ("cuda", "FAULT=cuInit=34", "device", "stubs"),
         ("cuda", "FAULT=cuInit=803", "device", "reboot"),
-        ("cuda", "FAULT=cuInit=998", "device", "error 998"),
+        ("cuda", "FAULT=cuInit=1000", "device", "error 1000"),
         ("cuda", "FAULT=cuDevicePrimaryCtxRetain=46", "device", "exclusive"),
         ("cuda", "FAULT=cuDevicePrimaryCtxRetain=2", "resources", "free GPU memory"),
         ("cuda", "FAULT=cuModuleLoadData=200", "device", "too old for the code"),
