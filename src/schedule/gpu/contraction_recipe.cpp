@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "schedule/gpu/contraction_search.h"
+#include "schedule/gpu/cuts.h"
 #include "support/integer.h"
 
 namespace tw {
@@ -46,13 +47,10 @@ class ContractionRecipe {
     const MatrixShape& block = plan_.tile.block;
     Names grid;
     if (plan_.part_depth > 0) {
-      do {
-        combine_ = scheduler_.new_name(op_ + "_combine");
-      } while (scheduler_.new_name(combine_ + "_parts") != combine_ + "_parts");
-      scheduler_.step("factor {}.{} by {} as {}", op_, contraction_.axis(MatrixAxis::Depth), plan_.part_depth,
-                      combine_);
-      added.push_back(combine_);
-      grid.push_back(combine_ + "_parts");
+      const std::string combine = new_name_pair(scheduler_, op_ + "_combine", "_parts");
+      scheduler_.step("factor {}.{} by {} as {}", op_, contraction_.axis(MatrixAxis::Depth), plan_.part_depth, combine);
+      added.push_back(combine);
+      grid.push_back(combine + "_parts");
     }
     for (const std::string& axis : contraction_.batch) grid.push_back(split(axis, 1, axis));
     const std::string rows = split(contraction_.axis(MatrixAxis::Rows), block.m, "rows");
@@ -96,7 +94,6 @@ class ContractionRecipe {
   const std::string& op_;
   const ContractionPlan& plan_;
   const Alignments& alignments_;
-  std::string combine_;
 };
 
 }  // namespace
