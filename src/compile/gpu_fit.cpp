@@ -46,7 +46,7 @@ void GpuFit::require_room(const GpuKernel& kernel) const {
   refuse_launch(
       kernel,
       fmt::format("a block needs {} bytes of shared memory, and can have {}", kernel.shared_bytes, gpu_.shared_bytes),
-      "split its operations further, so that what they stage is smaller");
+      "split its operations further, so that what they cache is smaller");
 }
 
 void GpuFit::require_launchable(const GpuKernel& kernel, const FunctionResources& resources) const {

@@ -67,7 +67,7 @@ void apply_to_axis(TileProgram& program, StepArguments& arguments) {
   Transform(find_op(program, axis.op).op(), axis.axis, count);
 }
 
-void apply_stage(TileProgram& program, StepArguments& arguments) {
+void apply_cache_read(TileProgram& program, StepArguments& arguments) {
   const auto [op, operand] = arguments.dotted("OP.OPERAND");
   const std::string name = arguments.new_statement_name(program);
   StagedForm form;
@@ -84,14 +84,14 @@ void apply_stage(TileProgram& program, StepArguments& arguments) {
   }
   if (!arguments.at_end()) arguments.keyword("layout");
   while (!arguments.at_end()) form.layout.push_back(arguments.digit());
-  stage(program, op, operand, name, std::move(form));
+  cache_read(program, op, operand, name, std::move(form));
 }
 
-void apply_accumulate(TileProgram& program, StepArguments& arguments) {
+void apply_cache_write(TileProgram& program, StepArguments& arguments) {
   const std::string op = arguments.word("an operation");
   const std::string name = arguments.new_statement_name(program);
   arguments.finish();
-  accumulate(program, op, name);
+  cache_write(program, op, name);
 }
 
 void apply_factor(TileProgram& program, StepArguments& arguments) {
@@ -137,8 +137,8 @@ constexpr auto kVerbs = std::to_array<Verb>({
     {"reorder", "OP.AXIS...", apply_reorder},
     {"vectorize", "OP.AXIS by LANES", apply_to_axis<vectorize>},
     {"unroll", "OP.AXIS by COUNT", apply_to_axis<unroll>},
-    {"stage", "OP.OPERAND as NAME [type TYPE] [align BYTES] [layout DIMENSION...]", apply_stage},
-    {"accumulate", "OP as NAME", apply_accumulate},
+    {"cache_read", "OP.OPERAND as NAME [type TYPE] [align BYTES] [layout DIMENSION...]", apply_cache_read},
+    {"cache_write", "OP as NAME", apply_cache_write},
     {"factor", "OP.AXIS by SIZE as NAME", apply_factor},
     {"overlay", "OP.TENSOR", apply_overlay},
 });

@@ -200,8 +200,8 @@ bool is_window_of(const TileOp& op, const Expr& operand, const Digit& window) {
   return open_window(op, operand, window).has_value();
 }
 
-void stage(TileProgram& program, const std::string& op_name, const std::string& operand_name, const std::string& name,
-           StagedForm form) {
+void cache_read(TileProgram& program, const std::string& op_name, const std::string& operand_name,
+                const std::string& name, StagedForm form) {
   std::vector<Digit>& layout = form.layout;
   const Place place = find_op(program, op_name);
   TileOp& op = place.op();
@@ -209,7 +209,7 @@ void stage(TileProgram& program, const std::string& op_name, const std::string& 
   if (reads(operand, op.target->buffer)) {
     refuse(
         fmt::format("'{}' writes '{}' while it reads it, so a copy would be stale", op_name, op.target->buffer->name),
-        "stage an operand that reads other tensors only");
+        "choose an operand that reads other tensors only");
   }
   if (layout.empty()) {
     for (const Axis& axis : op.axes) {
@@ -241,7 +241,7 @@ bool can_carry_partials(const TileOp& op) {
   return op.target.type() == op.value.type() && !reads(op.reduction->finish, op.target->buffer);
 }
 
-void accumulate(TileProgram& program, const std::string& op_name, const std::string& name) {
+void cache_write(TileProgram& program, const std::string& op_name, const std::string& name) {
   const Place place = find_op(program, op_name);
   check_whole_reduction(place.op());
   TileOp rest = detach_target(place, name, nullptr);

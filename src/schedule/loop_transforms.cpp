@@ -46,7 +46,7 @@ void check_common_split(const std::vector<Place>& places, const std::vector<cons
 void check_lone_split(const TileOp& op, const Axis& axis) {
   if (axis.kind == AxisKind::Reduce && !can_carry_partials(op)) {
     refuse(fmt::format("'{}' cannot hold the partial results of {}.{}", op.target->buffer->name, op.name, axis.name),
-           fmt::format("first write `accumulate {} as NAME`", op.name));
+           fmt::format("first write `cache_write {} as NAME`", op.name));
   }
   if (axis.kind == AxisKind::Reduce && axis.extents.empty()) {
     refuse(fmt::format("{}.{} may be empty, so it cannot be split", op.name, axis.name),

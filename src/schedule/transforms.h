@@ -77,13 +77,13 @@ struct StagedForm {
 
 /// Computes an operand into a new buffer just before the operation, by a new operation of the same name as the buffer.
 /// Without a layout the buffer has the axes that the operand uses, in their order.
-void stage(TileProgram& program, const std::string& op_name, const std::string& operand_name, const std::string& name,
-           StagedForm form);
-/// Whether `stage` takes `window` for this operand of `op`.
+void cache_read(TileProgram& program, const std::string& op_name, const std::string& operand_name,
+                const std::string& name, StagedForm form);
+/// Whether `cache_read` takes `window` for this operand of `op`.
 bool is_window_of(const TileOp& op, const Expr& operand, const Digit& window);
 
 /// Makes a reduction store its plain totals in a new buffer, and moves its finish to a new operation after it.
-void accumulate(TileProgram& program, const std::string& op_name, const std::string& name);
+void cache_write(TileProgram& program, const std::string& op_name, const std::string& name);
 /// Whether the target of a reduction can hold its partial results, so that a Reduce axis can be split.
 bool can_carry_partials(const TileOp& op);
 

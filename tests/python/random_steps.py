@@ -15,9 +15,9 @@ COMMON_FORMS = {
     "reorder {axes}": 2,
     "vectorize {axis} by {lanes}": 4,
     "unroll {axis} by {count}": 2,
-    "stage {operand} as {name}": 1,
-    "stage {operand} as {name} layout {layout}": 3,
-    "accumulate {op} as {name}": 1,
+    "cache_read {operand} as {name}": 1,
+    "cache_read {operand} as {name} layout {layout}": 3,
+    "cache_write {op} as {name}": 1,
     "factor {axis} by {factor} as {name}": 2,
     "overlay {operand}": 1,
 }
@@ -70,7 +70,7 @@ class RandomSteps:
         return self.choices(f"unroll {op}.? by 1")
 
     def ops(self):
-        return self.choices("accumulate ? as probe")
+        return self.choices("cache_write ? as probe")
 
     def some(self, names, least):
         count = self.random.randint(min(least, len(names)), min(3, len(names)))
@@ -126,7 +126,7 @@ class RandomSteps:
             "axis": lambda: f"{op}.{pick(self.axes(op))}",
             "axes": lambda: " ".join(f"{op}.{axis}" for axis in self.some(self.axes(op), 2)),
             "neighbours": self.neighbours,
-            "operand": lambda: f"{op}.{pick(self.choices(f'stage {op}.? as probe'))}",
+            "operand": lambda: f"{op}.{pick(self.choices(f'cache_read {op}.? as probe'))}",
             "layout": lambda: self.layout(self.axes(op)),
             "loops": lambda: " ".join(self.some(self.choices("parallel ?"), 1)),
             "along": lambda: pick(self.axes(op) + self.choices("parallel ?")),

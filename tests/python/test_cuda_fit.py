@@ -92,7 +92,7 @@ def test_a_tile_is_loop_splits_that_replay(command):
         ("16x8x8", "8x8x4", "unsupported", "16x8x8"),
         ("to warps", "to warpgroups", "schedule", "to warps"),
         ("C.i by 64", "C.i by 40", "schedule", "multiple of 16"),
-        ("stage C.B", "# stage C.B", "schedule", "not staged"),
+        ("cache_read C.B", "# cache_read C.B", "schedule", "not staged"),
         ("parallel", "# parallel", "schedule", "parallel"),
         ("instruction C", "vectorize A_tile.k by 2\ninstruction C", "schedule", "decides which thread"),
         ("type f16", "type i8", "schedule", "would change"),

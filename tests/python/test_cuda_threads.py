@@ -289,7 +289,7 @@ REFUSALS = {
     "split T.i by 2 as L; inline E": "cannot be computed where it is read",
     "atomic E": "cannot be atomic",
     "atomic Bytes_update": "cannot be atomic",
-    "atomic S_update; accumulate S_update as P": "reduces nothing",
+    "atomic S_update; cache_write S_update as P": "reduces nothing",
     "privatize S_update as Own": "cannot update a copy",
     "elect S_update as Last": "not a plain store",
     "interleave Ragged.k by 4 as lane": "no reduction over 'k'",

@@ -101,7 +101,7 @@ def test_random_schedules_use_the_steps():
     arguments = problem.arguments()
     schedules = [RandomSteps(lambda text: problem.run(arguments, schedule=text), seed).write() for seed in range(12)]
     verbs = {step.split()[0] for schedule in schedules for step in schedule.splitlines()}
-    assert verbs >= {"split", "parallel", "reorder", "vectorize", "unroll", "stage"}
+    assert verbs >= {"split", "parallel", "reorder", "vectorize", "unroll", "cache_read"}
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
@@ -177,18 +177,18 @@ REFUSALS = {
     "vectorize C.j by 4; vectorize C.i by 4": "already vectorized",
     "unroll S_update.u by 2": "must run in order",
     "unroll C.i by 32; unroll C.j by 32": "1024 times",
-    "stage C.B as P": "no operand 'B'",
-    "stage S_update.Rows as P": "stale",
-    "stage C.A as P i k": "expected `layout`",
-    "stage C.A as P layout i": "'k' exactly once",
-    "stage C.A as P layout i k k": "'k' exactly once",
-    "stage C.A as P layout i/4 k i%2": "'i' exactly once",
-    "stage C.A as P layout i/0 k i%0": "from 1 to",
-    "stage C.A as P layout i k z": "no axis 'z'",
-    "stage C.A as P layout i+k": "not a gapless window",
-    "stage Huge.A as P": "too large",
-    "accumulate E as P": "reduces nothing",
-    "split C.k by 2 as L; accumulate C as P": "already split",
+    "cache_read C.B as P": "no operand 'B'",
+    "cache_read S_update.Rows as P": "stale",
+    "cache_read C.A as P i k": "expected `layout`",
+    "cache_read C.A as P layout i": "'k' exactly once",
+    "cache_read C.A as P layout i k k": "'k' exactly once",
+    "cache_read C.A as P layout i/4 k i%2": "'i' exactly once",
+    "cache_read C.A as P layout i/0 k i%0": "from 1 to",
+    "cache_read C.A as P layout i k z": "no axis 'z'",
+    "cache_read C.A as P layout i+k": "not a gapless window",
+    "cache_read Huge.A as P": "too large",
+    "cache_write E as P": "reduces nothing",
+    "split C.k by 2 as L; cache_write C as P": "already split",
     "factor C.i by 2 as P": "not a reduced axis",
     "factor E.i by 2 as P": "reduces nothing",
     "split E.i by 2 as P_parts; factor C.k by 2 as P": "'P_parts' is taken",

@@ -121,8 +121,8 @@ std::string repack(Scheduler& scheduler, const Contraction& contraction, const C
   if (depth_last) layout.push_back(contraction.axis(MatrixAxis::Depth));
   std::erase_if(layout, [&](const std::string& axis) { return !uses(operand.value, axis_named(op, axis).index); });
   std::string name = scheduler.new_name(operand.name.substr(0, operand.name.find('\'')) + "_packed");
-  scheduler.step("stage {}.{} as {}{} align {} layout {}", contraction.op, operand.name, name, type_clause(operand),
-                 kRepackedRowAlignment, fmt::join(layout, " "));
+  scheduler.step("cache_read {}.{} as {}{} align {} layout {}", contraction.op, operand.name, name,
+                 type_clause(operand), kRepackedRowAlignment, fmt::join(layout, " "));
   return name;
 }
 
@@ -191,7 +191,7 @@ std::optional<Contraction> shape_contraction(Scheduler& scheduler, const std::st
   scheduler.reorder(op_name, order);
   if (contains(op.reduction->finish, Op::Checked)) {
     added.push_back(scheduler.new_name(op_name + "_finish"));
-    scheduler.step("accumulate {} as {}", op_name, added.back());
+    scheduler.step("cache_write {} as {}", op_name, added.back());
   }
 
   op = scheduler.op(op_name);

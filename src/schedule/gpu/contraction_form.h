@@ -50,7 +50,7 @@ std::optional<Contraction> preview_contraction(const TileOp& op, const GpuDescri
 /// The operands of the operation as it now is, those that contain others first.
 std::vector<ContractionOperand> describe_operands(const TileOp& op, const Contraction& contraction,
                                                   const GpuDescription& gpu, const Alignments& alignments);
-/// The words after `stage OP.OPERAND as NAME` that give an operand the type it is stored in.
+/// The words after `cache_read OP.OPERAND as NAME` that give an operand the type it is stored in.
 std::string type_clause(const ContractionOperand& operand);
 
 }  // namespace tw

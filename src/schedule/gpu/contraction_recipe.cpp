@@ -24,7 +24,7 @@ class ContractionRecipe {
   void write(Names& added) {
     const GpuTile& tile = plan_.tile;
     write_grid(added);
-    scheduler_.step("accumulate {} as {}", op_, scheduler_.new_name(op_ + "_totals"));
+    scheduler_.step("cache_write {} as {}", op_, scheduler_.new_name(op_ + "_totals"));
     const std::string depth = split(contraction_.axis(MatrixAxis::Depth), tile.block.k, "depth");
     stage_operands();
     const std::string rows = split(contraction_.axis(MatrixAxis::Rows), tile.warp.m, "warp_rows");
@@ -84,7 +84,7 @@ class ContractionRecipe {
         if (axis != MatrixAxis::None) layout += " " + contraction_.axis(axis);
       }
       tiles.push_back(scheduler_.new_name(next->name.substr(0, next->name.find('\'')) + "_tile"));
-      scheduler_.step("stage {}.{} as {}{}{}", op_, next->name, tiles.back(), type_clause(*next),
+      scheduler_.step("cache_read {}.{} as {}{}{}", op_, next->name, tiles.back(), type_clause(*next),
                       layout.empty() ? "" : " layout" + layout);
     }
   }

@@ -41,7 +41,7 @@ void apply_instruction(TileProgram& program, StepArguments& arguments) {
   };
   if (*shape != MatrixShape{} && !program.allows_tf32 && !std::ranges::all_of(operands_of(op), is_exact_in_tf32)) {
     refuse(fmt::format("a matrix instruction would round the f32 operands of '{}'", name),
-           "ask for the precision tf32, stage f16 or bf16 operands with their `type` first, or use 1x1x1");
+           "ask for the precision tf32, first `cache_read` f16 or bf16 operands with their `type`, or use 1x1x1");
   }
   op.instruction = shape;
 }

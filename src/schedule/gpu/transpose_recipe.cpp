@@ -64,7 +64,7 @@ void stage_and_cover(const GpuSite& site, const std::string& name, const Names& 
     layout.insert(layout.end(), {across, down});
     std::erase_if(layout, [&](const std::string& axis) { return !uses(found->value, axis_named(op, axis).index); });
     const std::string tile = scheduler.new_name(operand.substr(0, operand.find('\'')) + "_tile");
-    scheduler.step("stage {}.{} as {} layout {}", name, operand, tile, fmt::join(layout, " "));
+    scheduler.step("cache_read {}.{} as {} layout {}", name, operand, tile, fmt::join(layout, " "));
     on_chip.insert(scheduler.op(tile).target->buffer);
     cover(site, tile, layout, on_chip);
   }

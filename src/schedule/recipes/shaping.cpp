@@ -156,7 +156,7 @@ void stage_operand(Scheduler& scheduler, const std::string& op_name, const Expr&
   const auto found = std::ranges::find(operands, operand, &Operand::value);
   ensure(found != operands.end(), "the operand has changed");
   const std::string name = scheduler.new_name(found->name.substr(0, found->name.find('\'')) + "_packed");
-  scheduler.step("stage {}.{} as {}{}{}", op_name, found->name, name, layout.empty() ? "" : " layout ",
+  scheduler.step("cache_read {}.{} as {}{}{}", op_name, found->name, name, layout.empty() ? "" : " layout ",
                  fmt::join(layout, " "));
   schedule_map(scheduler, name);
 }
@@ -209,7 +209,7 @@ Names factor_terms(Scheduler& scheduler, const std::string& op_name, int64_t par
 
 void detach_finish(Scheduler& scheduler, const std::string& op_name) {
   const std::string name = scheduler.new_name(op_name + "_total");
-  scheduler.step("accumulate {} as {}", op_name, name);
+  scheduler.step("cache_write {} as {}", op_name, name);
   schedule_map(scheduler, name);
 }
 

@@ -42,7 +42,7 @@ class Recogniser {
       add_operand(launch_.depth->body.statements[i]);
     }
     require(loads_of(product()).size() == launch_.operands.size(), "reads an operand that is not staged",
-            "`stage` each operand after splitting the depth, and before splitting for the warps");
+            "`cache_read` each operand after splitting the depth, and before splitting for the warps");
     find_epilogue(body);
     for_each_op(statement_, [&](const TileOp& op) { check_plain(op); });
     find_kind();
@@ -72,14 +72,14 @@ class Recogniser {
     launch_.depth = std::get_if<TileLoop>(&body.statements.front().node);
     require(body.statements.size() == 2 && launch_.depth != nullptr && !launch_.depth->independent,
             "its block is not one loop over the depth and then an epilogue",
-            "after `parallel`, write `accumulate`, then split the reduced axis once");
+            "after `parallel`, write `cache_write`, then split the reduced axis once");
     const TileStatement* inner = &launch_.depth->body.statements.back();
     const Binding wanted =
         unit_of(*product().instruction) == MatrixUnit::Warpgroup ? Binding::Warpgroups : Binding::Warps;
     while (const auto* loop = std::get_if<TileLoop>(&inner->node)) {
       require(loop->binding == wanted && loop->body.statements.size() == 1,
               fmt::format("the loop '{}' is not one for those who run it", loop->name),
-              fmt::format("write `bind {} to {}`, and stage nothing inside it", loop->name,
+              fmt::format("write `bind {} to {}`, and cache nothing inside it", loop->name,
                           wanted == Binding::Warps ? "warps" : "warpgroups"));
       if (most_turns(*loop) > 1) bound_loops_.push_back(loop);
       inner = &loop->body.statements.front();
@@ -139,7 +139,7 @@ class Recogniser {
     const auto is_staged = [&](const Buffer& buffer) { return reads(copy->value, buffer); };
     require(accesses.size() == 1 && !copy->reduction && std::ranges::none_of(launch_.depth->body.locals, is_staged),
             "its loop over the depth holds more than one copy for each operand",
-            "stage each operand once, and do not split the copies");
+            "cache each operand once, and do not split the copies");
     StagedOperand operand{.copy = {.op = copy}, .access = accesses[0]};
     const auto dimensions = match_dimensions(*copy, copy->target, operand.access);
     for (size_t i = 0; i < dimensions.size(); ++i) {
@@ -161,7 +161,7 @@ class Recogniser {
                 reduction.finish == reduction.total &&
                 reduction.first == simplify(equal(launch_.depth->index, index_constant(0))),
             "its totals do not stay in the block until one epilogue reads them",
-            "write `accumulate` after `parallel`, and before the depth is split");
+            "write `cache_write` after `parallel`, and before the depth is split");
     launch_.total = accesses[0];
     launch_.epilogue.op = epilogue;
     for (const auto& [along, axis] : match_dimensions(*epilogue, launch_.total, product().target)) {
@@ -176,7 +176,7 @@ class Recogniser {
     // A thread that reports a subscript leaves, and the others would wait for it.
     const auto is_checked = [](const Expr& expr) { return contains(expr, Op::Checked); };
     require(std::ranges::none_of(expressions_of(op), is_checked), fmt::format("'{}' checks a subscript", op.name),
-            "take that part out of the launch first, by `stage` or `accumulate`");
+            "take that part out of the launch first, by `cache_read` or `cache_write`");
   }
 
   void find_kind() {
