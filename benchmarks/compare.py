@@ -21,7 +21,7 @@ def thread_counts(text: str) -> list[int]:
 def parse_options() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     add = parser.add_argument
-    add("--suite", choices=["workloads", "variants"], default="workloads")
+    add("--suite", choices=["workloads", "variants", "attention"], default="workloads")
     add("--only", type=pattern, default="", metavar="REGEX", help="rows whose name has a match")
     add("--threads", type=thread_counts, default="1,2", metavar="N,...", help="default: 1,2")
     add("--seconds", type=duration, default=1.5, metavar="S", help="for each row; default: 1.5")

@@ -7,15 +7,9 @@ from pathlib import Path
 from harness.gpu import report
 from harness.gpu.launch import measure_all
 from harness.gpu.results import Request, Row, Run, Setup
-from harness.options import duration, pattern
+from harness.options import count, duration, pattern
 from harness.report import failure_line
 from harness.results import BenchmarkError, Failure
-
-
-def count(text: str) -> int:
-    if not text.isdigit() or int(text) == 0:
-        raise argparse.ArgumentTypeError(f"'{text}' is not a positive count")
-    return int(text)
 
 
 def parse_options() -> argparse.Namespace:

@@ -11,10 +11,10 @@ import numpy as np
 from .libraries import describe, tilewright, torch
 from .problem import Case, Checker, Contender
 from .results import BenchmarkError, Failure, Finding, Overhead, Request, Row
-from .suites import variants, workloads
+from .suites import attention, variants, workloads
 from .timing import OURS, race, wait_for_idle_pools
 
-_SUITES = {"workloads": workloads.CASES, "variants": variants.CASES}
+_SUITES = {"workloads": workloads.CASES, "variants": variants.CASES, "attention": attention.CASES}
 _KERNEL_FOLDER = Path(__file__).resolve().parents[1]
 
 _OVERHEAD = "overhead"
@@ -36,7 +36,7 @@ def _measure_row(case: Case, request: Request) -> Row:
 
     wait_for_idle_pools()
     start = perf_counter()
-    source = _KERNEL_FOLDER / f"{request.suite}.tw"
+    source = _KERNEL_FOLDER / f"{case.source or request.suite}.tw"
     kernel = tilewright.load(source, kernel=case.kernel, target="cpu", threads=request.threads)
     ours = Contender(OURS, partial(kernel, *problem.arguments, **problem.sizes))
     first_result = ours.call()

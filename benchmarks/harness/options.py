@@ -16,3 +16,9 @@ def duration(text: str) -> float:
     if not 0 <= float(text) < math.inf:
         raise argparse.ArgumentTypeError(f"'{text}' is not a number of seconds")
     return float(text)
+
+
+def count(text: str) -> int:
+    if not text.isdigit() or int(text) == 0:
+        raise argparse.ArgumentTypeError(f"'{text}' is not a positive count")
+    return int(text)

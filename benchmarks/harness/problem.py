@@ -49,6 +49,8 @@ class Case:
     group: str
     # Deferred, so that a row which is not selected costs nothing.
     build: Callable[[], Problem]
+    # The stem of the kernel's file, where that is not the suite's name.
+    source: str | None = None
 
     @property
     def name(self) -> str:

@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 
 PRODUCTS = "matmuls and convolutions"
 FUSED = "fused and memory-bound"
+ATTENTION = "attention"
+ATTENTION_VARIANTS = "variants of attention"
 
 
 class BenchmarkError(Exception):

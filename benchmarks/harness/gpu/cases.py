@@ -23,6 +23,9 @@ class Case:
         if self.kernel == "conv2d":
             batch, image, channels, filters, side, stride = self.extents
             shape = f"{batch}x{image}x{image}x{channels} to {filters}, {side}x{side}/{stride}"
+        if self.kernel == "attention":
+            *extents, causal = self.extents
+            shape = "x".join(map(str, extents)) + " causal" * causal
         return f"{self.kernel} {self.type} {shape} {self.tile or ''}".strip()
 
     @property
@@ -38,8 +41,11 @@ class Case:
 _LARGE_PRODUCT = 0.95
 _CONVOLUTION = 0.8
 _MEMORY_BOUND = 0.95
+_ATTENTION = 1.0
 _CUBE = (4096, 4096, 4096)
 _RAGGED = (4093, 4099, 4091)
+# Batch, heads, positions and features.
+_SEQUENCES = ((16, 32, 1024, 64), (4, 16, 4096, 128), (1, 16, 16384, 128), (8, 12, 1021, 64))
 
 CASES = [
     Case("matmul", "f16", (1024, 1024, 1024)),
@@ -58,6 +64,8 @@ CASES = [
     Case("add_layernorm", "f16", (16384, 4096), _MEMORY_BOUND),
     Case("transpose", "f32", (8192, 8192), _MEMORY_BOUND),
     Case("scatter_add", "f32", (100_000, 64, 1_000_000), _MEMORY_BOUND),
+    *(Case("attention", "f16", (*shape, causal), _ATTENTION) for shape in _SEQUENCES for causal in (0, 1)),
+    Case("attention", "bf16", (4, 16, 4096, 128, 1), _ATTENTION),
     Case("matmul", "bf16", _CUBE),
     Case("matmul", "tf32", _CUBE),
     Case("matmul_int8", "i8", _CUBE),

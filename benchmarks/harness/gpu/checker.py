@@ -9,10 +9,12 @@ _TOLERANCES = {"f32": 1e-4, "tf32": 2**-7, "f16": 2**-8, "bf16": 2**-5}
 class Checker:
     def __init__(self, problem: Problem, type_name: str) -> None:
         arguments = problem.peer_arguments or problem.arguments
-        widened = (x if x.dtype == torch.int64 else x.double() for x in arguments)
+        widened = [x if x.dtype == torch.int64 else x.double() for x in arguments]
         self._expected = (problem.reference or problem.peer)(*widened)
         self._dtype = arguments[0].dtype if arguments[0].is_floating_point() else torch.int32
         magnitude = self._expected.abs()
+        if problem.magnitude:
+            magnitude = torch.maximum(magnitude, problem.magnitude(*widened))
         self._allowed = 0 if problem.exact else _TOLERANCES[type_name] * (magnitude + magnitude.mean())
 
     def mismatch(self, result: Tensor) -> str | None:

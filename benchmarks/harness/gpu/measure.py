@@ -55,7 +55,7 @@ def _build(case: Case, request: Request, device: Any) -> Problem:
 
 
 def _peers(problem: Problem, request: Request) -> dict[str, Callable[..., Tensor]]:
-    if not request.with_torch_compile:
+    if not (request.with_torch_compile and problem.compiles_peer):
         return {"eager": problem.peer}
     # After a few shapes of one function it would stop compiling, with only a warning.
     torch.compiler.reset()
@@ -97,13 +97,13 @@ def _measure_row(case: Case, request: Request, device: Any) -> Row:
 
     peer_sets = rotation(problem.peer_arguments) if problem.peer_arguments else sets
     absent_peers = {}
-    for name, peer in _peers(problem, request).items():
+    for name, peer in {**_peers(problem, request), **problem.onlookers}.items():
         try:
             _check(checker, peer(*peer_sets[0]), "it")
             replays[name] = Replay(peer, peer_sets)
         except Exception as error:
             absent_peers[name] = " ".join(f"{type(error).__name__}: {error}".split())[:300]
-    if len(replays) == 1:
+    if replays.keys() <= {OURS, *problem.onlookers}:
         raise BenchmarkError(f"no peer could be timed: {absent_peers}")
 
     # A graph that had missed the kernel would be very fast.
@@ -111,6 +111,7 @@ def _measure_row(case: Case, request: Request, device: Any) -> Row:
     times = race(replays, request.rounds, warm_up=not request.is_rehearsal)
     _check(checker, replays[OURS].result, "a replay")
     seconds = times.pop(OURS)
+    onlooker_seconds = {name: times.pop(name) for name in problem.onlookers if name in times}
     return Row(
         name=case.name,
         flops=problem.flops,
@@ -120,6 +121,7 @@ def _measure_row(case: Case, request: Request, device: Any) -> Row:
         absent_peers=absent_peers,
         compile_seconds=max(cold_seconds - seconds, 0),
         target_ratio=None if request.is_rehearsal else case.target_ratio,
+        onlooker_seconds=onlooker_seconds,
     )
 
 

@@ -2,12 +2,14 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 from ..imports import load
 
 torch = load("torch")
 functional = torch.nn.functional
+backends = load("torch.nn.attention")
 
 Tensor = Any
 Tensors = tuple[Tensor, ...]
@@ -25,6 +27,12 @@ class Problem:
     # For a peer that takes no `float64`.
     reference: Callable[..., Tensor] | None = None
     exact: bool = False
+    # Peers that are timed and shown, and that the ratio leaves out.
+    onlookers: Mapping[str, Callable[..., Tensor]] = field(default_factory=dict)
+    # False for a peer that is one chosen library kernel, which `torch.compile` could only call or replace.
+    compiles_peer: bool = True
+    # The least magnitude that each element's error is judged by, for results whose terms are rounded.
+    magnitude: Callable[..., Tensor] | None = None
 
 
 class Data:
@@ -103,3 +111,29 @@ def transpose(data: Data, m: int, n: int) -> Problem:
 def scatter_add(data: Data, rows: int, columns: int, count: int) -> Problem:
     arguments = (data.values(rows, columns), data.subscripts(count, rows), data.values(count, columns))
     return Problem(arguments, lambda table, places, updates: table.index_add(0, places, updates))
+
+
+def attention(data: Data, batch: int, heads: int, positions: int, depth: int, causal: int) -> Problem:
+    sdpa = partial(functional.scaled_dot_product_attention, is_causal=bool(causal))
+
+    def on_backend(backend: Any, q: Tensor, k: Tensor, v: Tensor) -> Tensor:
+        with backends.sdpa_kernel(backend):
+            return sdpa(q, k, v)
+
+    def reference(q: Tensor, k: Tensor, v: Tensor) -> Tensor:
+        """One head at a time, since `float64` has no kernel that does without the scores."""
+        each_head = zip(*(x.flatten(0, 1) for x in (q, k, v)), strict=True)
+        return torch.stack([sdpa(*head) for head in each_head]).view(q.shape)
+
+    pairs = positions * (positions + 1) // 2 if causal else positions**2
+    return Problem(
+        tuple(data.values(batch, heads, positions, depth) for _ in "qkv"),
+        partial(on_backend, backends.SDPBackend.FLASH_ATTENTION),
+        4 * batch * heads * pairs * depth,
+        {"CAUSAL": causal},
+        reference=reference,
+        onlookers={"cuDNN": partial(on_backend, backends.SDPBackend.CUDNN_ATTENTION)},
+        compiles_peer=False,
+        # The weights are rounded for the second product, and a row with few keys does not average that away.
+        magnitude=lambda q, k, v: reference(q, k, v.abs()) / 4,
+    )

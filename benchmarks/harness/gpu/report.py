@@ -14,6 +14,7 @@ _COLUMNS = {
     "Rate": ">13",
     "Eager": ">9",
     "torch.compile": ">13",
+    "cuDNN": ">9",
     "Ratio": ">6",
     "Target": "<12",
     "Compile": ">7",
@@ -22,7 +23,7 @@ _REHEARSAL = "A rehearsal on tiny shapes, without a GPU: the results were checke
 
 
 def _cells(row: Row) -> list[str]:
-    peers = (row.peer_seconds.get(name) for name in ("eager", "torch.compile"))
+    peers = map((row.peer_seconds | row.onlooker_seconds).get, ("eager", "torch.compile", "cuDNN"))
     return [
         row.name,
         duration(row.seconds),

@@ -40,6 +40,7 @@ class Row:
     absent_peers: dict[str, str]
     compile_seconds: float
     target_ratio: float | None
+    onlooker_seconds: dict[str, float] = field(default_factory=dict)
 
     @property
     def fastest_peer(self) -> str:

@@ -1,1 +1,1 @@
-"""The rows of the two suites, and each operation as its peers would compute it."""
+"""The rows of the suites, and each operation as its peers would compute it."""
