@@ -12,6 +12,7 @@ namespace {
 
 void add_axis(TileOp& op, const Var& index, const Expr& begin, const Expr& end, AxisKind kind) {
   op.axes.insert(op.axes.begin(), make_axis(index->name, maximum(end - begin, index_constant(0)), kind));
+  op.indices.insert(op.indices.begin(), {.name = index->name, .value = index});
   substitute_in(op, {{index, op.axes.front().index + begin}});
 }
 

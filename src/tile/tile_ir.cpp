@@ -76,6 +76,7 @@ void transform_expressions(TileOp& op, const std::function<Expr(const Expr&)>& t
   op.value = transform(op.value);
   if (op.reduction) op.reduction->finish = transform(op.reduction->finish);
   for (Prefetch& prefetch : op.prefetches) prefetch.access = transform(prefetch.access);
+  for (SourceIndex& index : op.indices) index.value = transform(index.value);
 }
 
 void substitute_in(TileOp& op, const ExprMap<Expr>& replacements) {

@@ -69,6 +69,12 @@ struct Prefetch {
   int64_t lines = 0;
 };
 
+/// One of the kernel's own indices at a point of an operation, by which a message can name that point.
+struct SourceIndex {
+  std::string name;
+  Expr value;
+};
+
 /// Sets `target` to `value` at every point of `axes`, or to its reduction. It is a copy when `value` only moves data, a
 /// map when it computes, a reduce when it has a reduction, and an mma when that reduction reuses its operands.
 ///
@@ -84,6 +90,8 @@ struct TileOp {
   bool streams = false;  // its stores go around the cache
   bool atomic = false;   // it adds to its target atomically, so that its Ordered axes are Parallel ones
   std::optional<MatrixShape> instruction;  // of a GPU, which computes it on operands that are staged
+  std::vector<SourceIndex> indices;        // outermost first; not always all of them
+  bool keeps_order = false;                // a Reduce axis is to become a loop where it stands, once the steps end
 };
 
 struct TileStatement;
@@ -107,6 +115,7 @@ struct TileLoop {
   int stages = 1;  // turns whose staged operands are in memory, or on their way, at once
   int group = 1;   // of a parallel loop: this many of its turns are visited together, for each turn of the next loop
   int teams = 0;   // of the outermost parallel loop: if not 0, blocks stay and take turn after turn, this many at once
+  int unroll = 1;  // copies of the body in one turn, which are made once the steps end
   TileBlock body;
 };
 
@@ -138,7 +147,7 @@ std::vector<Expr> loads_of(const TileOp& op);
 std::vector<Expr> touched_by(const TileOp& op);
 /// Whether a part of an operation uses its total, or the index of a reduction inside one of its expressions.
 bool uses_inner_value(const TileOp& op, const Expr& part);
-/// Replaces each of `expressions_of(op)`, and the accesses of its prefetches.
+/// Replaces each of `expressions_of(op)`, the accesses of its prefetches, and its `indices`.
 void transform_expressions(TileOp& op, const std::function<Expr(const Expr&)>& transform);
 /// Substitutes in all of `expressions_of(op)`, and simplifies them.
 void substitute_in(TileOp& op, const ExprMap<Expr>& replacements);
