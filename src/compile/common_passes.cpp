@@ -3,6 +3,7 @@
 #include "schedule/apply.h"
 #include "tile/from_program.h"
 #include "tile/fusion.h"
+#include "tile/online_group.h"
 
 namespace tw {
 
@@ -13,6 +14,7 @@ TileProgram fuse(const Program& program) {
   share_terms(tiles);
   apply_reciprocals(tiles);
   fuse_epilogues(tiles);
+  gather_online_groups(tiles.body);
   return tiles;
 }
 

@@ -6,8 +6,10 @@
 #include <array>
 
 #include "schedule/arguments.h"
+#include "schedule/arrange.h"
 #include "schedule/gpu/steps.h"
 #include "schedule/lookup.h"
+#include "schedule/online.h"
 #include "schedule/transforms.h"
 
 namespace tw {
@@ -102,6 +104,22 @@ void apply_factor(TileProgram& program, StepArguments& arguments) {
   factor(program, axis, size, name);
 }
 
+void apply_online(TileProgram& program, StepArguments& arguments) {
+  const AxisName axis = arguments.axis();
+  const int64_t size = arguments.by();
+  const std::string name = arguments.new_statement_name(program);
+  arguments.finish();
+  online(program, axis, size, name);
+}
+
+void apply_arrange(TileProgram& program, StepArguments& arguments) {
+  const std::string op = arguments.word("an operation");
+  arguments.keyword("layout");
+  std::vector<Digit> layout = {arguments.digit()};
+  while (!arguments.at_end()) layout.push_back(arguments.digit());
+  arrange(program, op, layout);
+}
+
 void apply_prefetch(TileProgram& program, StepArguments& arguments) {
   const auto [op, tensor] = arguments.dotted("OP.TENSOR");
   arguments.keyword("along");
@@ -140,6 +158,8 @@ constexpr auto kVerbs = std::to_array<Verb>({
     {"cache_read", "OP.OPERAND as NAME [type TYPE] [align BYTES] [layout DIMENSION...]", apply_cache_read},
     {"cache_write", "OP as NAME", apply_cache_write},
     {"factor", "OP.AXIS by SIZE as NAME", apply_factor},
+    {"online", "OP.AXIS by SIZE as LOOP", apply_online},
+    {"arrange", "OP layout DIMENSION...", apply_arrange},
     {"overlay", "OP.TENSOR", apply_overlay},
 });
 

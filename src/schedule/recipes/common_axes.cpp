@@ -18,6 +18,46 @@ bool is_linked(const std::vector<const TileOp*>& ops, const std::vector<Var>& in
   });
 }
 
+/// The axis of `op` that is the same subscript, of some tensor that either writes, as `known` is in `other`.
+const Axis* twin_axis(const TileOp& op, const TileOp& other, const Axis& known) {
+  for (const Expr& access : touched_by(op)) {
+    if (access->buffer != op.target->buffer && access->buffer != other.target->buffer) continue;
+    for (const Expr& twin : touched_by(other)) {
+      for (size_t dimension = 0; twin->buffer == access->buffer && dimension < twin->operands.size(); ++dimension) {
+        const auto axis = std::ranges::find(op.axes, access[dimension], &Axis::index);
+        if (twin[dimension] == known.index && axis != op.axes.end() && axis->kind == AxisKind::Parallel &&
+            axis->extent == known.extent) {
+          return &*axis;
+        }
+      }
+    }
+  }
+  return nullptr;
+}
+
+/// Follows an axis of one operation to the others, in both directions; empty if one has no such axis.
+CommonAxis follow_axis(const std::vector<const TileOp*>& ops, size_t start, const Axis& axis) {
+  std::vector<const Axis*> found(ops.size());
+  found[start] = &axis;
+  for (std::vector<size_t> open = {start}; !open.empty();) {
+    const size_t known = open.back();
+    open.pop_back();
+    for (size_t i = 0; i < ops.size(); ++i) {
+      if (found[i] != nullptr) continue;
+      found[i] = twin_axis(*ops[i], *ops[known], *found[known]);
+      if (found[i] != nullptr) open.push_back(i);
+    }
+  }
+  CommonAxis common;
+  std::vector<Var> indices;
+  for (const Axis* own : found) {
+    if (own == nullptr) return {};
+    common.push_back(*own);
+    indices.push_back(own->index);
+  }
+  return find_conflict(ops, indices) ? CommonAxis{} : common;
+}
+
 }  // namespace
 
 Chain start_chain(const TileOp& op) {
@@ -49,6 +89,21 @@ Chain extend(const Chain& chain, const TileOp& op) {
     free.erase(match);
   }
   return longer;
+}
+
+Chain chain_of(const TileBlock& block, const OnlineGroup& group) {
+  Chain chain;
+  std::vector<const TileOp*> ops;
+  for (size_t position = group.first; position <= group.last; ++position) {
+    ops.push_back(&std::get<TileOp>(block.statements[position].node));
+    chain.ops.push_back(*ops.back());
+  }
+  const size_t top = group.top - group.first;
+  for (const std::string& name : long_axes(*ops[top], AxisKind::Parallel)) {
+    CommonAxis common = follow_axis(ops, top, axis_named(*ops[top], name));
+    if (!common.empty()) chain.axes.push_back(std::move(common));
+  }
+  return chain;
 }
 
 }  // namespace tw

@@ -3,6 +3,7 @@
 #include <vector>
 
 #include "support/integer.h"
+#include "tile/online_group.h"
 #include "tile/tile_ir.h"
 
 namespace tw {
@@ -31,5 +32,8 @@ struct Chain {
 Chain start_chain(const TileOp& op);
 /// The chain with `op` at its end, and those of its axes that `op` has too.
 Chain extend(const Chain& chain, const TileOp& op);
+
+/// The operations of a group that has no bystanders, and those parallel axes of its maximum that a common loop can run.
+Chain chain_of(const TileBlock& block, const OnlineGroup& group);
 
 }  // namespace tw
