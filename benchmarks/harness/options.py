@@ -19,6 +19,6 @@ def duration(text: str) -> float:
 
 
 def count(text: str) -> int:
-    if not text.isdigit() or int(text) == 0:
+    if not re.fullmatch(r"[1-9]\d*", text):
         raise argparse.ArgumentTypeError(f"'{text}' is not a positive count")
     return int(text)

@@ -99,7 +99,12 @@ def estimates(turns: Mapping[str, list[float]]) -> dict[str, float]:
     return {name: finishers.get(name, scale * min(times)) for name, times in turns.items()}
 
 
-def race(calls: Mapping[str, Call], seconds: float) -> dict[str, float]:
+def race(
+    calls: Mapping[str, Call],
+    seconds: float,
+    take_turn: Callable[[str, Call], float] = lambda _, call: _take_turn(call),
+    least_rounds: int = _LEAST_ROUNDS,
+) -> dict[str, float]:
     """Each contender's seconds for one warm call, after rounds that last `seconds` in all."""
     turns: dict[str, list[float]] = {name: [] for name in calls}
     running = list(calls)
@@ -107,9 +112,9 @@ def race(calls: Mapping[str, Call], seconds: float) -> dict[str, float]:
     deadline = perf_counter() + seconds
     gc.disable()
     try:
-        while rounds < _LEAST_ROUNDS or perf_counter() < deadline:
+        while rounds < least_rounds or perf_counter() < deadline:
             for name in running:
-                turns[name].append(_take_turn(calls[name]))
+                turns[name].append(take_turn(name, calls[name]))
             rounds += 1
             running = still_in_the_running(turns, rounds)
             first = rounds % len(running)

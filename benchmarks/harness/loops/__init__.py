@@ -1,0 +1,1 @@
+"""The benchmark of plain loop nests, beside C compilers."""
