@@ -24,7 +24,9 @@ Report inspect(const CommandOptions& options) {
   const std::unique_ptr<Kernel> kernel = open_kernel(options);
   const Inputs inputs(*kernel, options);
   if (options.request == Request::Emit) return report_text("text", kernel->emit(inputs.signature(), options.stage));
-  return report_check(*kernel, kernel->report_fit(inputs.signature()));
+  std::optional<ScheduleTemplate> schedule;
+  if (kernel->options().schedule) schedule = kernel->schedule_template(inputs.signature());
+  return report_check(*kernel, kernel->report_fit(inputs.signature()), schedule);
 }
 
 Report perform(const CommandOptions& options) {

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <limits>
 #include <nlohmann/json.hpp>
 
 #include "target/devices.h"
@@ -113,6 +114,24 @@ std::string describe_gpu_launch(const LaunchReport& launch, Json& entry) {
                     100 * launch.occupancy, counted(launch.resident_blocks, "block"));
 }
 
+std::string describe_template(const ScheduleTemplate& schedule, Json& object) {
+  const std::vector<Hole>& holes = schedule.holes();
+  const int64_t space = schedule.space();
+  object["space"] = space;
+  std::string text = fmt::format("template: a space of {}{}; the above is for the defaults\n",
+                                 space == std::numeric_limits<int64_t>::max() ? "at least " : "", space);
+  for (const Hole& hole : holes) {
+    Json& entry = object["holes"].emplace_back();
+    entry["name"] = hole.name;
+    entry["values"] = hole.numbers.empty() ? Json(hole.values) : Json(hole.numbers);
+    entry["default"] = Json(entry["values"][hole.default_value]);
+    if (hole.divides) entry["divides"] = holes[*hole.divides].name;
+    text += fmt::format("  {} = {}, from {}{}\n", hole.name, hole.values[hole.default_value],
+                        fmt::join(hole.values, " "), hole.divides ? ", dividing " + holes[*hole.divides].name : "");
+  }
+  return text;
+}
+
 }  // namespace
 
 Report report_run(const RunReport& run) {
@@ -132,7 +151,7 @@ Report report_run(const RunReport& run) {
   return {run_text(run), serialize(object)};
 }
 
-Report report_check(const Kernel& kernel, const FitReport& fit) {
+Report report_check(const Kernel& kernel, const FitReport& fit, const std::optional<ScheduleTemplate>& schedule) {
   Json object;
   object["kernel"] = kernel.name();
   object["target"] = kernel.options().target.spelling;
@@ -149,6 +168,7 @@ Report report_check(const Kernel& kernel, const FitReport& fit) {
   object["scratch_bytes"] = fit.scratch.shared_bytes;
   object["advice"] = fit.advice;
   text += fmt::format("  the launches share {} of scratch\n", counted(fit.scratch.shared_bytes, "byte"));
+  if (schedule && !schedule->holes().empty()) text += describe_template(*schedule, object);
   for (const std::string& advice : fit.advice) text += fmt::format("advice: {}\n", advice);
   return {text, serialize(object)};
 }

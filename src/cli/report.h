@@ -1,10 +1,12 @@
 #pragma once
 
+#include <optional>
 #include <string>
 #include <vector>
 
 #include "cli/run.h"
 #include "compile/kernel.h"
+#include "schedule/template.h"
 
 namespace tw {
 
@@ -15,7 +17,7 @@ struct Report {
 };
 
 Report report_run(const RunReport& run);
-Report report_check(const Kernel& kernel, const FitReport& fit);
+Report report_check(const Kernel& kernel, const FitReport& fit, const std::optional<ScheduleTemplate>& schedule);
 Report report_devices(const std::vector<Target>& devices);
 Report report_error(const Diagnostic& diagnostic);
 /// Text that stands under `key` in the JSON form.

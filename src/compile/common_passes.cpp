@@ -1,6 +1,6 @@
 #include "compile/common_passes.h"
 
-#include "schedule/apply.h"
+#include "schedule/template.h"
 #include "tile/from_program.h"
 #include "tile/fusion.h"
 #include "tile/online_group.h"
@@ -20,9 +20,8 @@ TileProgram fuse(const Program& program) {
 
 Schedule replay(const SourceFile& schedule, TileProgram& tiles, const Target& target) {
   return with_source(schedule, [&] {
-    Schedule steps = parse_schedule(schedule.text);
-    for (const Step& step : steps) apply(tiles, step, target);
-    return steps;
+    const ScheduleTemplate steps(parse_schedule(schedule.text), tiles, target);
+    return steps.apply_to(tiles, steps.defaults(), target);
   });
 }
 

@@ -10,7 +10,7 @@ namespace tw {
 // The passes that every target starts with.
 
 TileProgram fuse(const Program& program);
-/// Applies a user's schedule, and gives its steps. Errors quote its text.
+/// Applies a user's schedule, with the default in each hole, and gives its steps. Errors quote its text.
 Schedule replay(const SourceFile& schedule, TileProgram& tiles, const Target& target);
 
 }  // namespace tw

@@ -9,12 +9,14 @@
 #include "codegen/cpu/loaded_code.h"
 #include "codegen/cuda/nvrtc.h"
 #include "compile/build_identity.h"
+#include "compile/common_passes.h"
 #include "compile/gpu_specialization.h"
 #include "compile/signature.h"
 #include "compile/simulated_specialization.h"
 #include "compile/stored_code.h"
 #include "program/interpreter.h"
 #include "runtime/cpu_call.h"
+#include "schedule/template.h"
 #include "support/disk_cache.h"
 #include "support/fork.h"
 #include "support/large_stack.h"
@@ -259,6 +261,16 @@ FitReport Kernel::report_fit(const Signature& signature) const {
     const Program program = state_->program(resolved);
     return state_->is_for_gpu() ? report_gpu_fit(program, resolved.passing, options())
                                 : tw::report_fit(program, options());
+  });
+}
+
+ScheduleTemplate Kernel::schedule_template(const Signature& signature) const {
+  ensure(options().schedule.has_value(), "there is no schedule to be a template");
+  const SourceFile& schedule = *options().schedule;
+  return state_->compiling([&] {
+    const TileProgram tiles = fuse(state_->program(state_->resolve_for_code(signature)));
+    return with_source(schedule,
+                       [&] { return ScheduleTemplate(parse_schedule(schedule.text), tiles, options().target); });
   });
 }
 

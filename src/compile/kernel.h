@@ -16,6 +16,8 @@
 
 namespace tw {
 
+class ScheduleTemplate;
+
 struct KernelOptions {
   std::optional<std::string> kernel;  // may be left out when the source holds only one
   std::string target = "cpu";
@@ -70,10 +72,12 @@ class Kernel {
   /// Compiles, or finds in the caches. Fails with `device` when this machine cannot run the target.
   [[nodiscard]] std::shared_ptr<const Specialization> specialize(const Signature& signature) const;
 
-  /// These need no hardware. The last two fail with `unsupported` on `interp`.
+  /// These need no hardware. All but the first fail with `unsupported` on `interp`.
   [[nodiscard]] std::shared_ptr<const Program> program(const Signature& signature) const;
   [[nodiscard]] std::string emit(const Signature& signature, Stage stage) const;
   [[nodiscard]] FitReport report_fit(const Signature& signature) const;
+  /// The holes and the steps of the schedule in the options, which must have one.
+  [[nodiscard]] ScheduleTemplate schedule_template(const Signature& signature) const;
 
  private:
   struct State;

@@ -7,6 +7,17 @@ namespace {
 
 constexpr size_t kLongestScheduleBytes = size_t{1} << 20U;
 
+/// The chained calls of tilewright/schedule.h put quotes round what is not one word, so that it ends here.
+void refuse_quoted_words(const Schedule& schedule) {
+  for (const Step& step : schedule) {
+    for (const Word& word : step.words) {
+      if (!word.text.starts_with('"')) continue;
+      fail(Code::Schedule, "this is not one plain word", word.loc,
+           "write a name without quotes; it cannot be empty, or hold a space, a control character or `#`");
+    }
+  }
+}
+
 }  // namespace
 
 Schedule parse_schedule(std::string_view text) {
@@ -38,6 +49,7 @@ Schedule parse_schedule(std::string_view text) {
     if (starts_character) ++words.back().loc.length;
   }
   std::erase_if(schedule, [](const Step& step) { return step.words.empty(); });
+  refuse_quoted_words(schedule);
   return schedule;
 }
 
