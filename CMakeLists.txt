@@ -39,6 +39,11 @@ target_link_libraries(tilewright_core PUBLIC fmt::fmt Threads::Threads
 file(GLOB rounding_sources CONFIGURE_DEPENDS src/program/*.cpp src/expr/scalar.cpp)
 set_source_files_properties(${rounding_sources} PROPERTIES COMPILE_OPTIONS -fno-tree-vectorize)
 
+# The public headers.
+add_library(tilewright_headers INTERFACE)
+target_include_directories(tilewright_headers INTERFACE include)
+target_compile_features(tilewright_headers INTERFACE cxx_std_20)
+
 # The native executable and the Python package's console script both call this library.
 file(GLOB cli_sources CONFIGURE_DEPENDS src/cli/*.cpp)
 list(FILTER cli_sources EXCLUDE REGEX "/main\\.cpp$")

@@ -3,5 +3,6 @@
 from tilewright._compile import compile, load
 from tilewright._error import Error
 from tilewright._native import Kernel, __version__
+from tilewright._schedule import Schedule
 
-__all__ = ["Error", "Kernel", "__version__", "compile", "load"]
+__all__ = ["Error", "Kernel", "Schedule", "__version__", "compile", "load"]

@@ -7,6 +7,7 @@ import os
 from tilewright import _dlpack  # noqa: F401
 from tilewright._error import Error
 from tilewright._native import Kernel, make_kernel
+from tilewright._schedule import Schedule
 
 # Far above the language's own limit: this only keeps a wrong path from filling the memory.
 _MAX_FILE_BYTES = 64 << 20
@@ -18,7 +19,7 @@ def compile(
     text: str,
     kernel: str | None = None,
     target: str | os.PathLike[str] | None = None,
-    schedule: str | os.PathLike[str] | None = None,
+    schedule: Schedule | str | os.PathLike[str] | None = None,
     threads: int | None = None,
     *,
     tile: str | None = None,
@@ -31,7 +32,7 @@ def compile(
         kernel: Which kernel to take, when the source holds several.
         target: "cpu", "cuda", "interp", a described device such as "cpu:x86-64-v3" or "cuda:sm_80+sim", or a `.json`
             file. By default a call runs where its tensors are.
-        schedule: A schedule's text, or a `pathlib.Path` to it. By default the compiler writes one.
+        schedule: A `Schedule`, a schedule's text, or a `pathlib.Path` to it. By default the compiler writes one.
         threads: The most threads that a call on a CPU uses. By default, one for each core that the process may use.
         tile: How a GPU divides the work, such as "block=128x128x32,stages=3". It takes the place of a schedule.
         precision: "tf32" lets a GPU round the factors of f32 products to 10 bits of fraction.
@@ -45,7 +46,7 @@ def load(
     path: str | os.PathLike[str],
     kernel: str | None = None,
     target: str | os.PathLike[str] | None = None,
-    schedule: str | os.PathLike[str] | None = None,
+    schedule: Schedule | str | os.PathLike[str] | None = None,
     threads: int | None = None,
     *,
     tile: str | None = None,
@@ -96,6 +97,8 @@ def _restore(
 def _schedule(schedule: object) -> _Source | None:
     if schedule is None:
         return None
+    if isinstance(schedule, Schedule):
+        schedule = str(schedule)
     return _read(schedule) if isinstance(schedule, os.PathLike) else (b"<schedule>", _encode("schedule", schedule))
 
 
