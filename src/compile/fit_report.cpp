@@ -61,6 +61,7 @@ std::vector<std::string> advise_on_checks(const Program& program) {
 
 std::vector<std::string> advise(const Program& program, const TileProgram& tiles, const CpuDescription& cpu) {
   std::vector<std::string> advice = advise_on_checks(program);
+  advice.insert(advice.end(), tiles.remarks.begin(), tiles.remarks.end());
   for (const TileStatement& statement : tiles.body.statements) {
     for_each_op(statement, [&](const TileOp& op) {
       if (op.reduction && count_accumulators(op, cpu) > cpu.vector_registers) {

@@ -134,6 +134,7 @@ struct TileProgram {
   std::vector<Buffer> arguments;  // the parameters, then the results
   TileBlock body;
   bool allows_tf32 = false;
+  std::vector<std::string> remarks;  // of steps that did less than was asked, for `check` to pass on
 };
 
 /// A reduction that starts afresh and stores its total as it is.
