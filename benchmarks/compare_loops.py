@@ -21,7 +21,7 @@ def parse_options() -> argparse.Namespace:
     add = parser.add_argument
     add("--only", type=pattern, default="", metavar="REGEX", help="kernels whose name has a match")
     add("--threads", type=count, default=len(os.sched_getaffinity(0)), metavar="N", help="default: one for each core")
-    add("--seconds", type=duration, default=1.0, metavar="S", help="for each kernel, at least; default: 1")
+    add("--seconds", type=duration, default=2.0, metavar="S", help="for each kernel, at least; default: 2")
     add(
         "--output",
         type=Path,

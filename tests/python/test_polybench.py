@@ -36,7 +36,8 @@ def call_of(case, arguments, **options):
 
 def referee_after_interpreter(case, arguments):
     referee = Referee(arguments)
-    referee.take_turn("the interpreter", call_of(case, arguments, target="interp"))
+    referee.time(call_of(case, arguments, target="interp"))
+    referee.check("the interpreter")
     return referee
 
 

@@ -17,7 +17,7 @@ from .cases import SOURCE, Case
 
 _NATIVE = "-mcpu=native" if platform.machine() == "aarch64" else "-march=native"
 _COMMON = ("-O3", _NATIVE, "-shared", "-fPIC")
-_POLLY = ("-ffp-contract=fast", "-mllvm", "-polly", "-mllvm", "-polly-vectorizer=stripmine")
+_POLLY = ("-fno-crash-diagnostics", "-ffp-contract=fast", "-mllvm", "-polly", "-mllvm", "-polly-vectorizer=stripmine")
 _POLLY_PARALLEL = (*_POLLY, "-mllvm", "-polly-parallel", "-lgomp")
 _CLANG = "clang-19" if shutil.which("clang-19") else "clang"
 
@@ -35,11 +35,11 @@ class Compiler:
             result = subprocess.run(command, input="", capture_output=True, text=True, check=False)
         except OSError as error:
             return f"cannot run {self.program} ({error.strerror})"
-        return (result.stderr.strip() or f"status {result.returncode}") if result.returncode else None
+        complaints = [line for line in result.stderr.splitlines() if "error" in line]
+        return [*complaints, f"status {result.returncode}"][0] if result.returncode else None
 
     def why_absent(self, folder: Path) -> str | None:
-        failure = self._compile("-x", "c", "-", "-o", folder / "probe.so")
-        return failure and failure.splitlines()[0]
+        return self._compile("-x", "c", "-", "-o", folder / "probe.so")
 
     def version(self) -> str:
         return subprocess.check_output([self.program, "-dumpversion"], text=True).strip()

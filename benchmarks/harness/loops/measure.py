@@ -13,8 +13,10 @@ from ..timing import OURS, Call, race, wait_for_idle_pools
 from .cases import SOURCE, Arguments, Case
 from .compilers import Compiler
 
-# A peer's call can take seconds, and is then steady.
-_LEAST_ROUNDS = 3
+# A peer's call can take seconds, and is then steady. Shorter calls are repeated within their turn.
+_LEAST_ROUNDS = 1
+_TURN_SECONDS = 0.15
+_MOST_CALLS_IN_TURN = 3
 
 
 @dataclass(frozen=True)
@@ -24,6 +26,8 @@ class Row:
     seconds: float
     peer_seconds: dict[str, float]
     compile_seconds: float
+    # Why each peer that has no time did not build.
+    absences: list[str]
 
     @property
     def ratio(self) -> float:
@@ -57,10 +61,12 @@ class Referee:
                 raise BenchmarkError(f"in {name}, {contender} {mismatch}")
 
     def take_turn(self, contender: str, call: Call) -> float:
-        seconds = self.time(call)
+        times = [self.time(call)]
+        while sum(times) < _TURN_SECONDS and len(times) < _MOST_CALLS_IN_TURN:
+            times.append(self.time(call))
         if contender not in self._checked:
             self.check(contender)
-        return seconds
+        return min(times)
 
 
 def _our_call(case: Case, arguments: Arguments, threads: int) -> tuple[Callable[[], object], float]:
@@ -74,7 +80,15 @@ def _our_call(case: Case, arguments: Arguments, threads: int) -> tuple[Callable[
 def measure(case: Case, peers: Sequence[Compiler], threads: int, seconds: float, folder: Path) -> Row:
     arguments = case.arguments()
     referee = Referee(arguments)
-    calls = {peer.name: peer.build(case, arguments.values.values(), folder) for peer in peers}
+    calls: dict[str, Call] = {}
+    absences = []
+    for peer in peers:
+        try:
+            calls[peer.name] = peer.build(case, arguments.values.values(), folder)
+        except BenchmarkError as error:
+            absences.append(str(error))
+    if not calls:
+        raise BenchmarkError(absences[0])
     calls[OURS], load_seconds = _our_call(case, arguments, threads)
     cold_seconds = load_seconds + referee.time(calls[OURS])
 
@@ -83,4 +97,4 @@ def measure(case: Case, peers: Sequence[Compiler], threads: int, seconds: float,
     referee.time(calls[OURS])
     referee.check(OURS)
     ours = times.pop(OURS)
-    return Row(case.kernel, case.label, ours, times, max(cold_seconds - ours, 0))
+    return Row(case.kernel, case.label, ours, times, max(cold_seconds - ours, 0), absences)

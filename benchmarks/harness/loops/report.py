@@ -19,8 +19,8 @@ def columns(peers: Sequence[str]) -> Columns:
 
 
 def cells(row: Row, peers: Sequence[str]) -> list[str]:
-    times = [row.seconds, *(row.peer_seconds[name] for name in peers)]
-    return [row.kernel, row.sizes, *map(duration, times), f"{row.ratio:.2f}x", f"{row.compile_seconds:.2f} s"]
+    times = [duration(row.peer_seconds[name]) if name in row.peer_seconds else "-" for name in peers]
+    return [row.kernel, row.sizes, duration(row.seconds), *times, f"{row.ratio:.2f}x", f"{row.compile_seconds:.2f} s"]
 
 
 def summary_lines(rows: Sequence[Row]) -> list[str]:
@@ -30,6 +30,7 @@ def summary_lines(rows: Sequence[Row]) -> list[str]:
     slowest = min(rows, key=lambda row: row.ratio)
     longest = max(rows, key=lambda row: row.compile_seconds)
     return [
+        *(f"{row.kernel}: {absence}" for row in rows for absence in row.absences),
         f"Geometric mean of {len(rows)}: {mean:.2f}x; target {_MEAN_TARGET}x {verdict(mean >= _MEAN_TARGET)}",
         f"Slowest: {slowest.kernel}, {slowest.ratio:.2f}x; "
         f"target {_MINIMUM_TARGET}x {verdict(slowest.ratio >= _MINIMUM_TARGET)}",
