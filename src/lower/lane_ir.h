@@ -34,6 +34,7 @@ struct LaneWrite {
   Expr value;
   int lanes = 1;
   bool streams = false;
+  Expr mask;  // on a CPU, with a scalar offset: the lanes to store, if not all
 };
 
 /// Any offset is allowed.

@@ -11,6 +11,7 @@
 #include "lower/register_tile.h"
 #include "lower/segments.h"
 #include "support/integer.h"
+#include "tile/access.h"
 
 namespace tw {
 namespace {
@@ -29,12 +30,30 @@ struct Version {
   std::vector<Axis> reduce_axes;
 };
 
+/// Whether the processor has masked loads and stores for all that the operation touches in vectors.
+bool can_mask_tail(const TileOp& op, const CpuDescription& cpu) {
+  const auto along = std::ranges::find_if(op.axes, [](const Axis& axis) { return axis.lanes > 1; });
+  if (along == op.axes.end() || !along->extents.empty() || !cpu.has("avx2")) return false;
+  return std::ranges::all_of(touched_by(op), [&](const Expr& access) {
+    if (!uses(access, along->index)) return true;
+    // A packed panel is contiguous along any one vector.
+    const Var lane = make_var("lane", ScalarType::I64, {.lowest = 0, .highest = along->lanes - 1});
+    const Var vector = make_var("vector", ScalarType::I64, along->index->range);
+    const Expr offset = substitute_and_simplify(element_offset(access), {{along->index, vector * along->lanes + lane}});
+    const int64_t stride = stride_in(offset, lane).value_or(0);
+    const int bytes = bytes_of(access.type());
+    return (stride == 1 || (stride == -1 && access != op.target)) && bytes * along->lanes <= cpu.vector_bytes &&
+           (bytes >= 4 || cpu.has("avx512bw"));
+  });
+}
+
 class OpLowering {
  public:
   OpLowering(const TileOp& op, const CpuDescription& cpu, LaneBuilder& builder)
       : op_(op),
         builder_(builder),
         registers_(cpu.vector_registers),
+        masks_tail_(can_mask_tail(op, cpu)),
         prefetcher_(op, cpu, builder),
         target_(prepare(op.target, cpu)) {
     if (op.reduction) {
@@ -66,7 +85,7 @@ class OpLowering {
       emit_loops(position + 1);
       return;
     }
-    for (const Segment& segment : plan_segments(axis, op_.reduction.has_value())) {
+    for (const Segment& segment : plan_segments(axis, op_.reduction.has_value(), masks_tail_)) {
       builder_.repeat(axis.name, segment.turns,
                       [&](const Expr& turn) { in_span(axis, segment, turn, [&] { emit_loops(position + 1); }); });
     }
@@ -78,8 +97,13 @@ class OpLowering {
   [[nodiscard]] Op combiner() const { return combiner_of(accumulation()); }
 
   void in_span(const Axis& axis, const Segment& segment, const Expr& turn, const LaneBuilder::Body& body) {
-    spans_.push_back(
-        {.axis = &axis, .first = simplify(segment.start + turn * segment.points), .points = segment.points});
+    Span span{.axis = &axis, .first = simplify(segment.start + turn * segment.points), .points = segment.points};
+    if (segment.is_masked) {
+      const Expr left = cast(ScalarType::I32, simplify(axis.extent - span.first));
+      const Expr numbers = cast(ScalarType::I32, ramp(index_constant(0), 1, axis.lanes));
+      span.mask = builder_.let(less(numbers, broadcast(left, axis.lanes)));
+    }
+    spans_.push_back(std::move(span));
     body();
     spans_.pop_back();
   }
@@ -146,12 +170,12 @@ class OpLowering {
     Expr address = stride == 0 ? offset : at_first_lane(offset, lanes);
     address = vectorizer.emit(address, lanes);
     if (stride != 0 && stride != 1) address = ramp(address, stride, lanes.count);
-    builder_.add(
-        {LaneWrite{.buffer = target_->buffer,
-                   .offset = address,
-                   .value = broadcast(value, lanes.count),
-                   .lanes = lanes.active,
-                   .streams = op_.streams && (!op_.reduction || is_integer_constant(op_.reduction->last, 1))}});
+    builder_.add({LaneWrite{.buffer = target_->buffer,
+                            .offset = address,
+                            .value = broadcast(value, lanes.count),
+                            .lanes = lanes.active,
+                            .streams = op_.streams && (!op_.reduction || is_integer_constant(op_.reduction->last, 1)),
+                            .mask = lanes.mask}});
   }
 
   /// Unrolled steps of the reduction have accumulators of their own where the tile has too few to hide an add's
@@ -200,7 +224,7 @@ class OpLowering {
         combiner() == Op::Add && is_float(op_.value.type()) && count_terms(version, position) > kLongestPlainSum;
     const int64_t terms_per_turn = saturating_mul(count_terms(version, position + 1), axis.lanes > 1 ? 1 : axis.unroll);
     const int64_t block = std::max<int64_t>(kLongestPlainSum / terms_per_turn, 1);
-    for (const Segment& segment : plan_segments(axis, false)) {
+    for (const Segment& segment : plan_segments(axis, false, masks_tail_)) {
       const auto emit_turns = [&](const Expr& first, const Expr& count, const Accumulators& into) {
         builder_.repeat(axis.name, simplify(count), [&](const Expr& turn) {
           in_span(axis, segment, first + turn, [&] { emit_reduce_loops(version, position + 1, into); });
@@ -249,8 +273,8 @@ class OpLowering {
         Expr& total = running[part * points_.size() + point];
         if (!total) total = builder_.let(accumulators[point][part]);
         const Expr after = broadcast(emit_with_total(*vectorizer, version.value, term, total), total.lanes());
-        const bool is_tail = across_lanes && term.lanes.active < term.lanes.count;
-        total = is_tail ? builder_.let(select(prefix_mask(term.lanes.active, term.lanes.count), after, total)) : after;
+        const Expr tail = across_lanes ? term.lanes.tail_mask() : Expr();
+        total = tail ? builder_.let(select(tail, after, total)) : after;
       }
     };
     if (terms.size() <= kInterleavedValues) {
@@ -299,6 +323,7 @@ class OpLowering {
   const TileOp& op_;
   LaneBuilder& builder_;
   int registers_;
+  bool masks_tail_;
   Prefetcher prefetcher_;
   Expr target_;
   Expr finish_;

@@ -106,6 +106,7 @@ std::vector<TilePoint> expand_points(std::vector<TilePoint> base, const std::vec
         Expr index = span.first + step;
         if (lanes > 1) {
           point.lanes = indices.lanes(lanes, static_cast<int>(std::min<int64_t>(lanes, span.points - step)));
+          point.lanes.mask = span.mask;
           point.vector_number = static_cast<size_t>(step / lanes);
           index = index + point.lanes.index;
         }
@@ -121,7 +122,7 @@ std::vector<TilePoint> expand_points(std::vector<TilePoint> base, const std::vec
 void transpose_reads(const Expr& value, const std::vector<Span>& spans, const std::vector<TilePoint>& points,
                      LaneBuilder& builder, Vectorizer& vectorizer) {
   const auto across = std::ranges::find_if(spans, [](const Span& span) { return span.axis->lanes > 1; });
-  if (across == spans.end()) return;
+  if (across == spans.end() || across->mask) return;
   ExprSet seen;
   std::vector<Expr> reads;
   find_unguarded_reads(value, seen, reads);

@@ -12,6 +12,7 @@ struct Span {
   const Axis* axis = nullptr;
   Expr first;
   int64_t points = 1;
+  Expr mask;  // if it is one vector that may reach past the end of the axis
 };
 
 /// One scalar or vector of a register tile: what each axis stands for in it.

@@ -50,8 +50,16 @@ Tiles<Expr> tiles_for_any_extent(const Axis& axis, int64_t step) {
 
 }  // namespace
 
-std::vector<Segment> plan_segments(const Axis& axis, bool balanced) {
+std::vector<Segment> plan_segments(const Axis& axis, bool balanced, bool may_mask) {
   const int64_t step = int64_t{axis.lanes} * axis.unroll;
+  if (may_mask && axis.extents.empty() && axis.lanes > 1) {
+    const Expr whole = simplify(floor_div(axis.extent, step));
+    return {{.points = step, .start = index_constant(0), .turns = whole},
+            {.points = axis.lanes,
+             .start = simplify(whole * step),
+             .turns = simplify(floor_div(floor_mod(axis.extent, step) + (axis.lanes - 1), axis.lanes)),
+             .is_masked = true}};
+  }
   balanced = balanced && axis.lanes == 1;
   const Tiles<Expr> tiles =
       axis.extents.empty() ? tiles_for_any_extent(axis, step) : tiles_for_known_extents(axis, step, balanced);

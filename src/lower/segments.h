@@ -11,11 +11,13 @@ struct Segment {
   int64_t points = 1;
   Expr start;
   Expr turns;
+  bool is_masked = false;  // its tiles are one vector each, and the last may reach past the end of the axis
 };
 
 /// Covers an axis exactly, with whole tiles first and then tails of constant sizes, so that no tile has to test its own
 /// edge. With `balanced`, 7 points unrolled by 6 become 4 and 3 rather than 6 and 1: a tile of 1 row has too few
-/// accumulators to hide the latency of its adds.
-std::vector<Segment> plan_segments(const Axis& axis, bool balanced);
+/// accumulators to hide the latency of its adds. With `may_mask`, vectors along an axis of unknown extent have one
+/// masked tail in place of a vector one and a scalar one.
+std::vector<Segment> plan_segments(const Axis& axis, bool balanced, bool may_mask);
 
 }  // namespace tw

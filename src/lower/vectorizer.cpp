@@ -156,7 +156,7 @@ Vectorizer::Value Vectorizer::compute_under(const Expr& condition, const Expr& e
 Vectorizer::Value Vectorizer::compute_read(const Expr& expr) {
   const Buffer& buffer = expr->buffer;
   const Expr guard = is_in_range(expr) ? Expr() : scopes_.back().mask;
-  const Expr mask = intersect(guard, tail_mask());
+  const Expr mask = intersect(guard, lanes_.tail_mask());
   const std::optional<int64_t> stride = lanes_.index ? stride_in(expr[0], lanes_.index) : 0;
   const bool is_strided = stride.value_or(0) != 0;
   Value offset = value_of(is_strided ? at_first_lane(expr[0], lanes_) : expr[0]);
@@ -282,11 +282,7 @@ bool Vectorizer::has_pending(const Expr& expr, bool (*test)(const Expr&)) const 
   return false;
 }
 
-Expr Vectorizer::tail_mask() const {
-  return lanes_.active < lanes_.count ? prefix_mask(lanes_.active, lanes_.count) : Expr();
-}
-
-Expr Vectorizer::live_mask() const { return intersect(scopes_.back().mask, tail_mask()); }
+Expr Vectorizer::live_mask() const { return intersect(scopes_.back().mask, lanes_.tail_mask()); }
 
 Var Vectorizer::zeroed_register(const Expr& expr) {
   return builder_.make_register(broadcast(integer_constant(expr.type(), 0), varies(expr) ? lanes_.count : 1));

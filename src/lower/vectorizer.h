@@ -13,6 +13,10 @@ struct Lanes {
   Var index;
   int count = 1;
   int active = 1;
+  Expr mask;  // of those that do, where that is known only as the kernel runs
+
+  /// Nothing, if every lane stands for a point.
+  [[nodiscard]] Expr tail_mask() const { return active < count ? prefix_mask(active, count) : mask; }
 };
 
 /// `expr` in lane 0.
@@ -63,7 +67,6 @@ class Vectorizer {
   [[nodiscard]] bool varies(const Expr& expr) const;
   /// Whether a part of `expr` that is yet to be emitted passes `test`.
   [[nodiscard]] bool has_pending(const Expr& expr, bool (*test)(const Expr&)) const;
-  [[nodiscard]] Expr tail_mask() const;
   [[nodiscard]] Expr live_mask() const;
   [[nodiscard]] Value here(const Expr& expr) const { return {.expr = expr, .scope = scopes_.size() - 1}; }
   Var zeroed_register(const Expr& expr);

@@ -174,6 +174,10 @@ class FunctionEmitter {
       return;
     }
     Value* address = address_of(write.buffer, value_of(write.offset));
+    if (write.mask) {
+      tagged(write.buffer, builder_.CreateMaskedStore(value, address, kAnyAlignment, value_of(write.mask)));
+      return;
+    }
     const int bytes = write.lanes * bytes_of(write.buffer->type);
     if (write.streams && cpu_.architecture == Architecture::X86 && write.lanes == write.value.lanes() && bytes >= 16) {
       store_streaming(write.buffer, address, value, static_cast<uint64_t>(std::min(bytes, cpu_.vector_bytes)));
