@@ -206,7 +206,9 @@ void cache_read(TileProgram& program, const std::string& op_name, const std::str
   const Place place = find_op(program, op_name);
   TileOp& op = place.op();
   const Expr operand = find_operand(op, operand_name);
-  if (reads(operand, op.target->buffer)) {
+  // Without an ordered axis, a point reads no element that another writes.
+  const bool has_order = std::ranges::count(op.axes, AxisKind::Ordered, &Axis::kind) > 0;
+  if (has_order && reads(operand, op.target->buffer)) {
     refuse(
         fmt::format("'{}' writes '{}' while it reads it, so a copy would be stale", op_name, op.target->buffer->name),
         "choose an operand that reads other tensors only");

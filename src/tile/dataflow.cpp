@@ -5,7 +5,8 @@
 
 namespace tw {
 
-Dataflow::Dataflow(TileBlock& block) : block_(block), dropped_(block.statements.size()) {
+Dataflow::Dataflow(TileBlock& block)
+    : block_(block), locals_(block.locals.begin(), block.locals.end()), dropped_(block.statements.size()) {
   for (size_t position = 0; position < block.statements.size(); ++position) {
     const TileStatement& statement = block.statements[position];
     for_each_op(statement, [&](const TileOp& op) { writers_[op.target->buffer].insert(position); });
@@ -25,7 +26,7 @@ bool Dataflow::defines_intermediate(size_t position) const {
   const TileOp* op = op_at(position);
   if (op == nullptr) return false;
   const Buffer& buffer = op->target->buffer;
-  const bool is_private = buffer->role == BufferRole::Intermediate || buffer->role == BufferRole::Local;
+  const bool is_private = locals_.contains(buffer);
   // An empty tensor has no definition, but may have an update that fails its check.
   return is_private && element_count(buffer) > 0 && writers_.at(buffer).size() == 1;
 }

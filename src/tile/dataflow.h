@@ -2,6 +2,7 @@
 
 #include <set>
 #include <unordered_map>
+#include <unordered_set>
 #include <vector>
 
 #include "tile/tile_ir.h"
@@ -15,7 +16,7 @@ class Dataflow {
 
   /// The statement at `position` if it is an operation and has not been dropped.
   [[nodiscard]] TileOp* op_at(size_t position) const;
-  /// Whether the operation at `position` is all that ever writes an intermediate.
+  /// Whether the operation at `position` is all that ever writes a local of the block.
   [[nodiscard]] bool defines_intermediate(size_t position) const;
   [[nodiscard]] std::vector<size_t> readers_of(const Buffer& buffer) const;
   /// Whether the operation at `from` would read the same values if it ran as a part of the statement at `to`.
@@ -33,6 +34,7 @@ class Dataflow {
   using Positions = std::unordered_map<Buffer, std::set<size_t>>;
 
   TileBlock& block_;
+  std::unordered_set<Buffer> locals_;
   std::vector<bool> dropped_;
   std::unordered_map<size_t, TileOp> added_;
   Positions readers_;

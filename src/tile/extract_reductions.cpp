@@ -6,6 +6,7 @@
 #include "expr/simplify.h"
 #include "support/integer.h"
 #include "tile/access.h"
+#include "tile/constant_bounds.h"
 #include "tile/fusion.h"
 #include "tile/names.h"
 
@@ -16,6 +17,10 @@ namespace {
 /// the buffer would cost more than it does, or when the buffer would be too large even for one row of the result.
 constexpr int64_t kShortestNestedReduction = 8;
 constexpr int64_t kLargestNestedRow = int64_t{1} << 22;
+/// A triangular product is done as a whole one, with zeros, when each element of the triangle is used this often.
+constexpr int64_t kFewestUsesOfTriangle = 16;
+/// Inside a loop, less work than this is done sooner where it stands.
+constexpr int64_t kFewestTermsInLoop = 64;
 
 using Domain = std::vector<Axis>;
 
@@ -43,7 +48,9 @@ Expr open_reduction(const Expr& reduction, AxisKind kind, Domain& axes) {
 
 class Extractor {
  public:
-  explicit Extractor(TileProgram& program) : block_(program.body), names_(names_in(program)) {}
+  /// `loops` are the indices of the loops around the block.
+  Extractor(TileBlock& block, ExprSet loops, NameSupply& names)
+      : block_(block), loops_(std::move(loops)), names_(names) {}
 
   void run() {
     std::vector<TileStatement> statements = std::exchange(block_.statements, {});
@@ -51,7 +58,12 @@ class Extractor {
       auto* op = std::get_if<TileOp>(&statement.node);
       if (op != nullptr && contains(op->value, Op::Reduce)) {
         owner_ = op;
-        op->value = extract_from(op->value, op->axes);
+        op->value = extract_from(with_fixed_windows(op->value), op->axes);
+      }
+      for (TileBlock* inner : blocks_of(statement)) {
+        ExprSet loops = loops_;
+        if (const auto* loop = std::get_if<TileLoop>(&statement.node)) loops.insert(loop->index);
+        Extractor(*inner, std::move(loops), names_).run();
       }
       for_each_op(statement, [&](const TileOp& writer) {
         std::erase_if(known_, [&](const auto& entry) { return reads(entry.first, writer.target->buffer); });
@@ -71,8 +83,9 @@ class Extractor {
   void find(const Expr& expr, const Domain& domain, bool guarded, std::array<ExprSet, 2>& seen,
             ExprMap<Expr>& results) {
     if (!contains(expr, Op::Reduce) || results.contains(expr) || !seen.at(guarded ? 1 : 0).insert(expr).second) return;
-    if (can_extract(expr, domain, guarded)) {
-      results[expr] = extract(expr, used_by(expr, domain));
+    const Expr product = as_whole_product(expr, domain);
+    if (const Expr& whole = product ? product : expr; can_extract(whole, domain, guarded)) {
+      results[expr] = extract(whole, used_by(whole, domain));
       return;
     }
     for (size_t i = 0; i < expr->operands.size(); ++i) {
@@ -81,11 +94,31 @@ class Extractor {
     }
   }
 
+  /// A triangular sum of products with constant bounds and a guard on one factor, if that makes it a contraction.
+  static Expr as_whole_product(const Expr& expr, const Domain& domain) {
+    if (expr.op() != Op::Reduce || expr->reduction != ReduceKind::Sum || expr[3].op() != Op::Mul) return {};
+    Expr whole = over_its_hull(expr);
+    if (!whole || (whole[2]->range.highest + 1) / 2 > simplify(expr[2] - expr[1])->range.highest) return {};
+    TileOp trial{.axes = as_parallel(used_by(whole, domain)),
+                 .reduction = plain_reduction(ReduceKind::Sum, expr.type())};
+    const auto reuses_triangle = [&](const Axis& axis) {
+      return axis.largest_extent() >= kFewestUsesOfTriangle && !uses(expr[2] - expr[1], axis.index);
+    };
+    if (std::ranges::none_of(trial.axes, reuses_triangle)) return {};
+    const Expr term = open_reduction(whole, AxisKind::Reduce, trial.axes);
+    trial.value = guard_one_factor(term, trial.axes);
+    return trial.value && is_contraction(trial) ? whole : Expr();
+  }
+
   [[nodiscard]] bool can_extract(const Expr& expr, const Domain& domain, bool guarded) const {
-    if (!has_constant_bounds(expr) || reads(expr, owner_->target->buffer)) return false;
-    if (guarded && !is_safe_without_guards(expr)) return false;
+    const bool has_order = std::ranges::count(owner_->axes, AxisKind::Ordered, &Axis::kind) > 0;
+    if (!has_constant_bounds(expr) || (has_order && reads(expr, owner_->target->buffer))) return false;
+    const auto may_skip_it = [&](const Axis& axis) { return !axis.is_constant() && !uses(expr, axis.index); };
+    if ((guarded || std::ranges::any_of(domain, may_skip_it)) && !is_safe_without_guards(expr)) return false;
     const Domain used = used_by(expr, domain);
-    if (used.size() != free_vars(expr).size()) return false;
+    const auto is_inner = [&](const Var& var) { return !loops_.contains(var); };
+    if (std::ssize(used) != std::ranges::count_if(free_vars(expr), is_inner)) return false;
+    if (!loops_.empty() && !pays_in_loop(expr, used)) return false;
     if (std::ranges::all_of(used, [](const Axis& axis) { return axis.kind == AxisKind::Parallel; })) return true;
     int64_t row = 1;
     for (size_t i = used.front().kind == AxisKind::Parallel ? 1 : 0; i < used.size(); ++i) {
@@ -93,6 +126,14 @@ class Extractor {
     }
     const bool is_reused = used.size() < count_long_axes(domain);
     return row <= kLargestNestedRow && (is_reused || (expr[2] - expr[1])->range.lowest >= kShortestNestedReduction);
+  }
+
+  static bool pays_in_loop(const Expr& reduction, const Domain& used) {
+    int64_t terms = 1;
+    for (Expr inner = reduction; has_constant_bounds(inner); inner = inner[3])
+      terms = saturating_mul(terms, std::max<int64_t>((inner[2] - inner[1])->range.lowest, 0));
+    for (const Axis& axis : used) terms = saturating_mul(terms, axis.largest_extent());
+    return terms >= kFewestTermsInLoop;
   }
 
   static size_t count_long_axes(const Domain& domain) {
@@ -117,7 +158,7 @@ class Extractor {
                          factor_type);
     // A skipped term differs from a zero factor only when the other factor is not finite, and then the sum is NaN.
     if (zero_padded && is_float(body.type())) return select(call(Op::IsNan, {result}), reduction, result);
-    known_[key] = result->buffer;
+    if (std::ranges::all_of(domain, &Axis::is_constant)) known_[key] = result->buffer;
     return result;
   }
 
@@ -168,7 +209,7 @@ class Extractor {
     std::vector<Expr> subscripts;
     for (const Axis& axis : axes) {
       if (axis.kind != AxisKind::Parallel) continue;
-      buffer.shape.push_back(axis.extent);
+      buffer.shape.push_back(index_constant(axis.largest_extent()));
       subscripts.push_back(axis.index);
     }
     const Expr element = load(make_buffer(std::move(buffer)), std::move(subscripts));
@@ -198,14 +239,18 @@ class Extractor {
   }
 
   TileBlock& block_;
+  ExprSet loops_;
   const TileOp* owner_ = nullptr;
-  NameSupply names_;
+  NameSupply& names_;
   ExprMap<Buffer> known_;
   std::map<std::pair<size_t, int64_t>, Var> placeholders_;
 };
 
 }  // namespace
 
-void extract_reductions(TileProgram& program) { Extractor(program).run(); }
+void extract_reductions(TileProgram& program) {
+  NameSupply names = names_in(program);
+  Extractor(program.body, {}, names).run();
+}
 
 }  // namespace tw

@@ -4,11 +4,15 @@
 
 #include "expr/linear.h"
 #include "expr/simplify.h"
+#include "support/integer.h"
 #include "tile/access.h"
+#include "tile/fold_accumulators.h"
 #include "tile/names.h"
 
 namespace tw {
 namespace {
+
+constexpr int64_t kFewestTermsInStep = 256;
 
 void add_axis(TileOp& op, const Var& index, const Expr& begin, const Expr& end, AxisKind kind) {
   op.axes.insert(op.axes.begin(), make_axis(index->name, maximum(end - begin, index_constant(0)), kind));
@@ -16,16 +20,33 @@ void add_axis(TileOp& op, const Var& index, const Expr& begin, const Expr& end, 
   substitute_in(op, {{index, op.axes.front().index + begin}});
 }
 
+/// The loads of its target's tensor that may name an element that the operation writes. The others are a constant
+/// distance away in some dimension, as the last step of a recurrence is from this one.
+std::vector<Expr> overlapping_loads(const TileOp& op) {
+  const auto is_apart = [&](const Expr& access) {
+    for (size_t dimension = 0; dimension < access->operands.size(); ++dimension) {
+      const Expr& subscript = op.target[dimension];
+      const auto moves_it = [&](const Axis& axis) { return uses(subscript, axis.index); };
+      if (!contains(subscript, Op::Load) && std::ranges::none_of(op.axes, moves_it) &&
+          as_integer(simplify(access[dimension] - subscript)).value_or(0) != 0) {
+        return true;
+      }
+    }
+    return false;
+  };
+  std::vector<Expr> loads = loads_of(op);
+  std::erase_if(loads, [&](const Expr& access) { return access->buffer != op.target->buffer || is_apart(access); });
+  return loads;
+}
+
 /// Whether each point of `axis` has a slice of the target to itself.
 bool owns_a_slice(const TileOp& op, const Axis& axis) {
   if (axis.largest_extent() == 1) return true;
-  const std::vector<Expr> loads = loads_of(op);
+  const std::vector<Expr> loads = overlapping_loads(op);
   for (size_t dimension = 0; dimension < op.target->operands.size(); ++dimension) {
     const Expr& subscript = op.target[dimension];
     const auto moves_it = [&](const Axis& other) { return &other != &axis && uses(subscript, other.index); };
-    const auto looks_elsewhere = [&](const Expr& access) {
-      return access->buffer == op.target->buffer && access[dimension] != subscript;
-    };
+    const auto looks_elsewhere = [&](const Expr& access) { return access[dimension] != subscript; };
     if (stride_in(subscript, axis.index).value_or(0) != 0 && !contains(subscript, Op::Load) &&
         std::ranges::none_of(op.axes, moves_it) && std::ranges::none_of(loads, looks_elsewhere)) {
       return true;
@@ -48,7 +69,9 @@ void find_accumulation(TileOp& op) {
   for (const ReduceKind kind : {ReduceKind::Sum, ReduceKind::Prod, ReduceKind::Min, ReduceKind::Max}) {
     if (combiner != combiner_of(kind)) continue;
     const size_t side = op.value[0] == op.target || op.value.op() == Op::Sub ? 0 : 1;
-    if (op.value[side] != op.target || reads(op.value[1 - side], op.target->buffer)) return;
+    const std::vector<Expr> reread = collect(op.value[1 - side], Op::Load);
+    if (op.value[side] != op.target || std::ranges::find_first_of(reread, overlapping_loads(op)) != reread.end())
+      return;
     op.value = op.value.op() == Op::Sub ? call(Op::Neg, {op.value[1]}) : op.value[1 - side];
     op.reduction = plain_reduction(kind, op.value.type());
     op.reduction->first = bool_constant(false);
@@ -60,6 +83,25 @@ void find_accumulation(TileOp& op) {
 void classify_axes(TileOp& op) {
   for (Axis& axis : op.axes) axis.kind = owns_a_slice(op, axis) ? AxisKind::Parallel : AxisKind::Ordered;
   find_accumulation(op);
+}
+
+/// Whether `op` is a large reduction of what other turns of the loop around it write, as in a recurrent network. As an
+/// axis, that loop would put the operation's points in order.
+bool is_step_of_recurrence(TileOp op, const Var& turn) {
+  const auto is_other_turn = [&](const Expr& access) {
+    const auto stays = [&](const Expr& read, const Expr& written) { return read == written || !uses(read, turn); };
+    return access->buffer == op.target->buffer && !std::ranges::equal(access->operands, op.target->operands, stays);
+  };
+  if (std::ranges::none_of(loads_of(op), is_other_turn)) return false;
+  classify_axes(op);
+  if (std::ranges::count(op.axes, AxisKind::Ordered, &Axis::kind) > 0) return false;
+  int64_t terms = op.reduction ? point_count(op) : 0;
+  for (const Expr& reduction : collect(op.value, Op::Reduce)) {
+    const int64_t width = as_integer(simplify(reduction[2] - reduction[1])).value_or(0);
+    if (reads(reduction, op.target->buffer) && width > 0)
+      terms = std::max(terms, saturating_mul(point_count(op), width));
+  }
+  return terms >= kFewestTermsInStep;
 }
 
 class Converter {
@@ -120,12 +162,13 @@ class Converter {
     if (!loads_bounds && begin->range.lowest >= end->range.highest) return;
     // Nothing in an empty loop has been proven in range, so none of it may be hoisted.
     if (!loads_bounds && (end - begin)->range.is_bounded() && simplify(end - begin)->range.highest <= 0) return;
-    TileBlock body = convert_unclassified(loop.body);
+    const std::optional<Update> folded = fold_accumulators(loop.body);
+    TileBlock body = folded ? convert_unclassified({{*folded}}) : convert_unclassified(loop.body);
     auto* op =
         body.statements.size() == 1 && body.locals.empty() ? std::get_if<TileOp>(&body.statements[0].node) : nullptr;
     const auto depends_on_loop = [&](const Axis& axis) { return uses(axis.extent, loop.index); };
     if (op != nullptr && !loads_bounds && (end - begin)->range.is_bounded() && !contains(end - begin, Op::Reduce) &&
-        std::ranges::none_of(op->axes, depends_on_loop)) {
+        std::ranges::none_of(op->axes, depends_on_loop) && !is_step_of_recurrence(*op, loop.index)) {
       add_axis(*op, loop.index, begin, end, AxisKind::Ordered);
       block.statements.push_back({std::move(*op)});
       return;

@@ -42,12 +42,13 @@ void join(const TileOp& reduction, TileOp& map, const Expr& access) {
   }
 }
 
-}  // namespace
-
-void fuse_epilogues(TileProgram& program) {
-  Dataflow flow(program.body);
+void fuse_in(TileBlock& block) {
+  for (TileStatement& statement : block.statements) {
+    for (TileBlock* inner : blocks_of(statement)) fuse_in(*inner);
+  }
+  Dataflow flow(block);
   // A map takes one reduction, and the last one costs the least to delay.
-  for (size_t position = program.body.statements.size(); position-- > 0;) {
+  for (size_t position = block.statements.size(); position-- > 0;) {
     if (!flow.defines_intermediate(position) || !flow.op_at(position)->reduction) continue;
     const TileOp& reduction = *flow.op_at(position);
     const std::vector<size_t> readers = flow.readers_of(reduction.target->buffer);
@@ -61,5 +62,9 @@ void fuse_epilogues(TileProgram& program) {
   }
   flow.sweep();
 }
+
+}  // namespace
+
+void fuse_epilogues(TileProgram& program) { fuse_in(program.body); }
 
 }  // namespace tw

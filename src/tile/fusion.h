@@ -4,7 +4,7 @@
 
 namespace tw {
 
-// The passes of fusion, in the order that they run. They look at the top level of a program alone.
+// The passes of fusion, in the order that they run. The first and the last also look inside loops and branches.
 
 /// Gives each reduction with constant bounds an operation of its own, over only the axes that it uses: so it is
 /// computed once however often it stands, and can be scheduled. `argmin` and `argmax` become two plain reductions.

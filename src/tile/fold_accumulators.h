@@ -1,0 +1,13 @@
+#pragma once
+
+#include <optional>
+
+#include "program/program.h"
+
+namespace tw {
+
+/// The one update that a loop's body amounts to, where all before its last statement only works out `var`s, some of
+/// them in loops: `var s = 0; for k < K { s += t }; Y[i] = f(s)` is `Y[i] = f(sum[k < K](t))`.
+std::optional<Update> fold_accumulators(const Statements& body);
+
+}  // namespace tw
