@@ -262,12 +262,13 @@ class OpLowering {
     // One step of the reduction for the whole tile, then the next: so few loaded values are alive at once.
     const size_t steps = terms.size() / points_.size();
     std::vector<Expr> running(points_.size() * accumulators[0].size());
+    const std::vector<size_t> order = thrifty_order(points_);
     const auto emit_step = [&](size_t step) {
       if (fills_registers && step > 0) {
         builder_.add({LaneForget{}});
         vectorizer.emplace(builder_);
       }
-      for (size_t point = 0; point < points_.size(); ++point) {
+      for (const size_t point : order) {
         const TilePoint& term = terms[point * steps + step];
         const size_t part = across_lanes ? term.vector_number : step % accumulators[point].size();
         Expr& total = running[part * points_.size() + point];

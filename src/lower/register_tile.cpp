@@ -119,6 +119,19 @@ std::vector<TilePoint> expand_points(std::vector<TilePoint> base, const std::vec
   return base;
 }
 
+std::vector<size_t> thrifty_order(const std::vector<TilePoint>& points) {
+  std::vector<size_t> order(points.size());
+  std::iota(order.begin(), order.end(), 0);
+  const size_t vectors = points.back().vector_number + 1;
+  if (vectors * vectors >= points.size()) return order;
+  std::vector<size_t> seen(vectors);
+  std::vector<size_t> rows;
+  rows.reserve(points.size());
+  for (const TilePoint& point : points) rows.push_back(seen[point.vector_number]++);
+  std::ranges::stable_sort(order, {}, [&](size_t point) { return rows[point]; });
+  return order;
+}
+
 void transpose_reads(const Expr& value, const std::vector<Span>& spans, const std::vector<TilePoint>& points,
                      LaneBuilder& builder, Vectorizer& vectorizer) {
   const auto across = std::ranges::find_if(spans, [](const Span& span) { return span.axis->lanes > 1; });

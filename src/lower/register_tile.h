@@ -36,6 +36,10 @@ class LaneIndices {
 /// Each of `base` at each scalar or vector of `spans`, the last span fastest.
 std::vector<TilePoint> expand_points(std::vector<TilePoint> base, const std::vector<Span>& spans, LaneIndices& indices);
 
+/// The points with the vectors of a row together, if those are the shorter side of the tile: a product then holds that
+/// side's operands in registers, and the other side's one at a time.
+std::vector<size_t> thrifty_order(const std::vector<TilePoint>& points);
+
 /// Where `value` reads with a large stride across the lanes, but one element after another along an unrolled span,
 /// reads along that span and transposes in registers. `vectorizer` then finds those reads done.
 void transpose_reads(const Expr& value, const std::vector<Span>& spans, const std::vector<TilePoint>& points,

@@ -1,17 +1,20 @@
 #include "schedule/automatic.h"
 
+#include <algorithm>
+
 #include "schedule/recipes/recipes.h"
 
 namespace tw {
 
 Schedule schedule_automatically(TileProgram& program, const Target& target, int threads) {
+  Scheduler scheduler(program, target, threads);
+  const Names done = schedule_online_groups(scheduler);
   std::vector<std::string> ops;
   for (const TileStatement& statement : program.body.statements) {
     for_each_op(statement, [&](const TileOp& op) {
-      if (point_count(op) > 1) ops.push_back(op.name);
+      if (point_count(op) > 1 && std::ranges::count(done, op.name) == 0) ops.push_back(op.name);
     });
   }
-  Scheduler scheduler(program, target, threads);
   schedule_chains(scheduler);
   for (const std::string& name : ops) schedule_op(scheduler, name);
   return scheduler.take_steps();

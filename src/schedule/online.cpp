@@ -264,19 +264,51 @@ class OnlineRewrite {
   }
 
   /// A guarded term is 0 whatever its factors are, and as a product with a weight of 0 it may have become NaN. Such
-  /// elements are computed again as written.
-  [[nodiscard]] Expr finish_of(const WeightedSum& sum, Expr total) const {
+  /// elements are computed again as written, unless the finish does that already.
+  [[nodiscard]] Expr finish_of(const WeightedSum& sum, const Expr& total) const {
     const TileOp& whole = op(sum.position);
     const Reduction& reduction = *whole.reduction;
-    const Axis& scanned = scanned_axis(whole);
-    const auto mends_itself = [&](const Expr& choice) { return choice[0] == call(Op::IsNan, {reduction.total}); };
-    if (sum.is_guarded && std::ranges::none_of(collect(reduction.finish, Op::Select), mends_itself)) {
+    Expr finish = reduction.finish;
+    if (sum.is_guarded) {
+      const Expr is_nan = call(Op::IsNan, {reduction.total});
+      const std::vector<Expr> choices = collect(finish, Op::Select);
+      const auto mending = std::ranges::find_if(choices, [&](const Expr& choice) {
+        return choice[0] == is_nan && choice[2] == reduction.total && is_term_guarded(whole, choice[1]);
+      });
+      const Axis& scanned = scanned_axis(whole);
       const Var index = make_var(scanned.name, ScalarType::I64, scanned.index->range);
-      const Expr term = substitute(whole.value, {{scanned.index, index}});
-      total = select(call(Op::IsNan, {total}), reduce(ReduceKind::Sum, index, index_constant(0), scanned.extent, term),
-                     total);
+      const Expr as_written = mending != choices.end()
+                                  ? (*mending)[1]
+                                  : reduce(ReduceKind::Sum, index, index_constant(0), scanned.extent,
+                                           substitute(whole.value, {{scanned.index, index}}));
+      const Expr mended = select(is_nan, with_shortcut(sum, as_written), reduction.total);
+      finish = substitute(finish, {{mending != choices.end() ? *mending : reduction.total, mended}});
     }
-    return without_group_buffers(block_, group_, substitute(reduction.finish, {{reduction.total, total}}));
+    return without_group_buffers(block_, group_, substitute(finish, {{reduction.total, total}}));
+  }
+
+  /// Whether `other` is the sum that fusion made `whole` from, by moving a guard from its terms onto a factor.
+  static bool is_term_guarded(const TileOp& whole, const Expr& other) {
+    if (other.op() != Op::Reduce || other->reduction != ReduceKind::Sum || other[3].op() != Op::Select) return false;
+    const Expr term = substitute_and_simplify(other[3], {{other[0], scanned_axis(whole).index + other[1]}});
+    return term.op() == Op::Select && std::ranges::count(collect(whole.value, Op::Select), term[0],
+                                                         [](const Expr& choice) { return choice[0]; }) > 0;
+  }
+
+  /// Computing the scores again for each element takes hundreds of times as long as the loop did, and NaN in an input
+  /// would bring that on everywhere. So it is first asked whether some term is NaN whatever its score.
+  [[nodiscard]] Expr with_shortcut(const WeightedSum& sum, const Expr& as_written) const {
+    const Expr whole = without_group_buffers(block_, group_, as_written);
+    std::vector<Expr> weights = collect(whole[3], Op::Exp);
+    std::erase_if(weights, [](const Expr& weight) { return !contains(weight, Op::Reduce); });
+    if (weights.empty()) return whole;
+    const Expr nan = real_constant(type_, std::numeric_limits<double>::quiet_NaN());
+    const Expr shift = substitute(sum.exponent, {{group_.score, real_constant(type_, 0)}});
+    const Expr stand_in = select(call(Op::IsNan, {shift}), nan, real_constant(type_, 1));
+    const Var index = make_var(whole[0]->name, ScalarType::I64, whole[0]->range);
+    const Expr probe = substitute(whole[3], {{weights.back(), stand_in}, {whole[0], index}});
+    if (contains(probe, Op::Reduce)) return whole;
+    return select(reduce(ReduceKind::Max, index, whole[1], whole[2], call(Op::IsNan, {probe})), nan, whole);
   }
 
   /// One turn's part of a score.

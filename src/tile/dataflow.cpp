@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <unordered_set>
 
+#include "expr/simplify.h"
+
 namespace tw {
 
 Dataflow::Dataflow(TileBlock& block)
@@ -100,6 +102,15 @@ Expr at_element(const TileOp& producer, const Expr& expr, const Expr& access) {
     if (producer.target[dimension].op() == Op::Var) point[producer.target[dimension]] = access[dimension];
   }
   return substitute(expr, point);
+}
+
+void inline_into(TileOp& consumer, const TileOp& producer) {
+  transform_expressions(consumer, [&](const Expr& root) {
+    return simplify(rewrite(root, [&](const Expr& expr) {
+      const bool is_use = expr.op() == Op::Load && expr->buffer == producer.target->buffer;
+      return is_use ? at_element(producer, producer.value, expr) : expr;
+    }));
+  });
 }
 
 }  // namespace tw

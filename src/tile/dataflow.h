@@ -50,4 +50,7 @@ bool reads_every_element(const TileOp& op, const Expr& access);
 /// `expr`, which is in terms of the axes of `producer`, at the point that computes the element `access`.
 Expr at_element(const TileOp& producer, const Expr& expr, const Expr& access);
 
+/// Makes `consumer` compute what it read of the map `producer`.
+void inline_into(TileOp& consumer, const TileOp& producer);
+
 }  // namespace tw

@@ -1,6 +1,5 @@
 #include <algorithm>
 
-#include "expr/simplify.h"
 #include "tile/access.h"
 #include "tile/dataflow.h"
 #include "tile/fusion.h"
@@ -46,15 +45,6 @@ bool pays_to_inline(const TileOp& producer, const TileOp& consumer, size_t consu
   const int64_t cost = arithmetic_cost(value);
   return cost == 0 ||
          (used_once && is_contraction(consumer) && cost <= kDearestPrologue && elements >= kSmallestPrologueElements);
-}
-
-void inline_into(TileOp& consumer, const TileOp& producer) {
-  transform_expressions(consumer, [&](const Expr& root) {
-    return simplify(rewrite(root, [&](const Expr& expr) {
-      const bool is_use = expr.op() == Op::Load && expr->buffer == producer.target->buffer;
-      return is_use ? at_element(producer, producer.value, expr) : expr;
-    }));
-  });
 }
 
 void drop_unread(Dataflow& flow, size_t count) {

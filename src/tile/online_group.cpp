@@ -244,6 +244,19 @@ std::vector<OnlineGroup> find_online_groups(const TileBlock& block) {
   return groups;
 }
 
+bool leads_online_group(const TileBlock& block, const std::string& op_name) {
+  for (const TileStatement& statement : block.statements) {
+    if (const auto* op = std::get_if<TileOp>(&statement.node); op != nullptr && op->name == op_name) {
+      return std::ranges::any_of(find_online_groups(block),
+                                 [&](const OnlineGroup& group) { return &block.statements[group.top] == &statement; });
+    }
+    for (const TileBlock* inner : blocks_of(statement)) {
+      if (leads_online_group(*inner, op_name)) return true;
+    }
+  }
+  return false;
+}
+
 Expr without_group_buffers(const TileBlock& block, const OnlineGroup& group, const Expr& expr) {
   return rewrite(expr, [&](const Expr& part) {
     if (part.op() != Op::Load) return part;
@@ -256,14 +269,6 @@ Expr without_group_buffers(const TileBlock& block, const OnlineGroup& group, con
     }
     return part;
   });
-}
-
-void gather_online_groups(TileBlock& block) {
-  const auto at = [&](size_t position) { return block.statements.begin() + static_cast<ptrdiff_t>(position); };
-  for (const OnlineGroup& group : find_online_groups(block)) {
-    size_t front = group.first;
-    for (const size_t position : group.bystanders) std::rotate(at(front++), at(position), at(position + 1));
-  }
 }
 
 }  // namespace tw

@@ -42,13 +42,17 @@ struct OnlineGroup {
 /// In order, and apart from each other. Nothing outside a group reads its scores or its weights.
 std::vector<OnlineGroup> find_online_groups(const TileBlock& block);
 
+/// Whether an operation is the maximum of a group, in this block or in one inside it.
+bool leads_online_group(const TileBlock& block, const std::string& op_name);
+
 /// The one reduced axis of the maximum, or of a sum.
 const Axis& scanned_axis(const TileOp& op);
 
 /// `expr` with the scores and the weights computed where it reads them.
 Expr without_group_buffers(const TileBlock& block, const OnlineGroup& group, const Expr& expr);
 
-/// Moves the bystanders in front of each group, so that its operations are neighbours.
+/// Moves the bystanders in front of each group, so that its operations are neighbours. A table that only a group reads,
+/// by row and by position along its axis, is computed where it is read, since it would be as large as the scores.
 void gather_online_groups(TileBlock& block);
 
 }  // namespace tw

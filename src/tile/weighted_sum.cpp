@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "expr/simplify.h"
-#include "tile/access.h"
 #include "tile/masks.h"
 
 namespace tw {
@@ -38,11 +37,8 @@ class Matcher {
   std::optional<WeightedSum> match(const Expr& term) {
     if (!pair_axes(term)) return std::nullopt;
     found_.term = strip(term, {});
-    // What moves out of the sum is evaluated even where a guard had kept it from being.
-    if (!found_.term || !found_.exponent || !is_safe_without_guards(found_.scale) ||
-        !is_safe_without_guards(found_.exponent)) {
+    if (!found_.term || !found_.exponent || !can_move_out(found_.scale) || !can_move_out(found_.exponent))
       return std::nullopt;
-    }
     return std::move(found_);
   }
 
@@ -50,6 +46,23 @@ class Matcher {
   [[nodiscard]] bool is_late(const Expr& expr) const {
     return std::ranges::any_of(collect(expr, Op::Load),
                                [&](const Expr& access) { return source_.late.contains(access->buffer); });
+  }
+
+  /// What moves out of the sum is evaluated even where a guard had kept it from being.
+  [[nodiscard]] bool can_move_out(const Expr& expr) const {
+    if (!found_.is_guarded) return true;
+    const auto stays_inside = [&](const Expr& access) {
+      const std::vector<int64_t> extents = extents_of(access->buffer);
+      for (size_t i = 0; i < extents.size(); ++i) {
+        const auto runs_along_it = [&](const Axis& axis) {
+          return axis.whole == extents[i] && simplify(axis.origin + axis.index) == access[i];
+        };
+        if (!access[i]->range.within(0, extents[i] - 1) && std::ranges::none_of(sum_.axes, runs_along_it)) return false;
+      }
+      return true;
+    };
+    return !contains(expr, Op::Checked) && !contains(expr, Op::Reduce) &&
+           std::ranges::all_of(collect(expr, Op::Load), stays_inside);
   }
 
   [[nodiscard]] Expr product(const Expr& a, const Expr& b) const {

@@ -135,11 +135,7 @@ class ChainWriter {
     for (size_t position = 0; position < chain_.axes.size(); ++position) {
       const CommonAxis& common = chain_.axes[position];
       const int64_t size = plan_.common[position].points();
-      if (size >= common.front().largest_extent()) continue;
-      Names axes;
-      for (size_t i = 0; i < common.size(); ++i) axes.push_back(chain_.ops[i].name + "." + common[i].name);
-      loops.push_back(scheduler_.new_name(chain_.ops.back().name + "_" + common.back().name));
-      scheduler_.step("split {} by {} as {}", fmt::join(axes, " "), size, loops.back());
+      if (size < common.front().largest_extent()) loops.push_back(split_common(scheduler_, chain_, position, size));
     }
     // A local that an inner loop does not share out ends the nest.
     const auto has_locals = [&](const std::string& loop) { return !scheduler_.loop(loop).body.locals.empty(); };

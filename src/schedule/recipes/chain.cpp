@@ -93,11 +93,7 @@ class ChainSteps {
     for (size_t position = 0; position <= blocking.position; ++position) {
       const int64_t size = position == blocking.position ? blocking.size : 1;
       if (size >= extents[position]) continue;
-      Names axes;
-      for (size_t i = 0; i < chain_.ops.size(); ++i)
-        axes.push_back(chain_.ops[i].name + "." + chain_.axes[position][i].name);
-      loops.push_back(scheduler_.new_name(chain_.ops.back().name + "_" + chain_.axes[position].back().name));
-      scheduler_.step("split {} by {} as {}", fmt::join(axes, " "), size, loops.back());
+      loops.push_back(split_common(scheduler_, chain_, position, size));
       extents[position] = size;
     }
     return loops;

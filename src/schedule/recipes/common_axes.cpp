@@ -1,5 +1,7 @@
 #include "schedule/recipes/common_axes.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 
 #include "schedule/recipes/analysis.h"
@@ -35,29 +37,6 @@ const Axis* twin_axis(const TileOp& op, const TileOp& other, const Axis& known) 
   return nullptr;
 }
 
-/// Follows an axis of one operation to the others, in both directions; empty if one has no such axis.
-CommonAxis follow_axis(const std::vector<const TileOp*>& ops, size_t start, const Axis& axis) {
-  std::vector<const Axis*> found(ops.size());
-  found[start] = &axis;
-  for (std::vector<size_t> open = {start}; !open.empty();) {
-    const size_t known = open.back();
-    open.pop_back();
-    for (size_t i = 0; i < ops.size(); ++i) {
-      if (found[i] != nullptr) continue;
-      found[i] = twin_axis(*ops[i], *ops[known], *found[known]);
-      if (found[i] != nullptr) open.push_back(i);
-    }
-  }
-  CommonAxis common;
-  std::vector<Var> indices;
-  for (const Axis* own : found) {
-    if (own == nullptr) return {};
-    common.push_back(*own);
-    indices.push_back(own->index);
-  }
-  return find_conflict(ops, indices) ? CommonAxis{} : common;
-}
-
 }  // namespace
 
 Chain start_chain(const TileOp& op) {
@@ -91,6 +70,28 @@ Chain extend(const Chain& chain, const TileOp& op) {
   return longer;
 }
 
+CommonAxis follow_axis(const std::vector<const TileOp*>& ops, size_t start, const Axis& axis) {
+  std::vector<const Axis*> found(ops.size());
+  found[start] = &axis;
+  for (std::vector<size_t> open = {start}; !open.empty();) {
+    const size_t known = open.back();
+    open.pop_back();
+    for (size_t i = 0; i < ops.size(); ++i) {
+      if (found[i] != nullptr) continue;
+      found[i] = twin_axis(*ops[i], *ops[known], *found[known]);
+      if (found[i] != nullptr) open.push_back(i);
+    }
+  }
+  CommonAxis common;
+  std::vector<Var> indices;
+  for (const Axis* own : found) {
+    if (own == nullptr) return {};
+    common.push_back(*own);
+    indices.push_back(own->index);
+  }
+  return find_conflict(ops, indices) ? CommonAxis{} : common;
+}
+
 Chain chain_of(const TileBlock& block, const OnlineGroup& group) {
   Chain chain;
   std::vector<const TileOp*> ops;
@@ -104,6 +105,14 @@ Chain chain_of(const TileBlock& block, const OnlineGroup& group) {
     if (!common.empty()) chain.axes.push_back(std::move(common));
   }
   return chain;
+}
+
+std::string split_common(Scheduler& scheduler, const Chain& chain, size_t position, int64_t size) {
+  Names axes;
+  for (size_t i = 0; i < chain.ops.size(); ++i) axes.push_back(chain.ops[i].name + "." + chain.axes[position][i].name);
+  std::string loop = scheduler.new_name(chain.ops.back().name + "_" + chain.axes[position].back().name);
+  scheduler.step("split {} by {} as {}", fmt::join(axes, " "), size, loop);
+  return loop;
 }
 
 }  // namespace tw

@@ -2,6 +2,7 @@
 
 #include <vector>
 
+#include "schedule/recipes/scheduler.h"
 #include "support/integer.h"
 #include "tile/online_group.h"
 #include "tile/tile_ir.h"
@@ -33,7 +34,12 @@ Chain start_chain(const TileOp& op);
 /// The chain with `op` at its end, and those of its axes that `op` has too.
 Chain extend(const Chain& chain, const TileOp& op);
 
+/// Follows an axis of one operation to the others, in both directions; empty if a common loop could not run it.
+CommonAxis follow_axis(const std::vector<const TileOp*>& ops, size_t start, const Axis& axis);
 /// The operations of a group that has no bystanders, and those parallel axes of its maximum that a common loop can run.
 Chain chain_of(const TileBlock& block, const OnlineGroup& group);
+
+/// Puts the chain in a loop over the common axis at `position`, and gives the name of the loop.
+std::string split_common(Scheduler& scheduler, const Chain& chain, size_t position, int64_t size);
 
 }  // namespace tw

@@ -8,6 +8,10 @@ namespace tw {
 
 // A recipe looks at the structure of operations and at the processor, and writes steps. None knows a kernel by name.
 
+/// Runs each maximum, with the scores before it and the sums that it weights, in one pass over a block of rows. Gives
+/// the operations that need no other recipe.
+Names schedule_online_groups(Scheduler& scheduler);
+
 /// Runs neighbouring operations that pass data along common axes in one loop, a cache's worth at a time.
 void schedule_chains(Scheduler& scheduler);
 

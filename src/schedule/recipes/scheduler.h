@@ -36,6 +36,8 @@ class Scheduler {
   }
   /// A name for a new loop, operation or buffer.
   std::string new_name(const std::string& wanted) { return names_.claim(wanted); }
+  /// For a name that a step has made up.
+  void reserve_name(const std::string& name) { names_.reserve(name); }
 
   // These write no step that would change nothing.
 
