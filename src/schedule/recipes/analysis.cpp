@@ -13,7 +13,8 @@
 namespace tw {
 namespace {
 
-/// A launch costs a microsecond or two when the workers are awake, and much more when they are not.
+/// A launch costs about 1,500 cycles when the workers are awake, and much more when they are not, or when its data must
+/// move between their caches.
 constexpr double kFewestCyclesPerTask = 12000;
 /// More tasks than threads let the others take over from one that starts late.
 constexpr int64_t kMostTasksPerThread = 8;
@@ -156,6 +157,11 @@ bool should_stream(const Scheduler& scheduler, const TileOp& op, double share) {
   return uses_of_target == 1 && std::ranges::all_of(offset.terms, [&](const LinearForm::Term& term) {
            return term.coefficient == 1 || term.coefficient % line == 0;
          });
+}
+
+bool is_multiply_add(const TileOp& op) {
+  const Expr& term = op.value.op() == Op::Neg ? op.value[0] : op.value;
+  return op.reduction && op.reduction->kind == ReduceKind::Sum && is_float(term.type()) && term.op() == Op::Mul;
 }
 
 bool is_plain(const Expr& operand) {

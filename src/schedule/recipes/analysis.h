@@ -55,6 +55,9 @@ bool rows_collide(int64_t stride_bytes, int64_t rows);
 /// kernel's arguments take more than `share` of the last cache, so the result would not be found there afterwards.
 bool should_stream(const Scheduler& scheduler, const TileOp& op, double share);
 
+/// Whether each step of a reduction is one fused instruction: it adds, or subtracts, a product of floats.
+bool is_multiply_add(const TileOp& op);
+
 /// Whether an operand is a load, perhaps cast: as cheap to read in place as from a copy.
 bool is_plain(const Expr& operand);
 /// Whether every axis has extents that are known, as staging needs.

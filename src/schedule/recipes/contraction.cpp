@@ -121,10 +121,10 @@ class ContractionSteps {
     }
     scheduler_.vectorize(name_, across_, plan_.lanes);
     scheduler_.unroll(name_, across_, plan_.tile_vectors);
-    const bool is_multiply_add =
-        arithmetic_cost(scheduler_.op(name_).value) == 1 && op.reduction->kind == ReduceKind::Sum;
-    unroll_reduced_axes(scheduler_, name_, plan_.depth, is_multiply_add ? kDepthUnroll : 1,
-                        is_multiply_add ? kLargestUnrolledWindow : 1);
+    const bool is_light = arithmetic_cost(op.value.op() == Op::Neg ? op.value[0] : op.value) == 1 &&
+                          op.reduction->kind == ReduceKind::Sum;
+    unroll_reduced_axes(scheduler_, name_, plan_.depth, is_light ? kDepthUnroll : 1,
+                        is_light ? kLargestUnrolledWindow : 1);
     prefetch();
   }
 

@@ -82,8 +82,8 @@ class Planner {
   [[nodiscard]] double step_cost() const {
     int64_t cost = arithmetic_cost(op_.value);
     for (const Operand& operand : operands_of(op_)) cost -= arithmetic_cost(operand.value);
-    const bool is_float_sum = op_.reduction->kind == ReduceKind::Sum && is_float(op_.value.type());
-    return real(std::max<int64_t>(cost, 1) + (is_float_sum && op_.value.op() == Op::Mul ? 0 : 1));
+    if (!is_multiply_add(op_)) return real(std::max<int64_t>(cost, 1) + 1);
+    return real(std::max<int64_t>(cost - (op_.value.op() == Op::Neg ? 1 : 0), 1));
   }
 
   /// For one step along the depth of `rows` by `columns` points.
