@@ -14,6 +14,7 @@ from random_programs.values import FLOATS, HALVES, TYPES, Value, convert, larges
 Item = TypeVar("Item")
 
 EXTENTS = (1, 1, 2, 3, 3, 4, 5, 5, 6, 7, 7, 8, 9, 11, 13, 15, 16, 17, 23, 24, 31, 32, 33, 47, 63, 64, 65)
+SMALL_EXTENTS = (1, 2, 3, 3, 5, 5, 6, 7, 7, 9, 9, 11, 13, 15, 17, 19, 33)
 LARGE_EXTENTS = (97, 127, 128, 129, 211, 257, 300, 389, 521)
 
 
@@ -54,6 +55,7 @@ class RandomProgram:
     arguments: list[Argument]
     results: dict[str, Tolerance | None]  # None is exact
     must_fail: bool  # with `index`
+    intermediates: list[str]
 
 
 def brackets(items: Sequence[str]) -> str:
@@ -69,7 +71,8 @@ def points(indices: Sequence[Index]) -> int:
 
 
 class Builder:
-    def __init__(self, seed: int) -> None:
+    def __init__(self, seed: int, is_small: bool = False) -> None:
+        self.is_small = is_small
         self.random = random.Random(seed)
         self.generator = np.random.default_rng(seed)
         self.has_specials = self.chance(0.15)
@@ -81,6 +84,7 @@ class Builder:
         self._arguments: list[Argument] = []
         self._defined: list[Tensor] = []
         self._results: dict[str, Tolerance | None] = {}
+        self._written: list[str] = []
         self._names = 0
 
     def chance(self, probability: float) -> bool:
@@ -100,6 +104,8 @@ class Builder:
         return self.usual_type if self.chance(0.8) else self.pick(*TYPES)
 
     def extent(self, limit: int) -> int:
+        if self.is_small:
+            return self.pick(*(extent for extent in SMALL_EXTENTS if extent <= max(limit, 1)))
         if self.chance(0.004):
             return 0
         choices = EXTENTS + LARGE_EXTENTS * self.pick(0, 0, 0, 4)
@@ -110,6 +116,8 @@ class Builder:
 
     def indices(self, count: int, most_points: int) -> list[Index]:
         chosen: list[Index] = []
+        if self.is_small:
+            most_points = min(most_points, 1000)
         for _ in range(count):
             chosen.append(self.index(self.extent(most_points // points(chosen))))
         return self.shuffled(chosen)
@@ -165,6 +173,7 @@ class Builder:
     def write(self, indices: Sequence[Index], text: str) -> str:
         """Defines a tensor that later stages leave alone, and returns its name."""
         name = self.name("T")
+        self._written.append(name)
         self.lines.append(f"{name}{brackets(ranges(indices))} = {text}")
         return name
 
@@ -182,4 +191,5 @@ class Builder:
         results = f" -> ({', '.join(self._results)})" if self._results else ""
         body = "".join(f"  {line}\n" for line in self.lines)
         source = f"kernel f({parameters}){results} {{\n{body}}}\n"
-        return RandomProgram(source, self._arguments, self._results, self.must_fail)
+        intermediates = [name for name in self._written if name not in self._results]
+        return RandomProgram(source, self._arguments, self._results, self.must_fail, intermediates)

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from random_programs.builder import Builder, Index, Tensor, Tolerance, points, ranges
+from random_programs.builder import Builder, Index, Tensor, Tolerance, brackets, points, ranges
 from random_programs.expressions import decorate
 from random_programs.stages import operand
 from random_programs.values import FLOATS, Value, arithmetic, choice, convert, literal, number, reduce, shrink
@@ -156,3 +156,54 @@ def attention(b: Builder) -> None:
     shares = b.write([h, i, j], f"{weights}[h, i, j] / sum[k]({weights}[h, i, k])")
     output = b.write([h, i, d], f"sum[j]({shares}[h, i, j] * {v}[h, j, d]{skip})")
     b.keep(output, Tolerance(64 + 2 * length, scale=9))
+
+
+def softmax_weighted(b: Builder) -> None:
+    """Sums weighted by a softmax, with the scores, the mask and the division each spelt in several ways."""
+    i, j, d, e = (Index(b.name("x"), max(b.extent(limit), 1)) for limit in (40, 70, 17, 17))
+    rows = [Index(b.name("x"), b.pick(1, 2, 3)), i] if b.chance(0.4) else [i]
+    type_ = b.pick("f32", "f32", "f64")
+
+    def fresh(*indices: Index) -> str:
+        return b.input(type_, [index.extent for index in indices], is_finite=True).at(*indices).text
+
+    def over(kind: str, term: str) -> str:
+        return f"{kind}[{j.name} < {j.extent}]({term})"
+
+    def define(indices: Sequence[Index], text: str) -> str:
+        return b.write(indices, text) + brackets([index.name for index in indices])
+
+    score = fresh(*rows, j) if b.chance(0.25) else f"sum[{d.name}]({fresh(*rows, d)} * {fresh(*rows[:-1], j, d)}) / 16"
+    if b.chance(0.25):
+        score += f" + {fresh(i, j)}"
+    # The last two hide the whole of some rows, which are then NaN.
+    masks = (
+        "{j} <= {i}",
+        "{j} <= {i} + 5",
+        "{j} >= {i} % 2",
+        "({i} + {j}) % 3 != 1",
+        "{i} - 4 < {j} <= {i}",
+        "{j} < {i}",
+    )
+    mask = b.pick(*masks).format(i=i.name, j=j.name) if b.chance(0.6) else None
+    score = define([*rows, j], f"{score} if {mask} else -inf" if mask else score)
+    weight = f"exp({score} - {define(rows, over('max', score))})"
+    if b.chance(0.7):
+        weight = define([*rows, j], weight)
+    total = define(rows, over("sum", weight))
+    columns = [e] if b.chance(0.8) else []
+    value = fresh(*rows[:-1], j, *columns) + (f" if {mask} else 0" if mask and b.chance(0.5) else "")
+    if b.chance(0.5):
+        text = f"{over('sum', f'{weight} * {value}')} / {total}"
+    else:
+        text = over("sum", f"{define([*rows, j], f'{weight} / {total}')} * {value}")
+    b.keep(b.write([*rows, *columns], text), Tolerance(64 + 2 * j.extent, scale=9))
+
+
+def matrix_product(b: Builder, types: Sequence[str] = ("f16", "f16", "bf16", "i8", "f32")) -> None:
+    """Large enough for several tiles of a matrix instruction."""
+    i, j, k = (b.index(b.pick(24, 33, 47, 65, 72)) for _ in range(3))
+    type_ = b.pick(*types)
+    factors = [b.input(type_, [x.extent for x in own]).at(*own) for own in (b.shuffled([i, k]), b.shuffled([k, j]))]
+    left, right = (convert(factor, "f32" if type_ in FLOATS else "i32") for factor in factors)
+    b.define([i, j], decorate(b, reduce("sum", k.name, k.extent, arithmetic(left, "*", right)), [i, j], 1))

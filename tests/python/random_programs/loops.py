@@ -50,14 +50,17 @@ def update(b: Builder, element: str, indices: Sequence[Index], type_: str) -> st
     return f"{element} {b.pick('=', '+=', '+=', '-=', '+=' if type_ in FLOATS else '*=')} {value}"
 
 
-def scatter(b: Builder) -> None:
+def scatter(b: Builder, stores: bool = False) -> None:
     tensor = target(b)
     indices = [b.index(extent) for extent in tensor.shape]
     axis = b.random.randrange(len(indices))
     indices[axis] = b.index(b.extent(MOST_ITERATIONS * tensor.shape[axis] // points(indices)))
     subscripts = [index.name for index in indices]
     subscripts[axis] = b.positions(indices[axis].extent, tensor.shape[axis], may_stray=True).at(indices[axis]).text
-    statement = update(b, tensor.at(*subscripts).text, indices, tensor.type)
+    element = tensor.at(*subscripts).text
+    statement = (
+        f"{element} = {term(b, indices, tensor.type).text}" if stores else update(b, element, indices, tensor.type)
+    )
     b.lines.append(f"for {', '.join(ranges(b.shuffled(indices)))} {{ {statement} }}")
 
 
