@@ -35,7 +35,6 @@ constexpr int64_t kMostWarpgroupColumns = 256;
 
 /// The swizzle of TMA and `wgmma` acts on addresses, and repeats after this many bytes.
 constexpr int64_t kSwizzleRepeatBytes = 1024;
-constexpr int64_t kBarrierBytes = 8;
 
 bool is_warpgroup_shape(const MatrixShape& shape) {
   return shape.m == kWarpgroupRows && shape.k == kWarpgroupDepth && shape.n % kWarpgroupColumnStep == 0 &&
@@ -192,7 +191,9 @@ int64_t block_shared_bytes(const GpuTile& tile, int teams, int64_t stage_bytes) 
   switch (unit_of(tile.instruction)) {
     case MatrixUnit::Thread: return stages;
     case MatrixUnit::Warp: return std::max(stages, warps * kExchangeBytes);
-    default: return stages + 2 * warps * kExchangeBytes + (2 * tile.stages + std::max(teams, 1)) * kBarrierBytes;
+    default:
+      return stages + kWarpgroupExchanges * warps * kExchangeBytes +
+             (2 * tile.stages + std::max(teams, 1)) * kBarrierBytes;
   }
 }
 

@@ -58,6 +58,10 @@ OperandLayout operand_layout(const GpuTile& tile, MatrixAxis outer, MatrixAxis i
 
 /// Each warp passes its results through this much shared memory, to store them in whole rows.
 constexpr int64_t kExchangeBytes = 2048;
+/// A warpgroup's warp has this many of those, so that it fills one while TMA empties the other.
+constexpr int64_t kWarpgroupExchanges = 2;
+/// Of an mbarrier.
+constexpr int64_t kBarrierBytes = 8;
 /// All the shared memory of a block, given the bytes of one stage of all its operands.
 int64_t block_shared_bytes(const GpuTile& tile, int teams, int64_t stage_bytes);
 

@@ -140,16 +140,45 @@ int TileDemand::resident_blocks(const GpuDescription& gpu) const {
   return std::max(blocks, 1);
 }
 
-std::optional<Diagnostic> find_excess(const TileDemand& demand, const GpuDescription& gpu) {
-  const GpuTile& tile = demand.tile;
-  const bool has_roles = demand.unit() == MatrixUnit::Warpgroup;
-  const int64_t threads = demand.threads();
+std::optional<Diagnostic> find_thread_excess(const GpuTile& tile, int64_t threads, const GpuDescription& gpu) {
   if (threads > gpu.max_threads) {
     return excess(fmt::format("a block of {} in shares of {} needs {} threads ({} warps), and {} allows {}",
                               to_string(tile.block), to_string(tile.warp), threads, threads / kWarpThreads,
                               gpu.architecture(), gpu.max_threads),
                   "give each warp a larger share, or take a smaller block");
   }
+  return std::nullopt;
+}
+
+std::optional<Diagnostic> find_start_excess(const GpuTile& tile, int64_t threads, const GpuDescription& gpu) {
+  const int64_t to_start = tile.instruction.m * tile.instruction.n / kWarpgroupThreads + kRegistersBesideAnInstruction;
+  if (const int even = register_budget(gpu, static_cast<int>(threads));
+      unit_of(tile.instruction) == MatrixUnit::Warpgroup && to_start > even) {
+    return excess(
+        fmt::format("an instruction of {} needs a thread to start with {} registers, and each of {} threads starts "
+                    "with {} on {}",
+                    to_string(tile.instruction), to_start, threads, even, gpu.architecture()),
+        "take a narrower instruction, or fewer warpgroups");
+  }
+  return std::nullopt;
+}
+
+std::optional<Diagnostic> find_memory_excess(const GpuTile& tile, int64_t bytes, int64_t stage_bytes,
+                                             const GpuDescription& gpu) {
+  if (bytes > gpu.shared_bytes) {
+    return excess(
+        fmt::format("a block of {} needs {} bytes of shared memory, with {} stages of {} bytes, and {} allows {}",
+                    to_string(tile.block), bytes, tile.stages, stage_bytes, gpu.architecture(), gpu.shared_bytes),
+        "take fewer stages, or a smaller block");
+  }
+  return std::nullopt;
+}
+
+std::optional<Diagnostic> find_excess(const TileDemand& demand, const GpuDescription& gpu) {
+  const GpuTile& tile = demand.tile;
+  const bool has_roles = demand.unit() == MatrixUnit::Warpgroup;
+  const int64_t threads = demand.threads();
+  if (std::optional<Diagnostic> refusal = find_thread_excess(tile, threads, gpu)) return refusal;
   const int64_t block_totals = demand.total_registers() * computing_threads(tile);
   if (block_totals >= gpu.multiprocessor_registers) {
     return excess(fmt::format("the totals of a block of {} alone take {} registers, and a multiprocessor of {} has {}",
@@ -167,36 +196,26 @@ std::optional<Diagnostic> find_excess(const TileDemand& demand, const GpuDescrip
                     to_string(tile.warp), least, demand.total_registers(), threads, budget, gpu.architecture()),
         "take a smaller block, or a smaller share for each warp");
   }
-  const int64_t to_start = tile.instruction.m * tile.instruction.n / kWarpgroupThreads + kRegistersBesideAnInstruction;
-  if (const int even = register_budget(gpu, static_cast<int>(threads)); has_roles && to_start > even) {
-    return excess(
-        fmt::format("an instruction of {} needs a thread to start with {} registers, and each of {} threads starts "
-                    "with {} on {}",
-                    to_string(tile.instruction), to_start, threads, even, gpu.architecture()),
-        "take a narrower instruction, or fewer warpgroups");
-  }
-  if (demand.shared_bytes() > gpu.shared_bytes) {
-    return excess(
-        fmt::format("a block of {} needs {} bytes of shared memory, with {} stages of {} bytes, and {} allows {}",
-                    to_string(tile.block), demand.shared_bytes(), tile.stages, demand.stage_bytes(), gpu.architecture(),
-                    gpu.shared_bytes),
-        "take fewer stages, or a smaller block");
-  }
-  return std::nullopt;
+  if (std::optional<Diagnostic> refusal = find_start_excess(tile, threads, gpu)) return refusal;
+  return find_memory_excess(tile, demand.shared_bytes(), demand.stage_bytes(), gpu);
+}
+
+std::optional<RoleRegisters> hand_on_registers(int64_t consumers, int64_t producer, const GpuDescription& gpu) {
+  constexpr int64_t kGranule = 8;
+  constexpr int64_t kMostAfterGrowing = 240;
+  const int64_t even = register_budget(gpu, static_cast<int>((consumers + 1) * kWarpgroupThreads));
+  const int64_t consumer =
+      std::min((even * (consumers + 1) - producer) / consumers / kGranule * kGranule, kMostAfterGrowing);
+  if (consumer <= even) return std::nullopt;
+  return RoleRegisters{.producer = static_cast<int>(producer), .consumer = static_cast<int>(consumer)};
 }
 
 std::optional<RoleRegisters> share_registers(const GpuTile& tile, int teams, bool threads_copy,
                                              const GpuDescription& gpu) {
-  constexpr int64_t kGranule = 8;
-  constexpr int64_t kMostAfterGrowing = 240;
   const int64_t consumers = computing_threads(tile) / kWarpgroupThreads * std::max(teams, 1);
   const int64_t even = register_budget(gpu, static_cast<int>((consumers + 1) * kWarpgroupThreads));
-  const int64_t totals = tile.warp.m * tile.warp.n / kWarpgroupThreads;
-  const int64_t producer = threads_copy ? std::max<int64_t>(even - 64, 56) : 40;
-  const int64_t consumer =
-      std::min((even * (consumers + 1) - producer) / consumers / kGranule * kGranule, kMostAfterGrowing);
-  if (totals + kEpilogueRegisters <= even || consumer <= even) return std::nullopt;
-  return RoleRegisters{.producer = static_cast<int>(producer), .consumer = static_cast<int>(consumer)};
+  if (tile.warp.m * tile.warp.n / kWarpgroupThreads + kEpilogueRegisters <= even) return std::nullopt;
+  return hand_on_registers(consumers, threads_copy ? std::max<int64_t>(even - 64, 56) : 40, gpu);
 }
 
 }  // namespace tw

@@ -51,11 +51,18 @@ struct TileDemand {
 
 /// A `resources` refusal, if no block of this kind could be launched, or could hold its totals.
 std::optional<Diagnostic> find_excess(const TileDemand& demand, const GpuDescription& gpu);
+/// Three of its reasons: the threads, the registers that they must start with for a `wgmma`, and the shared memory.
+std::optional<Diagnostic> find_thread_excess(const GpuTile& tile, int64_t threads, const GpuDescription& gpu);
+std::optional<Diagnostic> find_start_excess(const GpuTile& tile, int64_t threads, const GpuDescription& gpu);
+std::optional<Diagnostic> find_memory_excess(const GpuTile& tile, int64_t bytes, int64_t stage_bytes,
+                                             const GpuDescription& gpu);
 
 struct RoleRegisters {
   int producer = 0;
   int consumer = 0;
 };
+/// What this many multiplying warpgroups can have if the copying one keeps `producer`; nothing if they gain none.
+std::optional<RoleRegisters> hand_on_registers(int64_t consumers, int64_t producer, const GpuDescription& gpu);
 /// The registers of each thread after the copying warpgroup has handed some on; nothing if there is no need to.
 std::optional<RoleRegisters> share_registers(const GpuTile& tile, int teams, bool threads_copy,
                                              const GpuDescription& gpu);

@@ -13,6 +13,7 @@ namespace {
 
 /// No chip has this much shared memory, so addresses in it fit 32 bits with room to spare.
 constexpr int64_t kHighestSharedAddress = int64_t{1} << 24;
+constexpr int64_t kMostBlocks = INT32_MAX;
 
 Buffer make_array(const std::string& name, ScalarType type, int64_t count) {
   return make_buffer({.name = name, .type = type, .shape = {index_constant(count)}});
@@ -29,6 +30,11 @@ KernelBuilder::KernelBuilder(const GpuContext& context, std::string name, int64_
               .thread = make_var("thread", ScalarType::I64, {.lowest = 0, .highest = threads - 1}),
               .shared_address =
                   make_var("shared_address", ScalarType::I64, {.lowest = 0, .highest = kHighestSharedAddress})} {}
+
+void KernelBuilder::leave_room_for(int resident_blocks) {
+  kernel_.least_resident_blocks = static_cast<int>(
+      std::min<int64_t>({resident_blocks, kMostWantedBlocks, ceil_div(kernel_.blocks, context_.gpu.multiprocessors)}));
+}
 
 Buffer KernelBuilder::registers(const std::string& name, ScalarType type, int64_t count) {
   return kernel_.registers.emplace_back(make_array(name, type, count));
@@ -88,6 +94,22 @@ void KernelBuilder::enter_turn(const std::vector<const TileLoop*>& nest, const E
   }
 }
 
+Expr KernelBuilder::count_rounds(const std::vector<const TileLoop*>& nest) const {
+  return simplify(floor_div(index_constant(most_turns(nest) - 1) - block(), kernel_.blocks) + 1);
+}
+
+void KernelBuilder::for_each_round(const std::vector<const TileLoop*>& nest,
+                                   const std::function<void(const Expr&)>& body, const Expr& first, int64_t step) {
+  const auto visit = [&](const Expr& round) {
+    const Expr number = simplify(round * step + first);
+    const Var tile = make_var("tile", ScalarType::I64, {.lowest = 0, .highest = most_turns(nest) - 1});
+    add({LaneLet{.var = tile, .value = simplify(number * kernel_.blocks + block())}});
+    enter_turn(nest, tile);
+    body(number);
+  };
+  repeat("round", simplify(floor_div(count_rounds(nest) - first + (step - 1), step)), visit, Unrolling::Never);
+}
+
 GpuKernel KernelBuilder::finish_kernel() {
   kernel_.body = finish();
   return std::move(kernel_);
@@ -101,6 +123,11 @@ int64_t most_turns(const std::vector<const TileLoop*>& nest) {
   int64_t turns = 1;
   for (const TileLoop* loop : nest) turns = saturating_mul(turns, most_turns(*loop));
   return turns;
+}
+
+int64_t count_blocks(const std::vector<const TileLoop*>& nest, int resident, const GpuDescription& gpu) {
+  const bool persists = !nest.empty() && nest.front()->teams > 0;
+  return std::min(most_turns(nest), persists ? int64_t{gpu.multiprocessors} * resident : kMostBlocks);
 }
 
 }  // namespace tw

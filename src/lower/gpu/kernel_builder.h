@@ -12,6 +12,9 @@
 
 namespace tw {
 
+/// More resident blocks of a product than this hide no more latency, and leave each fewer registers.
+constexpr int kMostWantedBlocks = 4;
+
 /// What the lowering of any launch knows of the call and the chip.
 struct GpuContext {
   const GpuDescription& gpu;
@@ -27,6 +30,9 @@ class KernelBuilder : public LaneBuilder {
   [[nodiscard]] GpuKernel& kernel() { return kernel_; }
   [[nodiscard]] const Var& thread() const { return kernel_.thread; }
   [[nodiscard]] const Var& block() const { return kernel_.block; }
+
+  /// Limits a product's registers so that this many blocks can be resident, as far as that is of use.
+  void leave_room_for(int resident_blocks);
 
   /// An array of each thread. It stays in registers if all its subscripts are constants once the loops are unrolled.
   Buffer registers(const std::string& name, ScalarType type, int64_t count);
@@ -49,6 +55,13 @@ class KernelBuilder : public LaneBuilder {
   /// Names the indices of a nest of parallel loops, for turn `turn` of all of them, in the order that `group` asks for.
   void enter_turn(const std::vector<const TileLoop*>& nest, const Expr& turn);
 
+  /// How many turns of a nest of parallel loops this block takes.
+  [[nodiscard]] Expr count_rounds(const std::vector<const TileLoop*>& nest) const;
+  /// Emits `body` for every `step`th of them from `first`, with the nest's indices named. It is given the turn's number
+  /// among the block's.
+  void for_each_round(const std::vector<const TileLoop*>& nest, const std::function<void(const Expr& number)>& body,
+                      const Expr& first = index_constant(0), int64_t step = 1);
+
   GpuKernel finish_kernel();
 
  private:
@@ -64,5 +77,7 @@ Expr element(const Buffer& buffer, const Expr& offset);
 /// The most turns that a loop from 0 takes, and that a nest of them takes.
 int64_t most_turns(const TileLoop& loop);
 int64_t most_turns(const std::vector<const TileLoop*>& nest);
+/// The blocks that run a nest of parallel loops, given how many a multiprocessor holds.
+int64_t count_blocks(const std::vector<const TileLoop*>& nest, int resident, const GpuDescription& gpu);
 
 }  // namespace tw

@@ -13,7 +13,6 @@
 namespace tw {
 namespace {
 
-constexpr int64_t kMostBlocks = INT32_MAX;
 /// A thread whose arrays take no more than this gets by with so many registers.
 constexpr int64_t kLeanArrayBytes = 192;
 constexpr int kLeanRegisters = 64;
@@ -87,23 +86,18 @@ class LaunchLowering {
   }
 
   void emit_turns() {
-    const int64_t turns = most_turns(launch_.nest);
-    const int64_t blocks = builder_.kernel().blocks;
     const auto emit_body = [&] { emit(*launch_.body); };
-    if (blocks == turns) {
-      enter(launch_.nest, builder_.block(), emit_body);
+    if (builder_.kernel().blocks == most_turns(launch_.nest)) {
+      builder_.enter_turn(launch_.nest, builder_.block());
+      if_within(launch_.nest, emit_body);
       return;
     }
     for (const TileStatement& statement : launch_.body->statements) pending_.add(traffic_of(statement));
-    const Expr rounds = simplify(floor_div(index_constant(turns - 1) - builder_.block(), blocks) + 1);
-    builder_.repeat(
-        "round", rounds, [&](const Expr& round) { enter(launch_.nest, round * blocks + builder_.block(), emit_body); },
-        Unrolling::Never);
+    builder_.for_each_round(launch_.nest, [&](const Expr& /*number*/) { if_within(launch_.nest, emit_body); });
   }
 
-  /// Runs `body` for one turn of a nest of loops from 0, unless they end before it.
-  void enter(const std::vector<const TileLoop*>& nest, const Expr& turn, const LaneBuilder::Body& body) {
-    builder_.enter_turn(nest, turn);
+  /// Runs `body` for the turn of a nest of loops that has been entered, unless they end before it.
+  void if_within(const std::vector<const TileLoop*>& nest, const LaneBuilder::Body& body) {
     Expr is_a_turn = bool_constant(true);
     for (const TileLoop* loop : nest) is_a_turn = both(is_a_turn, less(loop->index, loop->end));
     builder_.branch(simplify(is_a_turn), body);
@@ -190,8 +184,10 @@ class LaunchLowering {
   void emit_bound(const TileLoop& loop) {
     const std::vector<const TileLoop*> nest = bound_nest(loop);
     is_alone_ = true;
-    builder_.branch(simplify(less(builder_.thread(), index_constant(most_turns(nest)))),
-                    [&] { enter(nest, builder_.thread(), [&] { emit(nest.back()->body); }); });
+    builder_.branch(simplify(less(builder_.thread(), index_constant(most_turns(nest)))), [&] {
+      builder_.enter_turn(nest, builder_.thread());
+      if_within(nest, [&] { emit(nest.back()->body); });
+    });
     is_alone_ = false;
   }
 
@@ -243,10 +239,8 @@ bool can_fail(const TileStatement& statement) {
 
 LoweredLaunch lower_thread_launch(const ThreadLaunch& launch, const GpuContext& context) {
   const int threads = count_block_threads(*launch.body, context.gpu);
-  const bool persists = !launch.nest.empty() && launch.nest.front()->teams > 0;
-  const int64_t resident = std::max(resident_blocks(context.gpu, {.threads = threads}), 1);
-  const int64_t most_blocks = persists ? resident * context.gpu.multiprocessors : kMostBlocks;
-  KernelBuilder builder(context, "checks", std::min(most_turns(launch.nest), most_blocks), threads);
+  const int resident = std::max(resident_blocks(context.gpu, {.threads = threads}), 1);
+  KernelBuilder builder(context, "checks", count_blocks(launch.nest, resident, context.gpu), threads);
   GpuKernel& kernel = builder.kernel();
   for (const TileStatement& statement : launch.body->statements) {
     for_each_op(statement, [&](const TileOp& op) {

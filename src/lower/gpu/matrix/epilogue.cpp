@@ -23,38 +23,38 @@ bool rounds_to_half(const Expr& expr) {
 
 }  // namespace
 
-Epilogue::Epilogue(KernelBuilder& builder, const MatrixLaunch& launch, int64_t warps, int64_t exchange_offset,
+Epilogue::Epilogue(KernelBuilder& builder, const MatrixStore& store, int64_t warps, int64_t exchange_offset,
                    int64_t exchange_buffers)
     : builder_(builder),
-      launch_(launch),
-      type_(launch.epilogue.op->target.type()),
+      store_(store),
+      type_(store.op.op->target.type()),
       exchange_offset_(exchange_offset),
       exchange_buffers_(exchange_buffers) {
-  const Layout layout = accumulator_layout(launch.tile, bytes_of(launch.total.type()));
+  const Layout layout = accumulator_layout(store.tile, bytes_of(store.total.type()));
   const int64_t registers = span_along(layout, HardwareAxis::Register);
   const int bytes = bytes_of(type_);
   run_ = layout.front().extent;
-  if (launch.unit() == MatrixUnit::Thread) {
+  if (store.unit() == MatrixUnit::Thread) {
     chunk_registers_ = std::gcd(registers, kMostThreadChunkRegisters);
   } else {
-    chunk_rows_ = std::min<int64_t>(launch.tile.instruction.m, 16);
-    chunk_columns_ = std::gcd(launch.tile.warp.n, std::min(kWidestChunk, kExchangeRowBytes / bytes));
+    chunk_rows_ = std::min<int64_t>(store.tile.instruction.m, 16);
+    chunk_columns_ = std::gcd(store.tile.warp.n, std::min(kWidestChunk, kExchangeRowBytes / bytes));
     chunk_registers_ = chunk_rows_ * chunk_columns_ / kWarpThreads;
   }
   chunks_ = registers / chunk_registers_;
-  totals_ = builder.registers("chunk_totals", launch.total.type(), chunk_registers_);
+  totals_ = builder.registers("chunk_totals", store.total.type(), chunk_registers_);
   results_ = builder.registers("chunk_results", type_, chunk_registers_);
-  if (launch.unit() == MatrixUnit::Warpgroup && rounds_to_half(launch.epilogue.op->value)) {
+  if (store.unit() == MatrixUnit::Warpgroup && rounds_to_half(store.op.op->value)) {
     unrounded_ = builder.registers("unrounded", ScalarType::F32, run_);
     pair_ = builder.registers("pair", ScalarType::U32, 1);
   }
 
   const int64_t row_bytes = chunk_columns_ * bytes;
-  if (launch.unit() == MatrixUnit::Thread || row_bytes < kGpuVectorBytes) return;
-  if (launch.unit() == MatrixUnit::Warpgroup) {
+  if (store.unit() == MatrixUnit::Thread || row_bytes < kGpuVectorBytes) return;
+  if (store.unit() == MatrixUnit::Warpgroup) {
     mapped_ =
-        map_target(builder, launch.epilogue,
-                   {.tile = {launch.tile.block.m, launch.tile.block.n}, .rows = chunk_rows_, .row_bytes = row_bytes});
+        map_target(builder, store.op,
+                   {.tile = {store.tile.block.m, store.tile.block.n}, .rows = chunk_rows_, .row_bytes = row_bytes});
   }
   // Four threads that each store two wide results fill a sector on their own.
   if (!mapped_ && bytes > 2) return;
@@ -63,7 +63,7 @@ Epilogue::Epilogue(KernelBuilder& builder, const MatrixLaunch& launch, int64_t w
 }
 
 void Epilogue::emit(const Accumulators& totals, const Expr& warp) {
-  const MatrixOp& op = launch_.epilogue;
+  const MatrixOp& op = store_.op;
   const Expr& whole = op.op->value;
   const Runs all(element_count(totals.registers) / run_, run_);
   const Expr any_target = op.at(op.op->target, point_at(totals.layout, totals.thread, all.position()));
@@ -76,7 +76,7 @@ void Epilogue::emit(const Accumulators& totals, const Expr& warp) {
     const MatrixPoint point = point_at(totals.layout, totals.thread, chunk * chunk_registers_ + runs.position());
     const Expr valid = op.covers(point, runs.lane);
     RunValues values(builder_, runs,
-                     op.at(substitute(value(), {{launch_.total, element(totals_, runs.position())}}), point), valid);
+                     op.at(substitute(value(), {{store_.total, element(totals_, runs.position())}}), point), valid);
     values.fetch({}, bool_constant(true));
     builder_.unrolled("slot", runs.slots, [&](const Expr& slot) {
       if (unrounded_) {
@@ -99,19 +99,19 @@ void Epilogue::emit(const Accumulators& totals, const Expr& warp) {
   builder_.repeat("chunk", index_constant(chunks_), emit_chunk, is_dear ? Unrolling::Never : Unrolling::Always);
 }
 
-Expr Epilogue::value() const { return unrounded_ ? launch_.epilogue.op->value[0] : launch_.epilogue.op->value; }
+Expr Epilogue::value() const { return unrounded_ ? store_.op.op->value[0] : store_.op.op->value; }
 
 bool Epilogue::copies_totals_by_adding() const {
   // Stored as they are, the totals would be tied to aligned registers, in the banks that the fragments use. Adding zero
   // leaves the assembler free to place them.
-  if (launch_.unit() == MatrixUnit::Thread)
-    return launch_.total.type() == ScalarType::F32 && launch_.product->reduction->kind == ReduceKind::Sum;
+  if (store_.unit() == MatrixUnit::Thread)
+    return store_.total.type() == ScalarType::F32 && store_.reduction == ReduceKind::Sum;
   // ptxas may move the rounding of a single total before the wait for it, and then runs the products one at a time. It
   // leaves alone the rounding of a pair, and that of a sum.
   const auto rounds_a_total = [&](const Expr& expr) {
-    return rounds_to_half(expr) && reads(expr, launch_.total->buffer);
+    return rounds_to_half(expr) && reads(expr, store_.total->buffer);
   };
-  return launch_.unit() == MatrixUnit::Warpgroup && std::ranges::any_of(collect(value(), Op::Cast), rounds_a_total);
+  return store_.unit() == MatrixUnit::Warpgroup && std::ranges::any_of(collect(value(), Op::Cast), rounds_a_total);
 }
 
 void Epilogue::select_totals(const Accumulators& totals, const Expr& chunk) {
@@ -161,7 +161,7 @@ void Epilogue::exchange(const Accumulators& totals, const Expr& warp, const Expr
 }
 
 void Epilogue::store_rows(const Expr& lane, const MatrixPoint& corner, const Expr& buffer) {
-  const MatrixOp& op = launch_.epilogue;
+  const MatrixOp& op = store_.op;
   const int64_t elements = chunk_rows_ * chunk_columns_;
   for (int64_t width = std::min<int64_t>(kGpuVectorBytes / bytes_of(type_), elements / kWarpThreads);; width /= 2) {
     const Runs runs(elements / kWarpThreads / width, width);

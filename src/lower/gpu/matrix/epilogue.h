@@ -13,7 +13,7 @@ namespace tw {
 class Epilogue {
  public:
   /// Each warp of the block that has totals may use `exchange_buffers` times `kExchangeBytes`, from `exchange_offset`.
-  Epilogue(KernelBuilder& builder, const MatrixLaunch& launch, int64_t warps, int64_t exchange_offset,
+  Epilogue(KernelBuilder& builder, const MatrixStore& store, int64_t warps, int64_t exchange_offset,
            int64_t exchange_buffers);
 
   [[nodiscard]] bool uses_shared_memory() const { return exchange_ != nullptr; }
@@ -32,7 +32,7 @@ class Epilogue {
   void store_rows(const Expr& lane, const MatrixPoint& corner, const Expr& buffer);
 
   KernelBuilder& builder_;
-  const MatrixLaunch& launch_;
+  MatrixStore store_;
   ScalarType type_;
   int64_t run_ = 1;  // of neighbouring columns in a thread
   int64_t chunk_registers_ = 1;

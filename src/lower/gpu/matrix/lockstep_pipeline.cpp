@@ -16,20 +16,20 @@ class LockstepPipeline {
         stages_(launch.tile.stages),
         steps_(launch.tile.block.k / launch.tile.instruction.k),
         totals_{.layout = accumulator_layout(launch.tile, bytes_of(launch.total.type())), .thread = builder.thread()},
-        epilogue_(builder, launch, builder.kernel().threads / kWarpThreads, 0, 1) {
+        epilogue_(builder, launch.store(), builder.kernel().threads / kWarpThreads, 0, 1) {
     totals_.registers =
         builder.registers("totals", launch.total.type(), span_along(totals_.layout, HardwareAxis::Register));
     multiplier_ = launch.unit() == MatrixUnit::Thread ? make_thread_multiplier(builder, launch, totals_)
                                                       : make_warp_multiplier(builder, launch, totals_);
     copies_.reserve(launch.operands.size());
     for (const StagedOperand& operand : launch.operands) {
-      copies_.emplace_back(builder, launch, operand, builder.thread(), builder.kernel().threads);
+      copies_.emplace_back(builder, launch.depth, operand, builder.thread(), builder.kernel().threads);
     }
   }
 
   void emit() {
     const bool takes_many_tiles = builder_.kernel().blocks < most_turns(launch_.grid);
-    for_each_tile(builder_, launch_, index_constant(0), 1, [&](const Expr& /*number*/) {
+    builder_.for_each_round(launch_.grid, [&](const Expr& /*number*/) {
       clear_totals();
       if (stages_ == 1) {
         emit_plain_loop();

@@ -8,7 +8,6 @@
 
 #include "expr/linear.h"
 #include "expr/simplify.h"
-#include "lower/gpu/kernel_builder.h"
 #include "schedule/recipes/analysis.h"
 #include "support/integer.h"
 #include "tile/dataflow.h"
@@ -47,9 +46,7 @@ class Recogniser {
     for_each_op(statement_, [&](const TileOp& op) { check_plain(op); });
     find_kind();
     find_tile();
-    for (StagedOperand& operand : launch_.operands) {
-      operand.layout = operand_layout(launch_.tile, operand.along[0], operand.along[1], bytes_of(operand.type()));
-    }
+    for (StagedOperand& operand : launch_.operands) operand.lay_out(launch_.tile);
     return std::move(launch_);
   }
 
@@ -57,17 +54,11 @@ class Recogniser {
   [[nodiscard]] const TileOp& product() const { return *launch_.product; }
 
   void require(bool holds, std::string_view fault, std::string hint) const {
-    if (holds) return;
-    fail(Code::Schedule, fmt::format("'{}' has an instruction, but {}", product().name, fault), {}, std::move(hint));
+    require_of_product(product(), holds, fault, std::move(hint));
   }
 
   const TileBlock& find_loops() {
-    const auto* outermost = std::get_if<TileLoop>(&statement_.node);
-    require(outermost != nullptr && outermost->parallel, "is in no parallel loop",
-            "split its rows and columns, and make those loops `parallel`");
-    require(as_integer(outermost->end).has_value(), fmt::format("the number of turns of '{}' varies", outermost->name),
-            "split its axis once before `parallel`, or by sizes that divide it");
-    launch_.grid = parallel_nest(*outermost);
+    launch_.grid = find_grid(statement_, product());
     const TileBlock& body = launch_.grid.back()->body;
     launch_.depth = std::get_if<TileLoop>(&body.statements.front().node);
     require(body.statements.size() == 2 && launch_.depth != nullptr && !launch_.depth->independent,
@@ -271,12 +262,39 @@ Expr StagedOperand::offset(const Expr& stage, const MatrixPoint& point) const {
   return simplify(stage * (layout.stage_bytes / bytes_of(type())) + memory_offset(layout.layout, point));
 }
 
+void StagedOperand::lay_out(const GpuTile& tile) {
+  extents = {extent_along(tile.block, along[0]), extent_along(tile.block, along[1])};
+  layout = operand_layout(tile, along[0], along[1], bytes_of(type()));
+}
+
+int64_t StagedOperand::allocate(KernelBuilder& builder, int count, int64_t first_byte) {
+  const int64_t bytes = layout.stage_bytes * count;
+  byte_offset = first_byte;
+  stages = builder.shared(copy.op->name, type(), bytes / bytes_of(type()), first_byte);
+  return first_byte + bytes;
+}
+
 Expr ProductAxis::position() const {
   return simplify(loop != nullptr ? loop->index * share + axis->index : axis->index);
 }
 
 const StagedOperand& MatrixLaunch::factor(MatrixAxis axis) const {
   return operands[operands[0].runs_along(axis) ? 0 : 1];
+}
+
+void require_of_product(const TileOp& product, bool holds, std::string_view fault, std::string hint) {
+  if (holds) return;
+  fail(Code::Schedule, fmt::format("'{}' has an instruction, but {}", product.name, fault), {}, std::move(hint));
+}
+
+std::vector<const TileLoop*> find_grid(const TileStatement& statement, const TileOp& product) {
+  const auto* outermost = std::get_if<TileLoop>(&statement.node);
+  require_of_product(product, outermost != nullptr && outermost->parallel, "is in no parallel loop",
+                     "split its rows and columns, and make those loops `parallel`");
+  require_of_product(product, as_integer(outermost->end).has_value(),
+                     fmt::format("the number of turns of '{}' varies", outermost->name),
+                     "split its axis once before `parallel`, or by sizes that divide it");
+  return parallel_nest(*outermost);
 }
 
 MatrixLaunch recognise_launch(const TileStatement& statement, const GpuDescription& gpu) {

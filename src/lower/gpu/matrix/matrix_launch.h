@@ -3,6 +3,7 @@
 #include <array>
 #include <vector>
 
+#include "lower/gpu/kernel_builder.h"
 #include "tile/matrix_instruction.h"
 #include "tile/tile_ir.h"
 
@@ -24,7 +25,8 @@ struct StagedOperand {
   MatrixOp copy;
   std::array<MatrixAxis, 2> along{MatrixAxis::None, MatrixAxis::None};  // the outer dimension, then the inner one
   Expr access;                                                          // by which the product reads it
-  size_t contiguous = 1;  // the dimension along which its source is nearer to contiguous
+  size_t contiguous = 1;                 // the dimension along which its source is nearer to contiguous
+  std::array<int64_t, 2> extents{1, 1};  // padded to whole instructions
   OperandLayout layout;
   Buffer stages;  // in shared memory, once it is allocated
   int64_t byte_offset = 0;
@@ -35,6 +37,21 @@ struct StagedOperand {
   [[nodiscard]] MatrixPoint point(const Expr& across, const Expr& depth) const;
   /// In elements from the start of `stages`.
   [[nodiscard]] Expr offset(const Expr& stage, const MatrixPoint& point) const;
+
+  /// Sets the extents and the layout, for a product with this tile.
+  void lay_out(const GpuTile& tile);
+  /// Places `count` stages at `first_byte` of shared memory, and gives their end.
+  int64_t allocate(KernelBuilder& builder, int count, int64_t first_byte);
+};
+
+/// The operation that stores a block's results, and what it needs to know of the totals that it reads.
+struct MatrixStore {
+  MatrixOp op;
+  Expr total;  // its load of them
+  GpuTile tile;
+  ReduceKind reduction = ReduceKind::Sum;
+
+  [[nodiscard]] MatrixUnit unit() const { return unit_of(tile.instruction); }
 };
 
 /// An axis of the product, and the loop that shares it among the warps, if there is one.
@@ -64,9 +81,15 @@ struct MatrixLaunch {
 
   [[nodiscard]] MatrixUnit unit() const { return unit_of(tile.instruction); }
   [[nodiscard]] int teams() const { return grid.front()->teams; }
+  [[nodiscard]] MatrixStore store() const { return {epilogue, total, tile, product->reduction->kind}; }
   /// The operand of a matrix instruction that runs along the rows, or the columns.
   [[nodiscard]] const StagedOperand& factor(MatrixAxis axis) const;
 };
+
+/// Fails unless the statement is a nest of parallel loops with constant counts, and gives them. `product` is inside.
+std::vector<const TileLoop*> find_grid(const TileStatement& statement, const TileOp& product);
+/// Unless `holds`, fails with `schedule`: the product has an instruction, but this fault.
+void require_of_product(const TileOp& product, bool holds, std::string_view fault, std::string hint);
 
 /// Fails with `schedule` if the statement has another form, and with `unsupported` if the chip lacks the instruction.
 MatrixLaunch recognise_launch(const TileStatement& statement, const GpuDescription& gpu);

@@ -2,8 +2,14 @@
 
 namespace tw {
 
-MatrixPoint unit_corner(const MatrixLaunch& launch, const Accumulators& totals) {
-  const int64_t unit = launch.unit() == MatrixUnit::Warpgroup ? kWarpgroupThreads : kWarpThreads;
+std::vector<Expr> Factor::registers(const GpuTile& tile, const Expr& row, const Expr& step) const {
+  // A thread has a quarter of the columns of two rows, in pairs.
+  const int64_t count = tile.instruction.k / 4;
+  return places(pairs, row * (tile.warp.k / 4) + step * count, count);
+}
+
+MatrixPoint unit_corner(const GpuTile& tile, const Accumulators& totals) {
+  const int64_t unit = unit_of(tile.instruction) == MatrixUnit::Warpgroup ? kWarpgroupThreads : kWarpThreads;
   return point_at(totals.layout, floor_div(totals.thread, unit) * unit, index_constant(0));
 }
 

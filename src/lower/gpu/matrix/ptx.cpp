@@ -10,6 +10,8 @@ namespace {
 
 using Kind = LaneOperand::Kind;
 
+constexpr int kFirstToRoundPairs = 80;
+
 /// Collects operands, and gives the text that stands for each.
 class Operands {
  public:
@@ -116,12 +118,26 @@ void round_to_tf32(KernelBuilder& builder, const Expr& place) {
 }
 
 void round_pair(KernelBuilder& builder, ScalarType type, const Expr& place, const Expr& low, const Expr& high) {
+  if (builder.context().gpu.capability < kFirstToRoundPairs) {
+    const auto bits = [&](const Expr& value) {
+      return cast(ScalarType::U32, bitcast(ScalarType::U16, cast(type, value)));
+    };
+    builder.store(place, either(bits(low), call(Op::Shl, {bits(high), integer_constant(ScalarType::U32, 16)})));
+    return;
+  }
   Operands operands(builder);
   operands.add(Kind::Out, place);
   operands.add(Kind::In, high);
   operands.add(Kind::In, low);
   operands.emit(fmt::format("round_to_{}_pair", name_of(type)),
                 fmt::format("cvt.rn.{}x2.f32 %0, %1, %2;", name_of(type)));
+}
+
+void power_of_two(KernelBuilder& builder, const Expr& place, const Expr& exponent) {
+  Operands operands(builder);
+  operands.add(Kind::Out, place);
+  operands.add(Kind::In, exponent);
+  operands.emit("power_of_two", "ex2.approx.ftz.f32 %0, %1;");
 }
 
 void mma(KernelBuilder& builder, const MatrixShape& shape, MmaTypes types, std::span<const Expr> totals,
@@ -139,19 +155,29 @@ void mma(KernelBuilder& builder, const MatrixShape& shape, MmaTypes types, std::
 void wgmma(KernelBuilder& builder, const MatrixShape& shape, ScalarType type, std::span<const Expr> totals,
            const WgmmaOperand& a, const WgmmaOperand& b, const Expr& accumulates) {
   Operands operands(builder);
-  const std::string sums = operands.list(Kind::InOut, totals);
-  const std::string left = operands.add(Kind::In, a.descriptor);
+  // Totals that are only set must not seem to be read, or their old values would keep registers.
+  const bool sets = is_integer_constant(accumulates, 0);
+  const bool is_staged = a.registers.empty();
+  const std::string sums = operands.list(sets ? Kind::Out : Kind::InOut, totals);
+  const std::string left = is_staged ? operands.add(Kind::In, a.descriptor) : operands.list(Kind::In, a.registers);
   const std::string right = operands.add(Kind::In, b.descriptor);
   const std::string keeps = operands.in(ScalarType::I32, accumulates);
+  const char left_form = is_staged ? (a.transposed ? 't' : 'n') : 'r';
   operands.emit(
-      fmt::format("wgmma_{}_{}_{}{}", shape_name(shape), name_of(type), a.transposed ? 't' : 'n',
-                  b.transposed ? 't' : 'n'),
+      fmt::format("wgmma_{}_{}_{}{}{}", shape_name(shape), name_of(type), left_form, b.transposed ? 't' : 'n',
+                  sets ? "_afresh" : ""),
       fmt::format("{{ .reg .pred p; setp.ne.b32 p, {0}, 0; wgmma.mma_async.sync.aligned.{1}.f32.{2}.{2} {3}, {4}, "
-                  "{5}, p, 1, 1, {6:d}, {7:d}; }}",
-                  keeps, shape_name(shape), name_of(type), sums, left, right, a.transposed, b.transposed));
+                  "{5}, p, 1, 1, {6}{7:d}; }}",
+                  keeps, shape_name(shape), name_of(type), sums, left, right,
+                  is_staged ? fmt::format("{:d}, ", a.transposed) : "", b.transposed));
 }
 
-void fence_products(KernelBuilder& builder) { Operands(builder).emit("fence_products", "wgmma.fence.sync.aligned;"); }
+void fence_products(KernelBuilder& builder, std::span<const Expr> totals) {
+  Operands operands(builder);
+  operands.list(Kind::InOut, totals);
+  operands.emit(totals.empty() ? "fence_products" : fmt::format("fence_{}_totals", totals.size()),
+                "wgmma.fence.sync.aligned;");
+}
 
 void commit_products(KernelBuilder& builder) {
   Operands(builder).emit("commit_products", "wgmma.commit_group.sync.aligned;");
@@ -163,6 +189,13 @@ void await_products(KernelBuilder& builder, int pending, std::span<const Expr> t
   operands.emit(
       totals.empty() ? fmt::format("await_products_but_{}", pending) : fmt::format("await_{}_totals", totals.size()),
       fmt::format("wgmma.wait_group.sync.aligned {};", pending));
+}
+
+void meet(KernelBuilder& builder, const Expr& barrier, int64_t threads, bool waits) {
+  Operands operands(builder);
+  operands.in(ScalarType::U32, barrier);
+  operands.emit(fmt::format("{}_{}_threads", waits ? "await" : "join", threads),
+                fmt::format("bar.{} %0, {};", waits ? "sync" : "arrive", threads));
 }
 
 void init_barrier(KernelBuilder& builder, const Expr& barrier, int64_t arrivals) {

@@ -28,6 +28,8 @@ void load_matrices(KernelBuilder& builder, std::span<const Expr> places, const E
 void round_to_tf32(KernelBuilder& builder, const Expr& place);
 /// Sets a `u32` place to two `f32` values, each rounded to a 16-bit `type`.
 void round_pair(KernelBuilder& builder, ScalarType type, const Expr& place, const Expr& low, const Expr& high);
+/// Sets an `f32` place to 2 to the power of `exponent`, within 2 ulp but for subnormal results, which become 0.
+void power_of_two(KernelBuilder& builder, const Expr& place, const Expr& exponent);
 
 struct MmaTypes {
   ScalarType a = ScalarType::F16;
@@ -39,14 +41,19 @@ void mma(KernelBuilder& builder, const MatrixShape& shape, MmaTypes types, std::
 struct WgmmaOperand {
   Expr descriptor;
   bool transposed = false;
+  std::vector<Expr> registers;  // instead of these, for the left one
 };
 /// Adds to the totals if `accumulates`, and else sets them.
 void wgmma(KernelBuilder& builder, const MatrixShape& shape, ScalarType type, std::span<const Expr> totals,
            const WgmmaOperand& a, const WgmmaOperand& b, const Expr& accumulates);
-void fence_products(KernelBuilder& builder);
+/// The compiler cannot move a change to `totals` after this.
+void fence_products(KernelBuilder& builder, std::span<const Expr> totals = {});
 void commit_products(KernelBuilder& builder);
 /// The compiler cannot move a use of `totals` before this.
 void await_products(KernelBuilder& builder, int pending, std::span<const Expr> totals = {});
+
+/// Arrives at one of the block's numbered barriers, which opens when so many threads have. 0 is the whole block's.
+void meet(KernelBuilder& builder, const Expr& barrier, int64_t threads, bool waits);
 
 void init_barrier(KernelBuilder& builder, const Expr& barrier, int64_t arrivals);
 void fence_barrier_inits(KernelBuilder& builder);

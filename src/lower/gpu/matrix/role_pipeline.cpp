@@ -13,13 +13,6 @@ namespace tw {
 namespace {
 
 constexpr int64_t kProducerWarps = kWarpgroupThreads / kWarpThreads;
-constexpr int64_t kExchangeBuffers = 2;
-constexpr int64_t kBarrierBytes = 8;
-
-struct MappedOperand {
-  const StagedOperand* operand = nullptr;
-  MappedMatrix matrix;
-};
 
 /// The turns of all of a block's tiles go round one ring of stages. A stage's `full` barrier ends a phase when its
 /// operands have landed, and its `empty` one when every warp that reads them has done so.
@@ -34,19 +27,15 @@ class RolePipeline {
         turns_(most_turns(*launch.depth)),
         teams_(std::max(launch.teams(), 1)),
         team_warps_(computing_threads(launch.tile) / kWarpThreads),
-        barriers_(stages_end + teams_ * team_warps_ * kExchangeBuffers * kExchangeBytes),
-        epilogue_(builder, launch, teams_ * team_warps_, stages_end, kExchangeBuffers) {
+        barriers_(stages_end + teams_ * team_warps_ * kWarpgroupExchanges * kExchangeBytes),
+        epilogue_(builder, launch.store(), teams_ * team_warps_, stages_end, kWarpgroupExchanges) {
     builder.shared("barriers", ScalarType::U64, 2 * stages_ + teams_, barriers_);
     for (const StagedOperand& operand : launch.operands) {
-      const int64_t rows = extent_along(launch.tile.block, operand.along[0]);
-      const BoxShape box{.tile = {rows, extent_along(launch.tile.block, operand.along[1])},
-                         .rows = rows,
-                         .row_bytes = operand.layout.panel_bytes,
-                         .allows_windows = operand.along[1] == MatrixAxis::Depth && as_integer(launch.depth->end)};
-      if (const std::optional<MappedMatrix> matrix = map_source(builder, operand.copy, box)) {
-        mapped_.push_back({.operand = &operand, .matrix = *matrix});
+      const bool allows_windows = operand.along[1] == MatrixAxis::Depth && as_integer(launch.depth->end);
+      if (const std::optional<MappedOperand> mapped = map_operand(builder, operand, allows_windows)) {
+        mapped_.push_back(*mapped);
       } else {
-        copies_.emplace_back(builder, launch, operand, floor_mod(builder.thread(), kWarpgroupThreads),
+        copies_.emplace_back(builder, launch.depth, operand, floor_mod(builder.thread(), kWarpgroupThreads),
                              kWarpgroupThreads);
       }
     }
@@ -117,13 +106,15 @@ class RolePipeline {
 
   void produce() {
     const bool has_async = std::ranges::any_of(copies_, &TileCopy::is_async);
-    for_each_tile(builder_, launch_, index_constant(0), 1, [&](const Expr& tile) {
+    builder_.for_each_round(launch_.grid, [&](const Expr& tile) {
       for_each_turn(tile, [&](const Expr& number, const Expr& count) {
         const DepthTurn turn{.number = number, .stage = builder_.let(stage_of(count), "stage")};
         for (TileCopy& copy : copies_) copy.fetch(turn);
         ptx::await_barrier(builder_, empty(turn.stage), floor_mod(round_of(count) + 1, 2));
         if (!mapped_.empty())
-          builder_.branch(copies_.empty() ? bool_constant(true) : is_first_thread(), [&] { load_boxes(turn); });
+          builder_.branch(copies_.empty() ? bool_constant(true) : is_first_thread(), [&] {
+            load_boxes(builder_, mapped_, turn.stage, {{launch_.depth->index, number}}, full(turn.stage));
+          });
         if (copies_.empty()) return;
         for (TileCopy& copy : copies_) copy.issue(turn, index_constant(0), 1);
         for (TileCopy& copy : copies_) copy.deposit(turn);
@@ -137,28 +128,7 @@ class RolePipeline {
     if (lag() == 0) return;
     ptx::await_copies(builder_, 0);
     builder_.unrolled("late", lag(),
-                      [&](const Expr& late) { announce(tile_count(builder_, launch_) * turns_ - lag() + late); });
-  }
-
-  void load_boxes(const DepthTurn& turn) {
-    int64_t bytes = 0;
-    for (const MappedOperand& mapped : mapped_) {
-      bytes += span_along(mapped.operand->layout.layout, HardwareAxis::Memory) * bytes_of(mapped.operand->type());
-    }
-    ptx::arrive_expecting(builder_, full(turn.stage), bytes);
-    for (const MappedOperand& mapped : mapped_) {
-      const StagedOperand& operand = *mapped.operand;
-      const int64_t width = operand.layout.panel_bytes / bytes_of(operand.type());
-      builder_.unrolled("panel", extent_along(launch_.tile.block, operand.along[1]) / width, [&](const Expr& panel) {
-        const MatrixPoint point = {index_constant(0), panel * width};
-        ptx::BoxPosition box = mapped.matrix.box_at(point);
-        for (std::vector<Expr>* numbers : {&box.coordinates, &box.taps}) {
-          for (Expr& number : *numbers) number = substitute(number, {{launch_.depth->index, turn.number}});
-        }
-        ptx::load_box(builder_, operand.offset(turn.stage, point) * bytes_of(operand.type()) + operand.byte_offset, box,
-                      full(turn.stage));
-      });
-    }
+                      [&](const Expr& late) { announce(builder_.count_rounds(launch_.grid) * turns_ - lag() + late); });
   }
 
   void consume(const Expr& warp) {
@@ -176,13 +146,17 @@ class RolePipeline {
     // With two stages or more, one turn's products are left running while the next turn's start.
     const bool overlaps = stages_ > 1;
 
-    for_each_tile(builder_, launch_, team, teams_, [&](const Expr& tile) {
+    const auto multiply_tile = [&](const Expr& tile) {
       // A barrier knows only the parity of its phase, so a team must not wait for a stage that is rounds ahead.
       if (teams_ > 1) ptx::await_barrier(builder_, cue(team), floor_mod(floor_div(tile, teams_) + team + 1, 2));
       for_each_turn(tile, [&](const Expr& turn, const Expr& count) {
         const Expr stage = builder_.let(stage_of(count), "stage");
         ptx::await_barrier(builder_, full(stage), floor_mod(round_of(count), 2));
-        start_warpgroup_products(builder_, launch_, totals, turn, stage);
+        ptx::fence_products(builder_);
+        start_warpgroup_products(
+            builder_, launch_.tile, totals, {.staged = &launch_.factor(MatrixAxis::Rows), .stage = stage},
+            {.staged = &launch_.factor(MatrixAxis::Columns), .stage = stage}, less(index_constant(0), turn));
+        ptx::commit_products(builder_);
         ptx::await_products(builder_, overlaps ? 1 : 0);
         signal(empty(overlaps ? stage_of(count + (stages_ - 1)) : stage),
                overlaps ? less(index_constant(0), turn) : bool_constant(true));
@@ -191,7 +165,8 @@ class RolePipeline {
       ptx::await_products(builder_, 0, all);
       if (overlaps) signal(empty(stage_of(tile * turns_ + (turns_ - 1))));
       epilogue_.emit(totals, warp);
-    });
+    };
+    builder_.for_each_round(launch_.grid, multiply_tile, team, teams_);
     epilogue_.drain(lane);
   }
 

@@ -4,6 +4,7 @@
 
 #include "expr/linear.h"
 #include "expr/simplify.h"
+#include "support/integer.h"
 #include "tile/access.h"
 #include "tile/operand_forms.h"
 #include "tile/tile_demand.h"
@@ -65,7 +66,10 @@ std::optional<FoundMap> find_tiled(FoundMap map, const MatrixOp& op, const Expr&
   Expr rest = element_offset(access);
   for (const Axis* axis : {op.axes[1], op.axes[0]}) {
     const int64_t stride = stride_in(rest, axis->index).value_or(0);
-    if (!map.add_dimension(axis->whole, stride, axis->origin)) return std::nullopt;
+    // A lone row has been folded out of the subscripts, and any pitch will do for it.
+    const bool is_lone_row = axis == op.axes[0] && axis->whole == 1;
+    const int64_t pitch = is_lone_row ? round_up(op.axes[1]->whole, kGpuVectorBytes) : stride;
+    if (!map.add_dimension(axis->whole, pitch, axis->origin)) return std::nullopt;
     rest = rest - (axis->origin + axis->index) * stride;
   }
   const LinearForm others = linear_form(simplify(rest));
@@ -210,15 +214,17 @@ ptx::BoxPosition MappedMatrix::box_at(const MatrixPoint& point) const {
   return position;
 }
 
-std::optional<MappedMatrix> map_source(KernelBuilder& builder, const MatrixOp& copy, const BoxShape& box) {
+std::optional<MappedOperand> map_operand(KernelBuilder& builder, const StagedOperand& operand, bool allows_windows) {
+  const MatrixOp& copy = operand.copy;
+  const BoxShape box{.tile = operand.extents, .rows = operand.extents[0], .row_bytes = operand.layout.panel_bytes};
   const std::optional<GuardedLoad> load = as_guarded_load(copy.op->value);
   const std::optional<FoundMap> map = load ? start_map(builder, copy, load->access, box) : std::nullopt;
   if (!map) return std::nullopt;
   std::optional<FoundMap> found =
       is_integer_constant(load->guard, 1) ? find_tiled(*map, copy, load->access) : std::nullopt;
-
-  if (!found && box.allows_windows) found = WindowFinder(copy, *load).find(*map, box.tile[1]);
-  return add_map(builder, std::move(found));
+  if (!found && allows_windows) found = WindowFinder(copy, *load).find(*map, box.tile[1]);
+  const std::optional<MappedMatrix> matrix = add_map(builder, std::move(found));
+  return matrix ? std::optional(MappedOperand{.operand = &operand, .matrix = *matrix}) : std::nullopt;
 }
 
 std::optional<MappedMatrix> map_target(KernelBuilder& builder, const MatrixOp& op, const BoxShape& box) {
@@ -227,6 +233,28 @@ std::optional<MappedMatrix> map_target(KernelBuilder& builder, const MatrixOp& o
   if (op.axes[1]->whole * bytes_of(target.type()) % kGpuVectorBytes != 0) return std::nullopt;
   const std::optional<FoundMap> map = start_map(builder, op, target, box);
   return add_map(builder, map ? find_tiled(*map, op, target) : std::nullopt);
+}
+
+void load_boxes(KernelBuilder& builder, const std::vector<MappedOperand>& operands, const Expr& stage,
+                const ExprMap<Expr>& bindings, const Expr& barrier) {
+  int64_t bytes = 0;
+  for (const MappedOperand& mapped : operands) {
+    bytes += span_along(mapped.operand->layout.layout, HardwareAxis::Memory) * bytes_of(mapped.operand->type());
+  }
+  ptx::arrive_expecting(builder, barrier, bytes);
+  for (const MappedOperand& mapped : operands) {
+    const StagedOperand& operand = *mapped.operand;
+    const int64_t width = operand.layout.panel_bytes / bytes_of(operand.type());
+    builder.unrolled("panel", operand.extents[1] / width, [&](const Expr& panel) {
+      const MatrixPoint point = {index_constant(0), panel * width};
+      ptx::BoxPosition box = mapped.matrix.box_at(point);
+      for (std::vector<Expr>* numbers : {&box.coordinates, &box.taps}) {
+        for (Expr& number : *numbers) number = substitute(number, bindings);
+      }
+      ptx::load_box(builder, operand.offset(stage, point) * bytes_of(operand.type()) + operand.byte_offset, box,
+                    barrier);
+    });
+  }
 }
 
 }  // namespace tw

@@ -19,13 +19,22 @@ struct MappedMatrix {
 struct BoxShape {
   std::array<int64_t, 2> tile;  // the padded extents of the operation
   int64_t rows = 1;
-  int64_t row_bytes = 128;      // which is also the swizzle
-  bool allows_windows = false;  // an im2col map does not give zeros past the end of either axis
+  int64_t row_bytes = 128;  // which is also the swizzle
 };
 
-/// Adds a tensor map to the kernel for an operation's operand: an aligned matrix, or the windows of a padded image.
-std::optional<MappedMatrix> map_source(KernelBuilder& builder, const MatrixOp& copy, const BoxShape& box);
-/// Likewise for its target.
+struct MappedOperand {
+  const StagedOperand* operand = nullptr;
+  MappedMatrix matrix;
+};
+
+/// Adds a tensor map to the kernel for an operand's source: an aligned matrix, or the windows of a padded image. A map
+/// of windows does not give zeros past the end of either axis.
+std::optional<MappedOperand> map_operand(KernelBuilder& builder, const StagedOperand& operand, bool allows_windows);
+/// Likewise for an operation's target.
 std::optional<MappedMatrix> map_target(KernelBuilder& builder, const MatrixOp& op, const BoxShape& box);
+
+/// Arrives at `barrier`, and has TMA fill a stage of each operand and count its bytes there. `bindings` give the turn.
+void load_boxes(KernelBuilder& builder, const std::vector<MappedOperand>& operands, const Expr& stage,
+                const ExprMap<Expr>& bindings, const Expr& barrier);
 
 }  // namespace tw

@@ -19,10 +19,10 @@ constexpr int64_t kSectorBytes = 32;
 
 }  // namespace
 
-TileCopy::TileCopy(KernelBuilder& builder, const MatrixLaunch& launch, const StagedOperand& operand, const Expr& thread,
+TileCopy::TileCopy(KernelBuilder& builder, const TileLoop* loop, const StagedOperand& operand, const Expr& thread,
                    int64_t threads)
     : builder_(builder),
-      launch_(launch),
+      loop_(loop),
       operand_(operand),
       along_(operand.contiguous),
       division_(choose_division(thread, threads)) {
@@ -34,8 +34,8 @@ TileCopy::TileCopy(KernelBuilder& builder, const MatrixLaunch& launch, const Sta
 }
 
 TileCopy::Division TileCopy::divide(const Expr& thread, int64_t threads, int64_t width) const {
-  const int64_t lines = extent_along(launch_.tile.block, operand_.along.at(1 - along_));
-  const int64_t runs_in_line = extent_along(launch_.tile.block, operand_.along.at(along_)) / width;
+  const int64_t lines = operand_.extents.at(1 - along_);
+  const int64_t runs_in_line = operand_.extents.at(along_) / width;
   const int64_t in_sector = std::max<int64_t>(kSectorBytes / (width * bytes_of(operand_.type())), 1);
   const int64_t together = along_ == 1 ? runs_in_line : std::gcd(runs_in_line, in_sector);
   Division division{.runs = Runs(ceil_div(lines * runs_in_line, threads), width)};
@@ -49,14 +49,14 @@ TileCopy::Division TileCopy::divide(const Expr& thread, int64_t threads, int64_t
 }
 
 TileCopy::Division TileCopy::choose_division(const Expr& thread, int64_t threads) const {
-  const int64_t extent = extent_along(launch_.tile.block, operand_.along.at(along_));
+  const int64_t extent = operand_.extents.at(along_);
   const int64_t widest = std::gcd<int64_t>(extent, kGpuVectorBytes / bytes_of(operand_.type()));
   for (int64_t width = widest; width >= 1; width /= 2) {
     Division division = divide(thread, threads, width);
     if (can_be_async(division)) return division;
   }
   // Every thread should have a run before any has a long one.
-  const int64_t elements = extent * extent_along(launch_.tile.block, operand_.along.at(1 - along_));
+  const int64_t elements = extent * operand_.extents.at(1 - along_);
   int64_t width = widest;
   while (width * bytes_of(operand_.type()) > kSmallestAsyncBytes && width > 1 && elements / width < threads) width /= 2;
   return divide(thread, threads, width);
@@ -70,9 +70,14 @@ bool TileCopy::can_be_async(const Division& division) const {
          is_guarded_run(copy.at(copy.op->value, division.point), runs.lane, runs.width, builder_.context().alignments);
 }
 
-ExprMap<Expr> TileCopy::bindings(const DepthTurn& turn) const { return {{launch_.depth->index, turn.number}}; }
+ExprMap<Expr> TileCopy::bindings(const DepthTurn& turn) const {
+  if (loop_ == nullptr) return {};
+  return {{loop_->index, turn.number}};
+}
 
-Expr TileCopy::is_live(const DepthTurn& turn) const { return simplify(less(turn.number, launch_.depth->end)); }
+Expr TileCopy::is_live(const DepthTurn& turn) const {
+  return loop_ == nullptr ? bool_constant(true) : simplify(less(turn.number, loop_->end));
+}
 
 void TileCopy::issue(const DepthTurn& turn, const Expr& part, int64_t parts) {
   if (!is_async()) return;

@@ -17,7 +17,8 @@ struct DepthTurn {
 /// and the operand only moves data, and else through registers.
 class TileCopy {
  public:
-  TileCopy(KernelBuilder& builder, const MatrixLaunch& launch, const StagedOperand& operand, const Expr& thread,
+  /// `loop` is null for an operand that is copied once.
+  TileCopy(KernelBuilder& builder, const TileLoop* loop, const StagedOperand& operand, const Expr& thread,
            int64_t threads);
 
   [[nodiscard]] bool is_async() const { return !values_; }
@@ -42,7 +43,7 @@ class TileCopy {
   [[nodiscard]] Expr is_live(const DepthTurn& turn) const;
 
   KernelBuilder& builder_;
-  const MatrixLaunch& launch_;
+  const TileLoop* loop_;
   const StagedOperand& operand_;
   size_t along_;  // the dimension along which the source is nearest to contiguous
   Division division_;

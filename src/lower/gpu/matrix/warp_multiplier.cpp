@@ -1,4 +1,5 @@
 #include <numeric>
+#include <optional>
 
 #include "expr/simplify.h"
 #include "lower/gpu/matrix/multiplier.h"
@@ -18,20 +19,20 @@ constexpr int64_t kMostLoadedBlocks = 4;
 /// them.
 class Fragments {
  public:
-  Fragments(KernelBuilder& builder, const MatrixLaunch& launch, MatrixAxis axis, const Accumulators& totals)
+  Fragments(KernelBuilder& builder, const GpuTile& tile, const StagedOperand& operand, MatrixAxis axis,
+            const Accumulators& totals)
       : builder_(builder),
-        operand_(launch.factor(axis)),
-        corner_(unit_corner(launch, totals).at(static_cast<size_t>(axis))),
+        operand_(operand),
+        corner_(unit_corner(tile, totals).at(static_cast<size_t>(axis))),
         lane_(floor_mod(totals.thread, kWarpThreads)),
-        step_depth_(launch.tile.instruction.k),
+        step_depth_(tile.instruction.k),
         block_depth_(kBlockBytes / bytes_of(operand_.type())),
-        blocks_across_(extent_along(launch.tile.instruction, axis) / kBlockRows),
+        blocks_across_(extent_along(tile.instruction, axis) / kBlockRows),
         blocks_deep_(step_depth_ / block_depth_),
-        count_(extent_along(launch.tile.warp, axis) / kBlockRows * blocks_deep_),
+        count_(extent_along(tile.warp, axis) / kBlockRows * blocks_deep_),
         registers_(builder.registers(operand_.copy.op->name + "_fragment", ScalarType::U32, 2 * count_)) {}
 
   [[nodiscard]] ScalarType type() const { return operand_.type(); }
-  [[nodiscard]] int64_t instructions() const { return count_ / (blocks_across_ * blocks_deep_); }
 
   [[nodiscard]] std::vector<Expr> of_instruction(const Expr& set, const Expr& number) const {
     const int64_t size = blocks_across_ * blocks_deep_;
@@ -102,14 +103,29 @@ class Fragments {
   Buffer registers_;
 };
 
+/// `left` gives the registers of each instruction down the warp's share.
+void multiply_step(KernelBuilder& builder, const GpuTile& tile, const Buffer& totals, ScalarType left_type,
+                   const std::function<std::vector<Expr>(const Expr& row)>& left, const Fragments& right,
+                   const Expr& set) {
+  const MatrixShape& shape = tile.instruction;
+  const int64_t size = shape.m * shape.n / kWarpThreads;
+  const int64_t across = tile.warp.n / shape.n;
+  builder.unrolled("row", tile.warp.m / shape.m, [&](const Expr& row) {
+    builder.unrolled("column", across, [&](const Expr& column) {
+      ptx::mma(builder, shape, {.a = left_type, .b = right.type()},
+               places(totals, (row * across + column) * size, size), left(row), right.of_instruction(set, column));
+    });
+  });
+}
+
 class WarpMultiplier final : public Multiplier {
  public:
   WarpMultiplier(KernelBuilder& builder, const MatrixLaunch& launch, const Accumulators& totals)
       : builder_(builder),
-        instruction_(launch.tile.instruction),
+        tile_(launch.tile),
         totals_(totals.registers),
-        rows_(builder, launch, MatrixAxis::Rows, totals),
-        columns_(builder, launch, MatrixAxis::Columns, totals) {}
+        rows_(builder, launch.tile, launch.factor(MatrixAxis::Rows), MatrixAxis::Rows, totals),
+        columns_(builder, launch.tile, launch.factor(MatrixAxis::Columns), MatrixAxis::Columns, totals) {}
 
   void load(const Expr& stage, const Expr& step, const Expr& set) override {
     rows_.load(stage, step, set);
@@ -117,19 +133,14 @@ class WarpMultiplier final : public Multiplier {
   }
 
   void multiply(const Expr& /*turn*/, const Expr& /*step*/, const Expr& set) override {
-    const int64_t size = instruction_.m * instruction_.n / kWarpThreads;
-    builder_.unrolled("row", rows_.instructions(), [&](const Expr& row) {
-      builder_.unrolled("column", columns_.instructions(), [&](const Expr& column) {
-        ptx::mma(builder_, instruction_, {.a = rows_.type(), .b = columns_.type()},
-                 places(totals_, (row * columns_.instructions() + column) * size, size), rows_.of_instruction(set, row),
-                 columns_.of_instruction(set, column));
-      });
-    });
+    multiply_step(
+        builder_, tile_, totals_, rows_.type(), [&](const Expr& row) { return rows_.of_instruction(set, row); },
+        columns_, set);
   }
 
  private:
   KernelBuilder& builder_;
-  MatrixShape instruction_;
+  GpuTile tile_;
   Buffer totals_;
   Fragments rows_;
   Fragments columns_;
@@ -140,6 +151,22 @@ class WarpMultiplier final : public Multiplier {
 std::unique_ptr<Multiplier> make_warp_multiplier(KernelBuilder& builder, const MatrixLaunch& launch,
                                                  const Accumulators& totals) {
   return std::make_unique<WarpMultiplier>(builder, launch, totals);
+}
+
+void add_warp_product(KernelBuilder& builder, const GpuTile& tile, const Accumulators& totals, const Factor& left,
+                      const Factor& right) {
+  std::optional<Fragments> rows;
+  if (left.staged != nullptr) rows.emplace(builder, tile, *left.staged, MatrixAxis::Rows, totals);
+  Fragments columns(builder, tile, *right.staged, MatrixAxis::Columns, totals);
+  const Expr set = index_constant(0);
+  builder.unrolled("step", tile.warp.k / tile.instruction.k, [&](const Expr& step) {
+    if (rows) rows->load(left.stage, step, set);
+    columns.load(right.stage, step, set);
+    const auto of_row = [&](const Expr& row) {
+      return rows ? rows->of_instruction(set, row) : left.registers(tile, row, step);
+    };
+    multiply_step(builder, tile, totals.registers, columns.type(), of_row, columns, set);
+  });
 }
 
 }  // namespace tw

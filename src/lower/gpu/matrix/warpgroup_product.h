@@ -4,8 +4,9 @@
 
 namespace tw {
 
-/// Starts the `wgmma`s of one stage, as one group. Those of turn 0 set the totals, and the others add to them.
-void start_warpgroup_products(KernelBuilder& builder, const MatrixLaunch& launch, const Accumulators& totals,
-                              const Expr& turn, const Expr& stage);
+/// Starts the `wgmma`s of a whole product, which the caller fences and commits. They add to the totals if
+/// `accumulates`, and else set them.
+void start_warpgroup_products(KernelBuilder& builder, const GpuTile& tile, const Accumulators& totals,
+                              const Factor& left, const Factor& right, const Expr& accumulates);
 
 }  // namespace tw
