@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include "schedule/gpu/contraction_search.h"
+#include "schedule/gpu/online_tile.h"
 #include "support/integer.h"
 #include "target/occupancy.h"
 
@@ -26,19 +27,23 @@ const TileOp* GpuFit::find_fused(const std::string& op_name) const {
   return found;
 }
 
-std::string GpuFit::default_tile(const std::string& op_name) const {
+std::string GpuFit::default_tile(const std::string& op_name, bool is_online, int caution) const {
+  if (is_online) {
+    const std::optional<GpuTile> tile = default_online_tile(fused_, op_name, gpu_, options_.alignments, caution);
+    return tile ? to_string(*tile) : "";
+  }
   const TileOp* op = find_fused(op_name);
   const std::optional<Contraction> contraction =
       op != nullptr ? preview_contraction(*op, gpu_, fused_.allows_tf32, {.alignments = options_.alignments})
                     : std::nullopt;
-  return contraction ? to_string(plan_gpu_contraction(*contraction, gpu_, {}).tile) : "";
+  return contraction ? to_string(plan_gpu_contraction(*contraction, gpu_, {}, caution).tile) : "";
 }
 
 void GpuFit::refuse_launch(const GpuKernel& kernel, const std::string& why, std::string hint) const {
   throw Error({.code = Code::Resources,
                .message = fmt::format("the launch of '{}' does not fit {}: {}", kernel.name, gpu_.architecture(), why),
                .hint = std::move(hint),
-               .tile = default_tile(kernel.name)});
+               .tile = default_tile(kernel.name, kernel.is_online)});
 }
 
 void GpuFit::require_room(const GpuKernel& kernel) const {
@@ -82,7 +87,7 @@ LaunchReport GpuFit::describe(const GpuKernel& kernel, const FunctionResources& 
 
 std::vector<std::string> GpuFit::advise(const GpuKernel& kernel, const FunctionResources& resources) const {
   std::vector<std::string> advice;
-  const TileOp* op = kernel.tile ? find_fused(kernel.name) : nullptr;
+  const TileOp* op = kernel.tile && !kernel.is_online ? find_fused(kernel.name) : nullptr;
   const std::optional<Contraction> contraction =
       op != nullptr ? preview_contraction(*op, gpu_, fused_.allows_tf32, options_) : std::nullopt;
   if (contraction) {
@@ -92,10 +97,11 @@ std::vector<std::string> GpuFit::advise(const GpuKernel& kernel, const FunctionR
         *contraction, was_asked ? plan_gpu_contraction(*contraction, gpu_, options_.tile).tile : *kernel.tile, gpu_);
   }
   if (resources.spill_bytes > 0) {
-    const std::string better = contraction ? to_string(plan_gpu_contraction(*contraction, gpu_, {}, 1).tile) : "";
-    advice.push_back(fmt::format(
-        "'{}' spills {} bytes of each thread's {} registers to memory: {}", kernel.name, resources.spill_bytes,
-        resources.registers, contraction ? "try --tile " + better : "use fewer threads, or give each fewer points"));
+    const std::string better = kernel.tile ? default_tile(kernel.name, kernel.is_online, 1) : "";
+    advice.push_back(
+        fmt::format("'{}' spills {} bytes of each thread's {} registers to memory: {}", kernel.name,
+                    resources.spill_bytes, resources.registers,
+                    !better.empty() ? "try --tile " + better : "use fewer threads, or give each fewer points"));
   }
   if (!resources.complaint.empty()) {
     advice.push_back(fmt::format("'{}' will be slow, as the assembler reports: {}", kernel.name, resources.complaint));

@@ -19,7 +19,7 @@ class GpuFit {
       : fused_(fused), gpu_(gpu), options_(options) {}
 
   /// The tile that the recipes would give an operation, as `--tile` takes it; empty if it is no contraction.
-  [[nodiscard]] std::string default_tile(const std::string& op_name) const;
+  [[nodiscard]] std::string default_tile(const std::string& op_name, bool is_online, int caution = 0) const;
 
   /// These fail with `resources` unless the launch is sure to be accepted: the first by what is known before
   /// assembling.

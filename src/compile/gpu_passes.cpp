@@ -6,6 +6,7 @@
 #include "compile/fit_report.h"
 #include "compile/gpu_fit.h"
 #include "lower/gpu/lower_gpu.h"
+#include "lower/gpu/online/lower_online.h"
 #include "tile/print.h"
 #include "tile/verify.h"
 
@@ -112,7 +113,8 @@ class GpuCompiler {
     if (diagnostic.code != Code::Resources && diagnostic.code != Code::Unsupported) return diagnostic;
     for (const TileStatement& statement : tiles.body.statements) {
       for_each_op(statement, [&](const TileOp& op) {
-        if (op.instruction && diagnostic.tile.empty()) diagnostic.tile = fit_.default_tile(op.name);
+        if (op.instruction && diagnostic.tile.empty())
+          diagnostic.tile = fit_.default_tile(op.name, is_online_launch(statement));
       });
     }
     return diagnostic;

@@ -213,7 +213,7 @@ class OnlineRewrite {
     const Var& scanned = scanned_axis(top_).index;
     const Expr lowest = real_constant(type_, -std::numeric_limits<double>::infinity());
     const bool holds_itself =
-        top_.reduction->finish == top_.reduction->total && top_.target->buffer->role == BufferRole::Intermediate;
+        top_.reduction->finish == top_.reduction->total && std::ranges::count(block_.locals, top_.target->buffer) > 0;
     running_ = holds_itself ? top_.target : allocate(block_, top_.name + "_running", rows);
     add(starts_, map(rows, running_, lowest, names_.claim(top_.name + "_start")));
 

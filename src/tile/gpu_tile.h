@@ -9,6 +9,8 @@
 
 namespace tw {
 
+constexpr int kMostStages = 64;
+
 /// How a GPU divides a contraction: what a block computes in one turn, a warp's share of it, and one instruction's.
 struct GpuTile {
   MatrixShape block;

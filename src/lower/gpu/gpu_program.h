@@ -40,6 +40,7 @@ struct GpuKernel {
   int least_registers = 0;        // that it must be launched with, to be able to hand them on by `setmaxnreg`
   int64_t shared_bytes = 0;
   std::optional<GpuTile> tile;  // of a contraction
+  bool is_online = false;       // the tile is that of the first product in an online loop
 
   Var block;
   Var thread;

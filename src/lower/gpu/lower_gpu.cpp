@@ -11,6 +11,7 @@
 #include "lower/gpu/arena.h"
 #include "lower/gpu/lower_launch.h"
 #include "lower/gpu/matrix/lower_matrix.h"
+#include "lower/gpu/online/lower_online.h"
 #include "tile/loop_analysis.h"
 
 namespace tw {
@@ -126,7 +127,9 @@ class ProgramLowering {
                        find_instruction(statement)->name),
            {}, "leave out the `instruction` step, and share the operation by `spread`");
     }
-    add_kernel(lower_matrix_launch(statement, context_), steps);
+    add_kernel(is_online_launch(statement) ? lower_online_launch(statement, context_)
+                                           : lower_matrix_launch(statement, context_),
+               steps);
   }
 
   static void lower_on_host(const TileOp& /*op*/, std::vector<GpuStep>& /*steps*/) {

@@ -13,7 +13,6 @@ namespace {
 
 constexpr int64_t kLongestBlockSide = 256;
 constexpr int64_t kMostUsefulWarps = 8;
-constexpr int kMostStagesAsked = 64;
 constexpr int64_t kMostParts = 1024;
 /// No total adds up more float terms than this on its own, so that a long sum is as accurate as a blocked one.
 constexpr int64_t kDeepestFloatPart = 65536;
@@ -50,9 +49,9 @@ std::optional<Diagnostic> find_mismatch(const GpuTile& tile) {
     return mismatch(fmt::format("32 threads cannot share a warp's {}", to_string(warp)),
                     "give a warp multiples of 8 rows and columns, and a depth of 2 or more");
   }
-  if (stages > kMostStagesAsked) {
+  if (stages > kMostStages) {
     return mismatch(fmt::format("a pipeline cannot have {} stages", stages),
-                    fmt::format("use at most {}", kMostStagesAsked));
+                    fmt::format("use at most {}", kMostStages));
   }
   return std::nullopt;
 }

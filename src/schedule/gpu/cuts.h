@@ -88,6 +88,8 @@ void schedule_gpu_op(const GpuSite& site, const std::string& name);
 void schedule_results(const GpuSite& site, const std::string& name);
 /// Takes a map that reads along another axis than it writes through shared memory. Does nothing to any other.
 bool schedule_transpose(const GpuSite& site, const std::string& name);
+/// Makes one launch of each group that `online` can keep from storing its scores. Gives its operations.
+std::unordered_set<std::string> schedule_gpu_online(const GpuSite& site);
 /// Makes one launch of neighbours that pass rows or columns on. Gives the operations that it has dealt with.
 std::unordered_set<std::string> schedule_gpu_chains(const GpuSite& site);
 

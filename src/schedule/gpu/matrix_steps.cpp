@@ -12,7 +12,6 @@
 namespace tw {
 namespace {
 
-constexpr int64_t kMostStages = 64;
 constexpr int64_t kMostTeams = 2;
 constexpr int64_t kLargestGroup = 1024;
 
@@ -35,11 +34,11 @@ void apply_instruction(TileProgram& program, StepArguments& arguments) {
   if (!op.reduction) {
     refuse(fmt::format("'{}' reduces nothing", name), "choose an operation that `emit --stage loops` shows as `mma`");
   }
-  const auto is_exact_in_tf32 = [](const Operand& operand) {
-    return operand.value.type() != ScalarType::F32 || narrowed_exactly(operand.value, ScalarType::F16) ||
-           narrowed_exactly(operand.value, ScalarType::BF16);
+  const auto may_be_rounded = [&](const Operand& operand) {
+    return operand.value.type() != ScalarType::F32 || narrowed_operand(op, operand.value, ScalarType::F16) ||
+           narrowed_operand(op, operand.value, ScalarType::BF16);
   };
-  if (*shape != MatrixShape{} && !program.allows_tf32 && !std::ranges::all_of(operands_of(op), is_exact_in_tf32)) {
+  if (*shape != MatrixShape{} && !program.allows_tf32 && !std::ranges::all_of(operands_of(op), may_be_rounded)) {
     refuse(fmt::format("a matrix instruction would round the f32 operands of '{}'", name),
            "ask for the precision tf32, first `cache_read` f16 or bf16 operands with their `type`, or use 1x1x1");
   }

@@ -180,7 +180,10 @@ Schedule schedule_for_gpu(TileProgram& program, const Target& target, const GpuR
   std::unordered_set<std::string> chained;
   if (options.tile.threads.empty()) inline_small_definitions(site);
   const std::vector<TileStatement> statements = program.body.statements;
-  if (options.tile.threads.empty()) chained = schedule_gpu_chains(site);
+  if (options.tile.threads.empty()) {
+    chained = schedule_gpu_online(site);
+    chained.merge(schedule_gpu_chains(site));
+  }
   for (const TileStatement& statement : statements) {
     const auto* op = std::get_if<TileOp>(&statement.node);
     if (op == nullptr || !chained.contains(op->name)) schedule_statement(site, statement);
