@@ -76,6 +76,14 @@ class Schedule {
     Words layout = Words();
   };
 
+  struct PolyhedralOptions {
+    std::optional<Word> to = std::nullopt;
+    std::optional<Word> cache = std::nullopt;
+    std::optional<Word> threads = std::nullopt;
+    std::vector<Words> tiles = std::vector<Words>();  // the sizes of each level
+    std::optional<Word> budget = std::nullopt;
+  };
+
   Schedule() = default;
   /// Starts from the steps of `text`.
   explicit Schedule(std::string text) : text_(std::move(text)) {
@@ -113,6 +121,16 @@ class Schedule {
   Schedule& parallel(const Words& levels) { return add({"parallel", levels}); }
   Schedule& vectorize(const Word& level, const Word& by) { return add({"vectorize", level, "by", by}); }
   Schedule& unroll(const Word& level, const Word& by) { return add({"unroll", level, "by", by}); }
+  Schedule& polyhedral(const Word& first) { return add({"polyhedral", first}); }
+  Schedule& polyhedral(const Word& first, const PolyhedralOptions& options) {
+    Words levels;
+    for (const Words& sizes : options.tiles) {
+      levels.words_.emplace_back("tile");
+      levels.words_.insert(levels.words_.end(), sizes.words_.begin(), sizes.words_.end());
+    }
+    return add({"polyhedral", first, option("to", options.to), option("cache", options.cache),
+                option("threads", options.threads), levels, option("budget", options.budget)});
+  }
 
   // Where values are computed and kept.
 

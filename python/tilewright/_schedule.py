@@ -138,6 +138,21 @@ class Schedule:
         """Computes a maximum and the sums that it weights in one loop, `by` points at a time."""
         return self._add("online", axis, "by", by, "as", name)
 
+    def polyhedral(
+        self,
+        first: str,
+        to: str | None = None,
+        *,
+        cache: _Number | None = None,
+        threads: _Number | None = None,
+        tiles: Iterable[Sequence[_Number]] = (),
+        budget: _Number | None = None,
+    ) -> Self:
+        """Reschedules the statements from `first` to `to` by their dependences. `tiles` has each level's sizes."""
+        options = (*_option("to", to), *_option("cache", cache), *_option("threads", threads))
+        levels = (word for sizes in _each(tiles) for word in ("tile", *_each(sizes)))
+        return self._add("polyhedral", first, *options, *levels, *_option("budget", budget))
+
     def pair(self, axis: str) -> Self:
         """On a CPU, takes two terms at a time of a sum of products of small integers."""
         return self._add("pair", axis)

@@ -37,6 +37,8 @@ TEST(ChainedSchedule, WritesEveryStep) {
       .parallel({"y", "x"})
       .vectorize("C.j", 8)
       .unroll("C.i", 6)
+      .polyhedral("t")
+      .polyhedral("i", {.to = "Y", .cache = 4096, .threads = 2, .tiles = {{64, 32}, {8}}, .budget = 100000})
       .compute_at("Blur", "y")
       .compute_inline("Blur")
       .cache_read("C.A", "Plain")
