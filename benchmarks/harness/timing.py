@@ -43,7 +43,7 @@ def wait_for_idle_pools() -> None:
         sleep(0.0005)
 
 
-def _burst(call: Call, seconds: float) -> list[float]:
+def burst(call: Call, seconds: float) -> list[float]:
     """The time of each back-to-back call, freeing its result included. There is at least one."""
     times: list[float] = []
     deadline = perf_counter() + seconds
@@ -65,12 +65,12 @@ def _take_turn(call: Call) -> float:
     # The heap can grow for several calls before it reuses a freed result.
     for _ in range(_MOST_WARM_UPS):
         faults = _page_faults()
-        first = _burst(call, _WARM_UP_SECONDS)[0]
+        first = burst(call, _WARM_UP_SECONDS)[0]
         if _page_faults() - faults <= _STRAY_PAGE_FAULTS:
             break
     if first >= _LONG_CALL_SECONDS:
         return first
-    return statistics.median(_burst(call, _BURST_SECONDS))
+    return statistics.median(burst(call, _BURST_SECONDS))
 
 
 def still_in_the_running(turns: Mapping[str, list[float]], rounds: int) -> list[str]:
