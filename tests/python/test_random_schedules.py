@@ -16,7 +16,7 @@ from random_programs.contractions import matrix_product, softmax_weighted
 from random_programs.loops import loop_nest, product_as_loops, scatter
 from random_programs.nests import affine_nest, stencil_chain
 from random_programs.stages import normalisation, ragged, reduction
-from random_schedules import Compiler, ScheduleWriter, run_what_fits
+from random_schedules import ScheduleWriter, compiler_for, run_what_fits
 from random_schedules.writer import MATRIX_VERBS
 
 FIRST_SEED = int(os.environ.get("FIRST_SEED", "0"))
@@ -46,13 +46,6 @@ SUITED_STAGES = {
     **{verb: [scatter] for verb in ("atomic", "privatize")},
     **{verb: [matrix_product] for verb in MATRIX_VERBS},
 }
-
-
-def compiler_for(program, target, folder):
-    (folder / "kernel.tw").write_text(program.source)
-    extents = sorted({extent for argument in program.arguments for extent in argument.values.shape})
-    sizes = ["--size", ",".join(f"N{extent}={extent}" for extent in extents)] if extents else []
-    return Compiler(folder, folder / "kernel.tw", *sizes, "--target", target)
 
 
 def runs_right(seed, verb, verbs, target, folder, capsys):

@@ -44,3 +44,10 @@ class Compiler:
                 os.dup2(original, stream)
                 os.close(original)
         return (self.folder / "stdout").read_bytes()
+
+
+def compiler_for(program, target, folder):
+    (folder / "kernel.tw").write_text(program.source)
+    extents = sorted({extent for argument in program.arguments for extent in argument.values.shape})
+    sizes = ["--size", ",".join(f"N{extent}={extent}" for extent in extents)] if extents else []
+    return Compiler(folder, folder / "kernel.tw", *sizes, "--target", target)

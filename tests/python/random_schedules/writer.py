@@ -32,7 +32,7 @@ class ScheduleWriter:
         except tw.Error as error:
             if error.code not in ("schedule", "limit") or not error.hint or not 1 <= (error.line or 0) <= len(steps):
                 raise AssertionError("\n".join([*steps, str(error)])) from None
-            self.refusals.append(error)
+            self.refusals.append((steps, error))
             return error
         self.steps = steps
         return None
