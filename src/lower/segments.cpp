@@ -8,6 +8,8 @@
 namespace tw {
 namespace {
 
+constexpr size_t kMostListedExtents = 4;
+
 /// How many tiles there are of each size, largest first.
 template <typename Count>
 using Tiles = std::map<int64_t, Count, std::greater<>>;
@@ -39,6 +41,18 @@ Tiles<Expr> tiles_for_known_extents(const Axis& axis, int64_t step, bool balance
   return turns;
 }
 
+/// As above, in arithmetic that does not grow with the number of extents.
+Tiles<Expr> tiles_for_many_extents(const Axis& axis, int64_t step) {
+  Tiles<Expr> turns = {{step, floor_div(axis.extent, step)}};
+  for (const int64_t extent : axis.extents) {
+    if (const int64_t tail = extent % step; tail != 0) {
+      const Expr has_it = equal(floor_mod(axis.extent, step), index_constant(tail));
+      turns.emplace(tail, select(has_it, index_constant(1), index_constant(0)));
+    }
+  }
+  return turns;
+}
+
 Tiles<Expr> tiles_for_any_extent(const Axis& axis, int64_t step) {
   Tiles<Expr> turns;
   Expr rest = axis.extent;
@@ -60,9 +74,11 @@ std::vector<Segment> plan_segments(const Axis& axis, bool balanced, bool may_mas
              .turns = simplify(floor_div(floor_mod(axis.extent, step) + (axis.lanes - 1), axis.lanes)),
              .is_masked = true}};
   }
-  balanced = balanced && axis.lanes == 1;
-  const Tiles<Expr> tiles =
-      axis.extents.empty() ? tiles_for_any_extent(axis, step) : tiles_for_known_extents(axis, step, balanced);
+  const bool has_many_extents = axis.extents.size() > kMostListedExtents;
+  balanced = balanced && axis.lanes == 1 && !has_many_extents;
+  const Tiles<Expr> tiles = axis.extents.empty() ? tiles_for_any_extent(axis, step)
+                            : has_many_extents   ? tiles_for_many_extents(axis, step)
+                                                 : tiles_for_known_extents(axis, step, balanced);
   std::vector<Segment> segments;
   Expr start = index_constant(0);
   // Tails of different extents never run together, so each starts right after the whole tiles.

@@ -63,6 +63,7 @@ std::optional<Prefetch> number_lines(const TileOp& owner, const Expr& access) {
 
 void prefetch_own(TileOp& op, const std::vector<Expr>& accesses, const Var& index, const Expr& end, int64_t distance) {
   for (const Expr& access : accesses) {
+    if (distance > 0 && !uses(access, index)) continue;
     if (!loads_its_address(access)) {
       op.prefetches.push_back({.access = substitute_and_simplify(access, {{index, index + distance}})});
     } else if (!contains(end, Op::Load) && !contains(end, Op::Reduce)) {

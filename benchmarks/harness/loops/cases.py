@@ -54,7 +54,7 @@ class Case:
 
 
 def _centred(values: Array) -> Array:
-    return 2 * values - 1
+    return np.asarray(2 * values - 1)
 
 
 def _dominant(values: Array) -> Array:

@@ -82,7 +82,8 @@ class ContractionSteps {
       const Names panel = {fmt::format("{}/{}", across_, tile_columns())};
       const Names lane = {fmt::format("{}%{}", across_, tile_columns())};
       const Expr source = dominant_load(op, operand);
-      if (source->buffer->role <= BufferRole::Result && bytes_of(source->buffer) > scheduler_.cpu().l2_bytes) {
+      if (source->buffer->role <= BufferRole::Result && source->buffer != result_ &&
+          bytes_of(source->buffer) > scheduler_.cpu().l2_bytes) {
         packed_tensors_.push_back(source->buffer->name);
       }
       stage_operand(scheduler_, name_, operand, joined({outer, panel, used_by(op, operand, plan_.depth), lane}));
