@@ -9,6 +9,7 @@ namespace tw {
 
 TileProgram fuse(const Program& program) {
   TileProgram tiles = to_tile_program(program);
+  mask_ragged_softmaxes(tiles);
   extract_reductions(tiles);
   inline_producers(tiles);
   share_terms(tiles);

@@ -115,8 +115,8 @@ class OnlineRewrite {
   /// Adds an operation to the loop, with one turn's points of the axis whose index is `scanned`.
   void add_narrowed(TileOp op, const Var& scanned) {
     Axis& axis = *std::ranges::find(op.axes, scanned, &Axis::index);
-    const int64_t whole = axis.largest_extent();
-    Axis part = make_axis(axis.name, minimum(axis.extent - origin_, index_constant(size_)), axis.kind,
+    const int64_t whole = scanned_axis(top_).largest_extent();
+    Axis part = make_axis(axis.name, minimum(index_constant(whole) - origin_, index_constant(size_)), axis.kind,
                           {size_, whole - (ceil_div(whole, size_) - 1) * size_});
     part.origin = simplify(axis.origin + origin_);
     part.whole = axis.whole;
@@ -348,6 +348,7 @@ void online(TileProgram& program, const AxisName& axis, int64_t size, const std:
   for (OnlineGroup& group : find_online_groups(*place.block)) {
     if (group.top != place.position && std::ranges::count(group.sums, place.position, &WeightedSum::position) == 0)
       continue;
+    detach_menders(*place.block, group);
     OnlineRewrite(program, *place.block, std::move(group), size, loop_name).run();
     return;
   }

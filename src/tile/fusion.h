@@ -4,7 +4,12 @@
 
 namespace tw {
 
-// The passes of fusion, in the order that they run. The first and the last also look inside loops and branches.
+// The passes of fusion, in the order that they run. `extract_reductions` and `fuse_epilogues` also look inside loops
+// and branches.
+
+/// Where a maximum and its sums stop at bounds that move with the row, gives them constant bounds and masks, if one
+/// pass can then compute them.
+void mask_ragged_softmaxes(TileProgram& program);
 
 /// Gives each reduction with constant bounds an operation of its own, over only the axes that it uses: so it is
 /// computed once however often it stands, and can be scheduled. `argmin` and `argmax` become two plain reductions.

@@ -67,6 +67,7 @@ void inline_tables(TileBlock& block, const std::vector<OnlineGroup>& groups) {
 void gather_online_groups(TileBlock& block) {
   const std::vector<OnlineGroup> groups = find_online_groups(block);
   if (groups.empty()) return;
+  for (const OnlineGroup& group : groups) detach_menders(block, group);
   inline_tables(block, groups);
   const auto at = [&](size_t position) { return block.statements.begin() + static_cast<ptrdiff_t>(position); };
   for (const OnlineGroup& group : find_online_groups(block)) {

@@ -81,6 +81,7 @@ class GroupFinder {
     for (size_t position = group_.top + 1; position < end && is_definition(position); ++position) {
       if (!reads_any(op(position), late_)) continue;
       add_sum(position);
+      if (is_mender(position)) group_.menders.push_back(position);
       late_.insert(op(position).target->buffer);
     }
     for (size_t position = group_.first; position <= group_.last; ++position) {
@@ -133,7 +134,14 @@ class GroupFinder {
       const auto dimension =
           static_cast<size_t>(std::ranges::find(access->operands, scanned.index) - access->operands.begin());
       const auto own = std::ranges::find(producer.axes, producer.target[dimension], &Axis::index);
-      if (own == producer.axes.end() || own->extent != scanned.extent ||
+      // Scores that the maximum never comes to are left out, which must not hide a subscript out of range.
+      const auto is_long_enough = [&](const Axis& axis) {
+        const auto checks = [](const Expr& part) { return contains(part, Op::Checked); };
+        return axis.extent == scanned_axis(op(group_.top)).extent ||
+               (axis.is_constant() && axis.largest_extent() > scanned_axis(op(group_.top)).largest_extent() &&
+                std::ranges::none_of(expressions_of(producer), checks));
+      };
+      if (own == producer.axes.end() || !is_long_enough(*own) ||
           !group_.score_dimensions.emplace(access->buffer, dimension).second) {
         continue;
       }
@@ -184,6 +192,17 @@ class GroupFinder {
            std::ranges::count(group_.sums, position, &WeightedSum::position) > 0;
   }
 
+  [[nodiscard]] bool is_mender(size_t position) const {
+    const Expr& value = op(position).value;
+    if (op(position).reduction || !contains(value, Op::Reduce)) return false;
+    const Expr usual = rewrite(value, [](const Expr& part) {
+      const bool mends = part.op() == Op::Select && part[0].op() == Op::IsNan && part[0][0] == part[2];
+      return mends ? part[2] : part;
+    });
+    return without_group_buffers(block_, group_, usual) == usual &&
+           without_group_buffers(block_, group_, value) != value;
+  }
+
   /// Whether `expr` reads the scores at `index` alone, so that one part of them at a time is enough.
   [[nodiscard]] bool reads_scores_at(const Expr& expr, const Var& index) const {
     return std::ranges::all_of(collect(expr, Op::Load), [&](const Expr& access) {
@@ -194,8 +213,9 @@ class GroupFinder {
 
   [[nodiscard]] bool keeps_its_buffers() const {
     const auto is_private = [&](size_t position) {
-      return std::ranges::all_of(usage_.readers[op(position).target->buffer],
-                                 [&](size_t reader) { return is_member(reader); });
+      return std::ranges::all_of(usage_.readers[op(position).target->buffer], [&](size_t reader) {
+        return is_member(reader) || std::ranges::count(group_.menders, reader) > 0;
+      });
     };
     const auto keeps_pace = [&](size_t position) {
       return std::ranges::all_of(expressions_of(op(position)), [&](const Expr& expr) {
@@ -242,6 +262,13 @@ std::vector<OnlineGroup> find_online_groups(const TileBlock& block) {
     }
   }
   return groups;
+}
+
+void detach_menders(TileBlock& block, const OnlineGroup& group) {
+  for (const size_t position : group.menders) {
+    Expr& value = std::get<TileOp>(block.statements[position].node).value;
+    value = without_group_buffers(block, group, value);
+  }
 }
 
 bool leads_online_group(const TileBlock& block, const std::string& op_name) {

@@ -32,6 +32,7 @@ struct OnlineGroup {
   std::unordered_map<Buffer, size_t> score_dimensions;  // of each score, along which the maximum runs
   std::vector<size_t> weights;  // maps between the maximum and the sums, which the pass makes needless
   std::vector<WeightedSum> sums;
+  std::vector<size_t> menders;     // later maps that read the weights just to compute a sum again where it is NaN
   std::vector<size_t> bystanders;  // between `first` and `last`, but in no need of anything there
 
   Var weight;
@@ -39,7 +40,7 @@ struct OnlineGroup {
   Expr tempered;  // `k * score`
 };
 
-/// In order, and apart from each other. Nothing outside a group reads its scores or its weights.
+/// In order, and apart from each other. Nothing else but its menders reads the scores or the weights of a group.
 std::vector<OnlineGroup> find_online_groups(const TileBlock& block);
 
 /// Whether an operation is the maximum of a group, in this block or in one inside it.
@@ -50,6 +51,9 @@ const Axis& scanned_axis(const TileOp& op);
 
 /// `expr` with the scores and the weights computed where it reads them.
 Expr without_group_buffers(const TileBlock& block, const OnlineGroup& group, const Expr& expr);
+
+/// Makes the menders compute the weights that they read.
+void detach_menders(TileBlock& block, const OnlineGroup& group);
 
 /// Moves the bystanders in front of each group, so that its operations are neighbours. A table that only a group reads,
 /// by row and by position along its axis, is computed where it is read, since it would be as large as the scores.

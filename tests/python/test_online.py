@@ -62,6 +62,15 @@ SPELLINGS = {
         Top[b, h, i] = max[j](Score[b, h, i, j] if j < i + S - L else -inf)
         E[b, h, i, j] = exp(Score[b, h, i, j] - Top[b, h, i]) if j < i + S - L else 0
         O[b, h, i, f] = sum[j](E[b, h, i, j] * {VALUE}) / (sum[j](E[b, h, i, j]) + 1e-6)"""),
+    "moving bounds": kernel(f"""
+        Score[b, h, i, j] = {DOT}
+        Top[b, h, i] = max[j < min(i + 5, S)](Score[b, h, i, j])
+        E[b, h, i, j] = exp(Score[b, h, i, j] - Top[b, h, i])
+        Total[b, h, i] = sum[j < min(i + 5, S)](E[b, h, i, j])
+        O[b, h, i, f] = sum[j < min(i + 5, S)](E[b, h, i, j] * {VALUE}) / Total[b, h, i]"""),
+    "heads merged": masked("j <= i + S - L").replace(
+        "\n}", "\nY[b < B, i < L, c < H * F] = O[b, c // F, i, c % F] + 1\n}"
+    ).replace("-> O", "-> Y"),
     "a sink": kernel(
         f"""Score[b, h, i, j] = {DOT}
         Top[b, h, i] = max(max[j](Score[b, h, i, j]), Sink[h])
@@ -134,7 +143,7 @@ def test_other_types(dtype, tolerance):
     assert_agrees(source, arguments_for(source, SHAPES[0], dtype), tolerance)
 
 
-@pytest.mark.parametrize("name", [name for name in SPELLINGS if name != "values made late"])
+@pytest.mark.parametrize("name", [name for name in SPELLINGS if name not in ("values made late", "heads merged")])
 def test_memory_does_not_grow_with_the_lengths(name, command):
     sizes = {"B": 2, "H": 8, "G": 4, "L": 32768, "S": 32768, "D": 64, "F": 64}
     report = command.json("check", *options_for(SPELLINGS[name], sizes))
@@ -170,7 +179,7 @@ def test_a_length_may_be_anything(length):
     assert_agrees(source, [*arguments_for(source, SHAPES[0])[:3], np.array([length, 70])])
 
 
-@pytest.mark.parametrize("name", ["causal", "lengths", "table", "guards alone"])
+@pytest.mark.parametrize("name", ["causal", "lengths", "table", "guards alone", "heads merged"])
 @pytest.mark.parametrize("poison", [np.nan, np.inf, -np.inf])
 def test_what_is_not_finite_goes_where_the_kernel_says(name, poison):
     source = SPELLINGS[name]

@@ -194,6 +194,7 @@ class OnlineSteps {
       for (const std::string& name : row_lanes_.shape_loop(scheduler_.loop(loop), chain_.axes[*across_][top_].name))
         shaped.insert(name);
     }
+    if (!loop.empty()) prefetch_operands(loop);
     for (const std::string& name : made) {
       if (!shaped.contains(name) && point_count(scheduler_.op(name)) > 1) schedule_op(scheduler_, name);
     }
@@ -238,6 +239,31 @@ class OnlineSteps {
     std::string loop = scheduler_.new_name(top().name + "_" + scanned);
     scheduler_.step("online {}.{} by {} as {}", top().name, scanned, across_ ? kPartPoints : kLongPartPoints, loop);
     return loop;
+  }
+
+  /// Each product asks for the large operand of the next, whose loads are too scattered for the processor to foresee.
+  void prefetch_operands(const std::string& loop_name) {
+    const TileLoop loop = scheduler_.loop(loop_name);
+    std::vector<const TileOp*> products;
+    std::vector<std::pair<size_t, Buffer>> operands;  // each after so many products
+    for (const TileStatement& statement : loop.body.statements) {
+      const auto* op = std::get_if<TileOp>(&statement.node);
+      if (op == nullptr) continue;
+
+      for (const Expr& access : collect(op->value, Op::Load)) {
+        if (access->buffer->role <= BufferRole::Result && uses(access, loop.index) &&
+            bytes_of(access->buffer) > scheduler_.cpu().l2_bytes) {
+          operands.emplace_back(products.size(), access->buffer);
+        }
+      }
+      if (is_contraction(*op)) products.push_back(op);
+    }
+    for (const auto& [position, tensor] : operands) {
+      if (products.size() < 2) return;
+      const TileOp& earlier = *products[(position + products.size() - 1) % products.size()];
+      if (!reads(earlier.value, tensor))
+        scheduler_.step("prefetch {}.{} along {} by {}", earlier.name, tensor->name, loop_name, position == 0 ? 1 : 0);
+    }
   }
 
   void split_rows() {
