@@ -62,9 +62,50 @@ void inline_tables(TileBlock& block, const std::vector<OnlineGroup>& groups) {
   flow.sweep();
 }
 
+/// `op` with a parallel axis that it divides, in a subscript of an intermediate, as two.
+std::optional<TileOp> with_digits(TileOp op) {
+  for (const Expr& access : collect(op.value, Op::Load)) {
+    for (const Expr& subscript : access->operands) {
+      if (access->buffer->role != BufferRole::Intermediate || subscript.op() != Op::FloorDiv) continue;
+      const auto axis = std::ranges::find(op.axes, subscript[0], &Axis::index);
+      const int64_t size = as_integer(subscript[1]).value_or(0);
+      if (axis == op.axes.end() || axis->kind != AxisKind::Parallel || !axis->is_constant() || size < 2 ||
+          axis->largest_extent() % size != 0) {
+        continue;
+      }
+      const Axis outer = make_axis(axis->name + "_group", index_constant(axis->largest_extent() / size), axis->kind);
+      const Axis inner = make_axis(axis->name, index_constant(size), axis->kind);
+      substitute_in(op, {{axis->index, outer.index * size + inner.index}});
+      *axis = inner;
+      op.axes.insert(axis, outer);
+      renew_axes(op);
+      return op;
+    }
+  }
+  return std::nullopt;
+}
+
+/// A sum may have rows of the scores and its own columns in one axis, as when it writes heads side by side.
+void expose_rows(TileBlock& block) {
+  bool follows_maximum = false;
+  for (size_t position = 0; position < block.statements.size(); ++position) {
+    auto* op = std::get_if<TileOp>(&block.statements[position].node);
+    if (op == nullptr || !op->reduction) continue;
+    std::optional<TileOp> other = follows_maximum ? with_digits(*op) : std::nullopt;
+    follows_maximum = follows_maximum || op->reduction->kind == ReduceKind::Max;
+    if (!other) continue;
+    std::swap(*op, *other);
+    const auto has_it = [&](const OnlineGroup& group) {
+      return std::ranges::count(group.sums, position, &WeightedSum::position) > 0;
+    };
+    if (std::ranges::none_of(find_online_groups(block), has_it)) std::swap(*op, *other);
+  }
+}
+
 }  // namespace
 
 void gather_online_groups(TileBlock& block) {
+  expose_rows(block);
   const std::vector<OnlineGroup> groups = find_online_groups(block);
   if (groups.empty()) return;
   for (const OnlineGroup& group : groups) detach_menders(block, group);

@@ -71,6 +71,9 @@ SPELLINGS = {
     "heads merged": masked("j <= i + S - L").replace(
         "\n}", "\nY[b < B, i < L, c < H * F] = O[b, c // F, i, c % F] + 1\n}"
     ).replace("-> O", "-> Y"),
+    "heads side by side": kernel(f"""
+        Score[b, h, i, j] = {DOT}{SOFTMAX}
+        O[b, i, c < H * F] = sum[j](P[b, c // F, i, j] * V[b, c // F // (H // G), j, c % F])"""),
     "a sink": kernel(
         f"""Score[b, h, i, j] = {DOT}
         Top[b, h, i] = max(max[j](Score[b, h, i, j]), Sink[h])
