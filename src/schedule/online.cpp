@@ -154,9 +154,9 @@ class OnlineRewrite {
     return load(owner.locals.back(), std::move(subscripts));
   }
 
-  static TileOp map(const std::vector<Axis>& axes, const Expr& target, const Expr& value, std::string name = {}) {
-    return {
-        .name = name.empty() ? target->buffer->name : std::move(name), .axes = axes, .target = target, .value = value};
+  static TileOp map(const std::vector<Axis>& axes, const Expr& target, const Expr& value,
+                    const std::string& name = {}) {
+    return {.name = name.empty() ? target->buffer->name : name, .axes = axes, .target = target, .value = value};
   }
 
   [[nodiscard]] std::vector<Axis> score_axes() const {
@@ -298,7 +298,7 @@ class OnlineRewrite {
   /// Computing the scores again for each element takes hundreds of times as long as the loop did, and NaN in an input
   /// would bring that on everywhere. So it is first asked whether some term is NaN whatever its score.
   [[nodiscard]] Expr with_shortcut(const WeightedSum& sum, const Expr& as_written) const {
-    const Expr whole = without_group_buffers(block_, group_, as_written);
+    Expr whole = without_group_buffers(block_, group_, as_written);
     std::vector<Expr> weights = collect(whole[3], Op::Exp);
     std::erase_if(weights, [](const Expr& weight) { return !contains(weight, Op::Reduce); });
     if (weights.empty()) return whole;

@@ -40,7 +40,7 @@ class MaskSolver {
     const Op op = score.op();
     if (op == Op::Cast && is_float(score[0].type())) return visible(score[0]);
     if (op == Op::Select) {
-      const Stretches then = visible(score[1]);
+      Stretches then = visible(score[1]);
       const Stretches otherwise = visible(score[2]);
       if (is_whole(then) && is_whole(otherwise)) return then;
       return unite(intersect(then, solve(score[0], true)), intersect(otherwise, solve(score[0], false)));

@@ -120,7 +120,7 @@ class Matcher {
     if (choice[when ? 2 : 1] != zero) return {};
     found_.is_guarded = true;
     assume(choice[0], when, facts);
-    const Expr kept = strip(choice[when ? 1 : 2], facts);
+    Expr kept = strip(choice[when ? 1 : 2], facts);
     if (!kept) return {};
     ExprMap<Expr> otherwise;
     assume(choice[0], !when, otherwise);
@@ -161,7 +161,7 @@ std::optional<WeightedSum> match_weighted_sum(const WeightSource& source, const 
 Expr temper_of(const Expr& exponent, const Var& score) {
   if (exponent == score) return score;
   const size_t side = uses(exponent[0], score) ? 0 : 1;
-  const Expr inner = temper_of(exponent[side], score);
+  Expr inner = temper_of(exponent[side], score);
   if (exponent.op() == Op::Add || exponent.op() == Op::Sub) return inner;
   return call(exponent.op(), {inner, exponent[1 - side]});
 }

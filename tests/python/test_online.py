@@ -68,9 +68,9 @@ SPELLINGS = {
         E[b, h, i, j] = exp(Score[b, h, i, j] - Top[b, h, i])
         Total[b, h, i] = sum[j < min(i + 5, S)](E[b, h, i, j])
         O[b, h, i, f] = sum[j < min(i + 5, S)](E[b, h, i, j] * {VALUE}) / Total[b, h, i]"""),
-    "heads merged": masked("j <= i + S - L").replace(
-        "\n}", "\nY[b < B, i < L, c < H * F] = O[b, c // F, i, c % F] + 1\n}"
-    ).replace("-> O", "-> Y"),
+    "heads merged": masked("j <= i + S - L")
+    .replace("\n}", "\nY[b < B, i < L, c < H * F] = O[b, c // F, i, c % F] + 1\n}")
+    .replace("-> O", "-> Y"),
     "heads side by side": kernel(f"""
         Score[b, h, i, j] = {DOT}{SOFTMAX}
         O[b, i, c < H * F] = sum[j](P[b, c // F, i, j] * V[b, c // F // (H // G), j, c % F])"""),
@@ -83,8 +83,7 @@ SPELLINGS = {
         ", Sink: T[H]",
     ),
     "dropout": kernel(
-        f"Score[b, h, i, j] = {DOT}{SOFTMAX}"
-        f"O[b, h, i, f] = sum[j]((P[b, h, i, j] * 2 if Seen[i, j] else 0) * {VALUE})",
+        f"Score[b, h, i, j] = {DOT}{SOFTMAX}O[b, h, i, f] = sum[j]((P[b, h, i, j] * 2 if Seen[i, j] else 0) * {VALUE})",
         ", Seen: bool[L, S]",
     ),
     "values made late": kernel(f"""
