@@ -1,22 +1,41 @@
 #include "compile/common_passes.h"
 
+#include <algorithm>
+
+#include "schedule/hand_schedule.h"
 #include "schedule/template.h"
 #include "tile/from_program.h"
 #include "tile/fusion.h"
+#include "tile/names.h"
 #include "tile/online_group.h"
 
 namespace tw {
+namespace {
 
-TileProgram fuse(const Program& program) {
+TileProgram merge_operations(TileProgram tiles, const OpNames& kept) {
+  inline_producers(tiles, kept);
+  share_terms(tiles);
+  apply_reciprocals(tiles);
+  fuse_epilogues(tiles, kept);
+  gather_online_groups(tiles.body);
+  return tiles;
+}
+
+}  // namespace
+
+TileProgram fuse(const Program& program, const std::optional<SourceFile>& schedule) {
   TileProgram tiles = to_tile_program(program);
   mask_ragged_softmaxes(tiles);
   extract_reductions(tiles);
-  inline_producers(tiles);
-  share_terms(tiles);
-  apply_reciprocals(tiles);
-  fuse_epilogues(tiles);
-  gather_online_groups(tiles.body);
-  return tiles;
+  if (!schedule) return merge_operations(std::move(tiles), {});
+  // A schedule that names only what fusion leaves, as a printed one does, must meet that very program.
+  TileProgram fused = merge_operations(tiles, {});
+  const OpNames named = with_source(*schedule, [&] { return names_used_by(parse_schedule(schedule->text)); });
+  const NameSupply before = names_in(tiles);
+  const NameSupply after = names_in(fused);
+  const auto is_lost = [&](const std::string& name) { return before.is_taken(name) && !after.is_taken(name); };
+  if (std::ranges::none_of(named, is_lost)) return fused;
+  return merge_operations(std::move(tiles), named);
 }
 
 Schedule replay(const SourceFile& schedule, TileProgram& tiles, const Target& target) {

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <optional>
+
 #include "program/program.h"
 #include "schedule/step.h"
 #include "target/target.h"
@@ -9,7 +11,8 @@ namespace tw {
 
 // The passes that every target starts with.
 
-TileProgram fuse(const Program& program);
+/// Keeps the intermediates that a user's schedule names, where it would otherwise merge them into their readers.
+TileProgram fuse(const Program& program, const std::optional<SourceFile>& schedule);
 /// Applies a user's schedule, with the default in each hole, and gives its steps. Errors quote its text.
 Schedule replay(const SourceFile& schedule, TileProgram& tiles, const Target& target);
 

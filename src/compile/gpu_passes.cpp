@@ -40,7 +40,7 @@ class GpuCompiler {
       : passing_(passing),
         options_(options),
         gpu_(options.target.gpu),
-        fused_(fuse(program)),
+        fused_(fuse(program, options.schedule)),
         fit_(fused_, gpu_, recipes_) {
     for (size_t i = 0; i < passing.size(); ++i) recipes_.alignments[fused_.arguments[i]] = passing[i].alignment;
     if (options.tile) recipes_.tile = parse_tile_request(*options.tile);

@@ -9,44 +9,15 @@
 #include "schedule/arrange.h"
 #include "schedule/gpu/steps.h"
 #include "schedule/lookup.h"
+#include "schedule/nest_steps.h"
 #include "schedule/online.h"
+#include "schedule/placement.h"
 #include "schedule/transforms.h"
 
 namespace tw {
 namespace {
 
 constexpr int64_t kLargestRowAlignment = 4096;
-
-std::vector<std::string> axes_of_one_op(const std::vector<AxisName>& axes) {
-  std::vector<std::string> names;
-  for (const AxisName& axis : axes) {
-    if (axis.op != axes[0].op)
-      refuse(fmt::format("'{}' and '{}' are different operations", axes[0].op, axis.op), "name axes of one operation");
-    names.push_back(axis.axis);
-  }
-  return names;
-}
-
-void apply_split(TileProgram& program, StepArguments& arguments) {
-  const std::vector<AxisName> axes = arguments.axes_until("by");
-  const int64_t size = arguments.by();
-  const std::string name = arguments.new_statement_name(program);
-  arguments.finish();
-  split(program, axes, size, name);
-}
-
-void apply_parallel(TileProgram& program, StepArguments& arguments) {
-  std::vector<std::string> loops = {arguments.word("a loop")};
-  while (!arguments.at_end()) loops.push_back(arguments.word("a loop"));
-  parallelize(program, loops);
-}
-
-void apply_fuse(TileProgram& program, StepArguments& arguments) {
-  const std::vector<AxisName> axes = arguments.axes_until("as");
-  const std::string name = arguments.new_name();
-  arguments.finish();
-  fuse_axes(find_op(program, axes[0].op).op(), axes_of_one_op(axes), name);
-}
 
 void apply_unfuse(TileProgram& program, StepArguments& arguments) {
   const AxisName axis = arguments.axis();
@@ -56,22 +27,16 @@ void apply_unfuse(TileProgram& program, StepArguments& arguments) {
   unfuse_axis(find_op(program, axis.op).op(), axis.axis, size, name);
 }
 
-void apply_reorder(TileProgram& program, StepArguments& arguments) {
-  const std::vector<AxisName> axes = arguments.axes_until("");
-  reorder(find_op(program, axes[0].op).op(), axes_of_one_op(axes));
-}
-
-template <void (*Transform)(TileOp&, const std::string&, int64_t)>
-void apply_to_axis(TileProgram& program, StepArguments& arguments) {
-  const AxisName axis = arguments.axis();
-  const int64_t count = arguments.by();
-  arguments.finish();
-  Transform(find_op(program, axis.op).op(), axis.axis, count);
-}
-
 void apply_cache_read(TileProgram& program, StepArguments& arguments) {
   const auto [op, operand] = arguments.dotted("OP.OPERAND");
   const std::string name = arguments.new_statement_name(program);
+  if (arguments.at("at")) {
+    arguments.keyword("at");
+    const std::string level = arguments.level();
+    arguments.finish();
+    cache_read_at(program, op, operand, name, level);
+    return;
+  }
   StagedForm form;
   if (arguments.at("type")) {
     arguments.keyword("type");
@@ -94,6 +59,26 @@ void apply_cache_write(TileProgram& program, StepArguments& arguments) {
   const std::string name = arguments.new_statement_name(program);
   arguments.finish();
   cache_write(program, op, name);
+}
+
+void apply_compute_at(TileProgram& program, StepArguments& arguments) {
+  const std::string op = arguments.word("an operation");
+  const std::string level = arguments.level();
+  arguments.finish();
+  compute_at(program, op, level);
+}
+
+void apply_inline(TileProgram& program, StepArguments& arguments) {
+  const std::string op = arguments.word("an operation");
+  arguments.finish();
+  inline_definition(program, op);
+}
+
+void apply_keep(TileProgram& program, StepArguments& arguments) {
+  const auto [op, tensor] = arguments.dotted("OP.TENSOR");
+  const std::string name = arguments.new_statement_name(program);
+  arguments.finish();
+  keep(program, op, tensor, name);
 }
 
 void apply_factor(TileProgram& program, StepArguments& arguments) {
@@ -148,14 +133,11 @@ void apply_stream(TileProgram& program, StepArguments& arguments) {
 }
 
 constexpr auto kVerbs = std::to_array<Verb>({
-    {"split", "OP.AXIS... by SIZE as LOOP", apply_split},
-    {"parallel", "LOOP...", apply_parallel},
-    {"fuse", "OP.AXIS... as AXIS", apply_fuse},
     {"unfuse", "OP.AXIS by SIZE as AXIS", apply_unfuse},
-    {"reorder", "OP.AXIS...", apply_reorder},
-    {"vectorize", "OP.AXIS by LANES", apply_to_axis<vectorize>},
-    {"unroll", "OP.AXIS by COUNT", apply_to_axis<unroll>},
-    {"cache_read", "OP.OPERAND as NAME [type TYPE] [align BYTES] [layout DIMENSION...]", apply_cache_read},
+    {"compute_at", "OP LEVEL", apply_compute_at},
+    {"inline", "OP", apply_inline},
+    {"keep", "OP.TENSOR as NAME", apply_keep},
+    {"cache_read", "OP.OPERAND as NAME [at LEVEL | [type TYPE] [align BYTES] [layout DIMENSION...]]", apply_cache_read},
     {"cache_write", "OP as NAME", apply_cache_write},
     {"factor", "OP.AXIS by SIZE as NAME", apply_factor},
     {"online", "OP.AXIS by SIZE as LOOP", apply_online},
@@ -170,8 +152,10 @@ constexpr auto kCpuVerbs = std::to_array<Verb>({
 });
 
 std::vector<Verb> verbs_of(TargetKind kind) {
-  std::vector<Verb> verbs(kVerbs.begin(), kVerbs.end());
+  std::vector<Verb> verbs;
   const auto add = [&](std::span<const Verb> more) { verbs.insert(verbs.end(), more.begin(), more.end()); };
+  add(nest_verbs());
+  add(kVerbs);
   if (kind == TargetKind::Cpu) {
     add(kCpuVerbs);
   } else {
@@ -186,8 +170,9 @@ Verb find_verb(const Word& word, TargetKind kind) {
   const auto verb = std::ranges::find(verbs, word.text, &Verb::name);
   if (verb != verbs.end()) return *verb;
   std::vector<std::string_view> names;
-  names.reserve(verbs.size());
+  names.reserve(verbs.size() + 1);
   for (const Verb& known : verbs) names.push_back(known.name);
+  names.emplace_back("choose");
   const bool is_cpu = kind == TargetKind::Cpu;
   const bool is_foreign =
       std::ranges::count(verbs_of(is_cpu ? TargetKind::Cuda : TargetKind::Cpu), word.text, &Verb::name) > 0;

@@ -6,7 +6,7 @@
 
 namespace tw {
 
-/// Checks a step and transforms the program by it. A refusal is a `schedule` error at the step, and changes nothing.
+/// Checks a step and transforms the program by it. A refusal is a `schedule` error at the step.
 void apply(TileProgram& program, const Step& step, const Target& target);
 
 }  // namespace tw

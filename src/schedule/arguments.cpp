@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <charconv>
 #include <tuple>
 
@@ -49,23 +50,37 @@ AxisName StepArguments::dotted(std::string_view expected) {
   return {.op = text.substr(0, dot), .axis = text.substr(dot + 1)};
 }
 
-std::vector<AxisName> StepArguments::axes_until(std::string_view keyword) {
-  std::vector<AxisName> axes = {axis()};
-  while (!at_end() && !at(keyword)) axes.push_back(axis());
-  return axes;
+std::vector<std::string> StepArguments::levels_until(std::string_view keyword) {
+  std::vector<std::string> levels = {level()};
+  while (!at_end() && !at(keyword)) levels.push_back(level());
+  return levels;
 }
 
-std::string StepArguments::new_name() {
-  keyword("as");
+const std::string& StepArguments::plain_name() {
   const std::string& name = word("a name");
   if (name.find_first_of(".'/%*+-") != std::string::npos) mistake("a name cannot hold any of . ' / % * + -");
   return name;
 }
 
+std::string StepArguments::new_name() {
+  keyword("as");
+  return plain_name();
+}
+
 std::string StepArguments::new_statement_name(const TileProgram& program) {
-  std::string name = new_name();
-  if (is_statement_name(program, name)) mistake(fmt::format("the name '{}' is taken", name));
-  return name;
+  return new_statement_names(program, 1).front();
+}
+
+std::vector<std::string> StepArguments::new_statement_names(const TileProgram& program, size_t count) {
+  keyword("as");
+  std::vector<std::string> names;
+  while (names.size() < count) {
+    const std::string& name = plain_name();
+    if (is_statement_name(program, name) || std::ranges::count(names, name) > 0)
+      mistake(fmt::format("the name '{}' is taken", name));
+    names.push_back(name);
+  }
+  return names;
 }
 
 Digit StepArguments::digit() {

@@ -26,10 +26,14 @@ class StepArguments {
   /// `OP.PART`.
   AxisName dotted(std::string_view expected);
   AxisName axis() { return dotted("OP.AXIS"); }
-  std::vector<AxisName> axes_until(std::string_view keyword);
+  /// A loop or an axis, as `find_level` takes it.
+  std::string level() { return word("a loop or OP.AXIS"); }
+  std::vector<std::string> levels_until(std::string_view keyword);
   /// `as NAME`.
   std::string new_name();
   std::string new_statement_name(const TileProgram& program);
+  /// `as NAME...`.
+  std::vector<std::string> new_statement_names(const TileProgram& program, size_t count);
   Digit digit();
   void finish();
 
@@ -37,6 +41,7 @@ class StepArguments {
   [[noreturn]] void mistake(std::string message) const;
 
  private:
+  const std::string& plain_name();
   [[nodiscard]] int64_t layout_number(std::string_view text) const;
   [[nodiscard]] std::pair<int64_t, std::string> multiple(std::string_view text) const;
 

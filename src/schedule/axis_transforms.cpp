@@ -4,6 +4,7 @@
 #include <bit>
 
 #include "expr/simplify.h"
+#include "schedule/analysis/dependence.h"
 #include "schedule/lookup.h"
 #include "schedule/transforms.h"
 #include "support/integer.h"
@@ -25,11 +26,24 @@ void check_new_axis_name(const TileOp& op, const std::string& name) {
   refuse(fmt::format("'{}' already has an axis '{}'", op.name, name), "choose another name");
 }
 
-void check_reorderable(const TileOp& op, const Axis& axis) {
-  if (axis.kind != AxisKind::Ordered) return;
-  refuse(fmt::format("the points of {}.{} must run in order: one may use an element of '{}' that another writes",
-                     op.name, axis.name, op.target->buffer->name),
-         "choose an axis that is a subscript of every access to that tensor");
+/// Checks the order of `axes`, which are those of the operation.
+void check_order(const Place& place, const std::vector<Axis>& axes) {
+  const std::vector<Expr> order = ordered_indices(axes);
+  if (order == ordered_indices(place.op().axes)) return;
+  require_no_dependence(
+      place, [&](const TouchPair& pair) { return both(pair.needs_order(), pair.falls(order)); },
+      "this order would put an iteration before one that it depends on", kOrderHint);
+}
+
+/// The axes, with those at `positions` together where the last of them is.
+std::vector<Axis> gathered(const std::vector<Axis>& axes, const std::vector<size_t>& positions) {
+  std::vector<Axis> result;
+  for (size_t position = 0; position < axes.size(); ++position) {
+    if (std::ranges::count(positions, position) == 0) result.push_back(axes[position]);
+    if (position != positions.back()) continue;
+    for (const size_t member : positions) result.push_back(axes[member]);
+  }
+  return result;
 }
 
 std::vector<size_t> find_distinct_axes(const TileOp& op, const std::vector<std::string>& names) {
@@ -45,16 +59,21 @@ std::vector<size_t> find_distinct_axes(const TileOp& op, const std::vector<std::
 
 }  // namespace
 
+void check_fused_order(const Place& place, const std::vector<std::string>& axis_names) {
+  check_order(place, gathered(place.op().axes, find_distinct_axes(place.op(), axis_names)));
+}
+
 void fuse_axes(TileOp& op, const std::vector<std::string>& axis_names, const std::string& fused_name) {
   const std::vector<size_t> positions = find_distinct_axes(op, axis_names);
   if (std::ranges::find(axis_names, fused_name) == axis_names.end()) check_new_axis_name(op, fused_name);
   const Axis outer = op.axes[positions.front()];
+  AxisKind kind = outer.kind;
   int64_t inner_points = 1;
   for (const size_t position : positions) {
     const Axis& axis = op.axes[position];
     check_unshaped(op, axis);
-    check_reorderable(op, axis);
-    if (axis.kind != outer.kind)
+    if (axis.kind == AxisKind::Ordered) kind = axis.kind;
+    if ((axis.kind == AxisKind::Reduce) != (outer.kind == AxisKind::Reduce))
       refuse(fmt::format("only one of '{}' and '{}' is reduced", outer.name, axis.name),
              "fuse the reduced axes apart from the others");
     if (position == positions.front()) continue;
@@ -68,7 +87,7 @@ void fuse_axes(TileOp& op, const std::vector<std::string>& axis_names, const std
     refuse("the fused axis would have over 2^63 points", "fuse fewer axes");
   std::vector<int64_t> extents = outer.extents;
   for (int64_t& extent : extents) extent *= inner_points;
-  const Axis fused = make_axis(fused_name, outer.extent * inner_points, outer.kind, extents);
+  const Axis fused = make_axis(fused_name, outer.extent * inner_points, kind, extents);
 
   ExprMap<Expr> digits;
   for (const size_t position : positions) {
@@ -101,19 +120,16 @@ void unfuse_axis(TileOp& op, const std::string& axis_name, int64_t size, const s
   op.axes.insert(op.axes.begin() + static_cast<ptrdiff_t>(position), outer);
 }
 
-void reorder(TileOp& op, const std::vector<std::string>& axis_names) {
+void reorder_axes(const Place& place, const std::vector<std::string>& axis_names) {
+  TileOp& op = place.op();
   const std::vector<size_t> sources = find_distinct_axes(op, axis_names);
   std::vector<size_t> places = sources;
   std::ranges::sort(places);
   std::vector<Axis> axes = op.axes;
   for (size_t i = 0; i < places.size(); ++i) axes[places[i]] = op.axes[sources[i]];
-  auto next = op.axes.begin();
-  for (const Axis& axis : axes) {
-    if (axis.kind != AxisKind::Ordered) continue;
-    next = std::ranges::find(next, op.axes.end(), AxisKind::Ordered, &Axis::kind);
-    if (next->name != axis.name) check_reorderable(op, axis);
-    ++next;
-  }
+  check_order(place, axes);
+  const auto is_reduced = [&](size_t position) { return op.axes[position].kind == AxisKind::Reduce; };
+  op.keeps_order = op.keeps_order || !std::ranges::is_sorted(sources, {}, is_reduced);
   op.axes = std::move(axes);
 }
 
@@ -131,7 +147,6 @@ Expr find_ragged_reduction(const TileOp& op, const Axis& axis) {
 
 void vectorize(TileOp& op, const std::string& axis_name, int64_t lanes) {
   Axis& axis = op.axes[find_axis(op, axis_name)];
-  check_reorderable(op, axis);
   if (lanes > kMostLanes || !std::has_single_bit(static_cast<uint64_t>(lanes))) {
     refuse(fmt::format("a vector cannot have {} lanes", lanes), fmt::format("use a power of two up to {}", kMostLanes));
   }
@@ -149,7 +164,6 @@ void vectorize(TileOp& op, const std::string& axis_name, int64_t lanes) {
 
 void unroll(TileOp& op, const std::string& axis_name, int64_t count) {
   Axis& axis = op.axes[find_axis(op, axis_name)];
-  check_reorderable(op, axis);
   int64_t points = count;
   for (const Axis& other : op.axes) points = saturating_mul(points, &other == &axis ? 1 : other.unroll);
   if (points > kMostUnrolledPoints) {
@@ -161,7 +175,6 @@ void unroll(TileOp& op, const std::string& axis_name, int64_t count) {
 
 void spread(TileOp& op, const std::string& axis_name, int64_t threads) {
   Axis& axis = op.axes[find_axis(op, axis_name)];
-  check_reorderable(op, axis);
   axis.threads = static_cast<int>(threads);
 }
 

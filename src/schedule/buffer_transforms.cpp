@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "expr/simplify.h"
+#include "schedule/analysis/dependence.h"
 #include "schedule/lookup.h"
 #include "schedule/transforms.h"
 #include "support/integer.h"
@@ -153,16 +154,45 @@ Buffer allocate(const Place& place, BufferNode node) {
   return buffer;
 }
 
+bool is_whole(const Reduction& reduction) {
+  return reduction.first.op() == Op::Const && is_integer_constant(reduction.last, 1);
+}
+
+void check_early_reads(const Place& place, const Expr& operand) {
+  const std::vector<Expr> loads = collect(operand, Op::Load);
+  const auto reads_a_store = [&](const TouchPair& pair) {
+    const bool is_copied = std::ranges::count(loads, pair.second().access) > 0;
+    return both(bool_constant(pair.first().writes && is_copied), pair.is_in_order());
+  };
+  require_no_dependence(place, reads_a_store, "a copy would be stale",
+                        "choose another operand, or first split by 1 the axes along which these iterations differ");
+}
+
+void check_delayed_stores(const Place& place) {
+  const TileOp& op = place.op();
+  if (loads_of(op, op.target->buffer).empty()) return;
+  std::vector<Expr> indices;
+  indices.reserve(op.axes.size());
+  for (const Axis& axis : op.axes) indices.push_back(axis.index);
+  // An accumulation's write stands for its read too.
+  const auto reads_a_store = [&](const TouchPair& pair) {
+    const bool flows = pair.first().writes && (!pair.second().writes || accumulation_of(op));
+    return both(bool_constant(flows), pair.rises(indices));
+  };
+  require_no_dependence(place, reads_a_store, fmt::format("the stores of '{}' cannot wait", op.name),
+                        "first split by 1 the axes along which these iterations differ");
+}
+
 void check_whole_reduction(const TileOp& op) {
   if (!op.reduction || op.atomic)
     refuse(fmt::format("'{}' reduces nothing", op.name),
            "choose an operation that `emit --stage loops` shows as `reduce` or `mma`");
-  if (op.reduction->first.op() != Op::Const || !is_integer_constant(op.reduction->last, 1)) {
+  if (!is_whole(*op.reduction)) {
     refuse(fmt::format("a reduced axis of '{}' is already split", op.name), "move this step before that one");
   }
 }
 
-/// Points a reduction at a new buffer over its parallel axes, after `leading` if there is one. Gives the operation that
+/// Points an operation at a new buffer over its unreduced axes, after `leading` if there is one. Gives the one that
 /// takes over its target, whose value is the load of that buffer and whose reduction is the old one.
 TileOp detach_target(const Place& place, const std::string& name, const Axis* leading) {
   TileOp& op = place.op();
@@ -176,8 +206,10 @@ TileOp detach_target(const Place& place, const std::string& name, const Axis* le
     staging.add_dimension(axis.largest_extent(), axis.index, rest.axes.back().index);
   };
   if (leading != nullptr) add(*leading, AxisKind::Reduce);
-  for (const Axis& axis : op.axes) {
-    if (axis.kind == AxisKind::Parallel) add(sized_axis(op, axis.name), AxisKind::Parallel);
+  for (Axis& axis : op.axes) {
+    if (axis.kind == AxisKind::Reduce) continue;
+    add(sized_axis(op, axis.name), axis.kind);
+    axis.kind = AxisKind::Parallel;
   }
   // Rows a power of two apart would fall in the same few sets of the cache.
   if (std::vector<Expr>& shape = staging.buffer.shape; shape.size() > 1) {
@@ -189,6 +221,7 @@ TileOp detach_target(const Place& place, const std::string& name, const Axis* le
   rest.value = load(buffer, staging.read);
   rest.streams = std::exchange(op.streams, false);
   op.target = load(buffer, staging.written);
+  if (!op.reduction) return rest;
   op.reduction = plain_reduction(op.reduction->kind, buffer->type);
   op.reduction->factor_type = rest.reduction->factor_type;
   return rest;
@@ -207,12 +240,7 @@ void cache_read(TileProgram& program, const std::string& op_name, const std::str
   TileOp& op = place.op();
   const Expr operand = find_operand(op, operand_name);
   // Without an ordered axis, a point reads no element that another writes.
-  const bool has_order = std::ranges::count(op.axes, AxisKind::Ordered, &Axis::kind) > 0;
-  if (has_order && reads(operand, op.target->buffer)) {
-    refuse(
-        fmt::format("'{}' writes '{}' while it reads it, so a copy would be stale", op_name, op.target->buffer->name),
-        "choose an operand that reads other tensors only");
-  }
+  if (!ordered_indices(op.axes).empty() && reads(operand, op.target->buffer)) check_early_reads(place, operand);
   if (layout.empty()) {
     for (const Axis& axis : op.axes) {
       if (uses(operand, axis.index)) layout.push_back({.axis = axis.name});
@@ -243,14 +271,23 @@ bool can_carry_partials(const TileOp& op) {
   return op.target.type() == op.value.type() && !reads(op.reduction->finish, op.target->buffer);
 }
 
+bool only_adds_terms(const TileOp& op) {
+  return is_integer_constant(op.reduction->first, 0) && op.reduction->finish == op.reduction->total;
+}
+
 void cache_write(TileProgram& program, const std::string& op_name, const std::string& name) {
   const Place place = find_op(program, op_name);
-  check_whole_reduction(place.op());
+  if (place.op().atomic)
+    refuse(fmt::format("'{}' updates its target atomically", op_name), "use `privatize`, which gives it a copy");
+  if (!place.op().reduction) check_delayed_stores(place);
   TileOp rest = detach_target(place, name, nullptr);
-  const Reduction old = *std::exchange(rest.reduction, std::nullopt);
-  const Expr total =
-      is_integer_constant(old.first, 1) ? rest.value : call(combiner_of(old.kind), {rest.target, rest.value});
-  rest.value = substitute(old.finish, {{old.total, total}});
+  // The copy of one turn of a split reduction still has to add the earlier turns.
+  if (rest.reduction && is_whole(*rest.reduction)) {
+    const Reduction old = *std::exchange(rest.reduction, std::nullopt);
+    const Expr total =
+        is_integer_constant(old.first, 1) ? rest.value : call(combiner_of(old.kind), {rest.target, rest.value});
+    rest.value = substitute(old.finish, {{old.total, total}});
+  }
   place.insert(1, std::move(rest));
 }
 

@@ -21,7 +21,10 @@ bool search(TileBlock& block, const std::string& name, Place& place) {
     auto* loop = std::get_if<TileLoop>(&statement.node);
     if (loop != nullptr) place.loops.push_back(loop);
     for (TileBlock* inner : blocks_of(statement)) {
-      if (search<Node>(*inner, name, place)) return true;
+      if (!search<Node>(*inner, name, place)) continue;
+      if (const auto* branch = std::get_if<TileBranch>(&statement.node))
+        place.guards.push_back(inner == &branch->then_body ? branch->condition : negation(branch->condition));
+      return true;
     }
     if (loop != nullptr) place.loops.pop_back();
   }
@@ -37,28 +40,25 @@ void for_each_name(const TileProgram& program, const std::function<void(const st
   }
 }
 
-std::string choices(std::vector<std::string> names) {
-  if (names.empty()) return "there is none; `emit --stage loops` shows the program";
-  if (names.size() > kMostListedNames) {
-    names.resize(kMostListedNames);
-    names.emplace_back("...");
-  }
-  return fmt::format("choose from {}", fmt::join(names, ", "));
-}
-
 template <typename Node>
 Place find(TileProgram& program, const std::string& name, std::string_view kind) {
   Place place;
   if (search<Node>(program.body, name, place)) return place;
   std::vector<std::string> names;
   for_each_name<Node>(program, [&](const std::string& other) { names.push_back(other); });
-  refuse(fmt::format("no {} is named '{}'", kind, name), choices(names));
+  refuse(fmt::format("no {} is named '{}'", kind, name), list_choices(names));
 }
 
 }  // namespace
 
 void Place::insert(size_t offset, TileOp added) const {
   block->statements.insert(block->statements.begin() + static_cast<ptrdiff_t>(position + offset), {std::move(added)});
+}
+
+Place Place::inside(size_t inner_position) const {
+  Place inner{.block = &loop().body, .position = inner_position, .loops = loops, .guards = guards};
+  inner.loops.push_back(&loop());
+  return inner;
 }
 
 Place find_op(TileProgram& program, const std::string& name) { return find<TileOp>(program, name, "operation"); }
@@ -70,7 +70,7 @@ size_t find_axis(const TileOp& op, const std::string& name) {
   std::vector<std::string> names;
   names.reserve(op.axes.size());
   for (const Axis& axis : op.axes) names.push_back(axis.name);
-  refuse(fmt::format("'{}' has no axis '{}'", op.name, name), choices(names));
+  refuse(fmt::format("'{}' has no axis '{}'", op.name, name), list_choices(names));
 }
 
 bool is_statement_name(const TileProgram& program, const std::string& name) {
@@ -79,6 +79,15 @@ bool is_statement_name(const TileProgram& program, const std::string& name) {
   for_each_name<TileOp>(program, compare);
   for_each_name<TileLoop>(program, compare);
   return found;
+}
+
+std::string list_choices(std::vector<std::string> names) {
+  if (names.empty()) return "there is none; `emit --stage loops` shows the program";
+  if (names.size() > kMostListedNames) {
+    names.resize(kMostListedNames);
+    names.emplace_back("...");
+  }
+  return fmt::format("choose from {}", fmt::join(names, ", "));
 }
 
 void refuse(std::string message, std::string hint) { fail(Code::Schedule, std::move(message), {}, std::move(hint)); }

@@ -12,12 +12,15 @@ struct Place {
   TileBlock* block = nullptr;
   size_t position = 0;
   std::vector<TileLoop*> loops;  // around it, outermost first
+  std::vector<Expr> guards;      // the conditions of the branches around it, as they hold there
 
   [[nodiscard]] TileStatement& statement() const { return block->statements[position]; }
   [[nodiscard]] TileOp& op() const { return std::get<TileOp>(statement().node); }
   [[nodiscard]] TileLoop& loop() const { return std::get<TileLoop>(statement().node); }
   /// Puts `added` at `offset` from this statement: 0 is before it, and 1 after.
   void insert(size_t offset, TileOp added) const;
+  /// Of a statement in the body of this loop.
+  [[nodiscard]] Place inside(size_t inner_position) const;
 };
 
 /// These fail with `schedule`, listing the names that do exist.
@@ -27,6 +30,9 @@ size_t find_axis(const TileOp& op, const std::string& name);
 
 /// Whether an operation or a loop has this name.
 bool is_statement_name(const TileProgram& program, const std::string& name);
+
+/// A hint that lists the names.
+std::string list_choices(std::vector<std::string> names);
 
 [[noreturn]] void refuse(std::string message, std::string hint);
 

@@ -5,6 +5,7 @@
 #include "expr/interval.h"
 #include "expr/linear.h"
 #include "expr/simplify.h"
+#include "schedule/analysis/dependence.h"
 #include "schedule/lookup.h"
 #include "schedule/transforms.h"
 #include "tile/dataflow.h"
@@ -18,45 +19,49 @@ std::vector<Expr> accesses_to(const TileOp& op, const Buffer& buffer) {
   return accesses;
 }
 
-void check_common_split(const std::vector<Place>& places, const std::vector<const TileOp*>& ops,
-                        const std::vector<const Axis*>& axes) {
-  std::vector<Var> indices;
-  for (size_t i = 0; i < ops.size(); ++i) {
+void check_neighbours(const std::vector<Place>& places, const std::vector<const TileOp*>& ops,
+                      const std::vector<const Axis*>& axes) {
+  for (size_t i = 1; i < ops.size(); ++i) {
     if (places[i].block != places[0].block || places[i].position != places[0].position + i) {
       refuse(fmt::format("'{}' does not come right after '{}'", ops[i]->name, ops[i - 1]->name),
              "name neighbouring operations, in their order");
     }
-    if (axes[i]->kind != AxisKind::Parallel) {
-      refuse(fmt::format("{}.{} is not a parallel axis, so it cannot share a loop", ops[i]->name, axes[i]->name),
-             "split this operation in a step of its own");
-    }
     if (axes[i]->extent != axes[0]->extent) {
       refuse(fmt::format("{}.{} and {}.{} have different extents", ops[0]->name, axes[0]->name, ops[i]->name,
                          axes[i]->name),
-             "choose axes of one extent, or split each operation in a step of its own");
+             "choose axes of one extent, or split the last operation and put the others in its loop by `compute_at`");
     }
-    indices.push_back(axes[i]->index);
-  }
-  if (const Buffer buffer = axes[0]->largest_extent() > 1 ? find_conflict(ops, indices) : nullptr) {
-    refuse(fmt::format("one turn of the loop could need elements of '{}' that another turn writes", buffer->name),
-           "choose axes that are the same subscript of every access to it");
   }
 }
 
-void check_lone_split(const TileOp& op, const Axis& axis) {
-  if (axis.kind == AxisKind::Reduce && !can_carry_partials(op)) {
+/// Whether patterns alone show that no turn of a common loop depends on another.
+bool has_separate_turns(const std::vector<const TileOp*>& ops, const std::vector<const Axis*>& axes) {
+  std::vector<Var> indices;
+  for (const Axis* axis : axes) {
+    if (axis->kind != AxisKind::Parallel) return false;
+    indices.push_back(axis->index);
+  }
+  return ops.size() == 1 || axes[0]->largest_extent() <= 1 || !find_conflict(ops, indices);
+}
+
+void check_common_order(const Place& first, const std::vector<const Axis*>& axes, int64_t size) {
+  const auto is_reversed = [&](const TouchPair& pair) {
+    const auto turn_of = [&](const Touch& touch) { return floor_div(axes[touch.path.front()]->index, size); };
+    return both(pair.needs_order(), less(pair.at_second(turn_of(pair.second())), turn_of(pair.first())));
+  };
+  require_no_dependence(first, is_reversed, "one loop around these operations would change their order",
+                        "split the last operation alone, and put the others in its loop by `compute_at`", axes.size());
+}
+
+void check_splittable(const TileOp& op, const Axis& axis) {
+  if (axis.kind != AxisKind::Reduce) return;
+  if (!can_carry_partials(op)) {
     refuse(fmt::format("'{}' cannot hold the partial results of {}.{}", op.target->buffer->name, op.name, axis.name),
            fmt::format("first write `cache_write {} as NAME`", op.name));
   }
-  if (axis.kind == AxisKind::Reduce && axis.extents.empty()) {
+  if (axis.extents.empty() && !only_adds_terms(op)) {
     refuse(fmt::format("{}.{} may be empty, so it cannot be split", op.name, axis.name),
            "choose an axis whose extent depends on sizes alone");
-  }
-  const auto outermost = std::ranges::find_if(
-      op.axes, [](const Axis& other) { return other.kind == AxisKind::Ordered && other.largest_extent() > 1; });
-  if (axis.kind == AxisKind::Ordered && outermost != op.axes.end() && &*outermost < &axis) {
-    refuse(fmt::format("{}.{} must run inside '{}'", op.name, axis.name, outermost->name),
-           fmt::format("first split '{}' by 1", outermost->name));
   }
 }
 
@@ -67,6 +72,7 @@ void narrow_axis(TileOp& op, Axis& axis, const TileLoop& loop, int64_t size) {
     if (extent >= size) extents.push_back(size);
     if (extent % size != 0) extents.push_back(extent % size);
   }
+  if (size == 1) extents = {1};
   Axis inner = make_axis(axis.name, minimum(axis.extent - loop.index * size, index_constant(size)), axis.kind, extents);
   inner.lanes = axis.lanes;
   inner.threads = axis.threads;
@@ -161,18 +167,17 @@ void split(TileProgram& program, const std::vector<AxisName>& axis_names, int64_
     ops.push_back(&places.back().op());
     axes.push_back(&ops.back()->axes[find_axis(*ops.back(), name.axis)]);
   }
-  if (ops.size() > 1) {
-    check_common_split(places, ops, axes);
-  } else {
-    check_lone_split(*ops[0], *axes[0]);
-  }
+  check_neighbours(places, ops, axes);
+  size = std::min(size, std::max<int64_t>(axes[0]->largest_extent(), 1));
+  const bool is_independent = has_separate_turns(ops, axes);
+  if (ops.size() > 1 && !is_independent) check_common_order(places[0], axes, size);
+  for (size_t i = 0; i < ops.size(); ++i) check_splittable(*ops[i], *axes[i]);
   const std::vector<std::pair<Buffer, size_t>> privates = find_private_buffers(places[0], ops, axes);
 
-  size = std::min(size, std::max<int64_t>(axes[0]->largest_extent(), 1));
   TileLoop loop{.name = loop_name,
                 .begin = index_constant(0),
                 .end = simplify(floor_div(axes[0]->extent + (size - 1), size)),
-                .independent = axes[0]->kind == AxisKind::Parallel};
+                .independent = is_independent};
   loop.index = make_var(loop_name, ScalarType::I64, index_range(loop.begin, loop.end));
   for (size_t i = 0; i < places.size(); ++i) {
     TileOp& op = places[i].op();
@@ -187,31 +192,6 @@ void split(TileProgram& program, const std::vector<AxisName>& axis_names, int64_
   const auto first = block.statements.begin() + static_cast<ptrdiff_t>(places[0].position);
   first->node = std::move(loop);
   block.statements.erase(first + 1, first + static_cast<ptrdiff_t>(places.size()));
-}
-
-void parallelize(TileProgram& program, const std::vector<std::string>& loop_names) {
-  const Place outermost = find_loop(program, loop_names.front());
-  if (has_parallel_loop(outermost.statement()) || std::ranges::any_of(outermost.loops, &TileLoop::parallel)) {
-    refuse(fmt::format("'{}' is in a nest that already has a parallel loop", loop_names.front()),
-           "name all the loops of one nest in one `parallel` step");
-  }
-  std::vector<TileLoop*> nest;
-  for (const std::string& name : loop_names) {
-    const Place place = find_loop(program, name);
-    TileLoop& loop = place.loop();
-    if (!loop.independent) {
-      refuse(fmt::format("the turns of '{}' may depend on each other", name),
-             "choose a loop split from a parallel axis; `factor` makes one of a reduced axis");
-    }
-    const bool fills_parent =
-        nest.empty() || (place.block == &nest.back()->body && place.block->statements.size() == 1 &&
-                         place.block->locals.empty() && as_integer(loop.end));
-    if (!fills_parent)
-      refuse(fmt::format("'{}' is not the whole body of '{}', with a constant count", name, nest.back()->name),
-             "name the loops outermost first, or leave the inner one out");
-    nest.push_back(&loop);
-  }
-  for (TileLoop* loop : nest) loop->parallel = true;
 }
 
 }  // namespace tw

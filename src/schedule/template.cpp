@@ -6,6 +6,7 @@
 #include <span>
 
 #include "schedule/apply.h"
+#include "schedule/hand_schedule.h"
 #include "schedule/lookup.h"
 #include "support/integer.h"
 
@@ -172,7 +173,7 @@ Schedule ScheduleTemplate::fill(const HoleChoice& choice) const {
 Schedule ScheduleTemplate::apply_to(TileProgram& program, const HoleChoice& choice, const Target& target) const {
   Schedule steps = fill(choice);
   try {
-    for (const Step& step : steps) apply(program, step, target);
+    apply_schedule(program, steps, target);
   } catch (const Error& error) {
     if (holes_.empty()) throw;
     std::vector<std::string> values(holes_.size());

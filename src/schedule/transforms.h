@@ -4,11 +4,12 @@
 #include <string>
 #include <vector>
 
+#include "schedule/lookup.h"
 #include "tile/tile_ir.h"
 
 namespace tw {
 
-// What each step does. Every one checks first, and fails with `schedule` before it has changed anything.
+// What each step does. One that is not legal fails with `schedule`.
 
 constexpr int64_t kMostLanes = 64;
 
@@ -18,7 +19,8 @@ struct AxisName {
 };
 
 /// Puts the operations in a loop, each turn of which does `size` points of their axes. Several operations must be
-/// neighbours; an intermediate that only they use then shrinks to one turn's part.
+/// neighbours; an intermediate that only they use then shrinks to one turn's part. The order of a lone operation's
+/// Ordered axes is for the caller to keep.
 void split(TileProgram& program, const std::vector<AxisName>& axis_names, int64_t size, const std::string& loop_name);
 
 /// The dimension of `buffer` in which every access by `ops` has that operation's axis, from one common origin, as its
@@ -28,15 +30,15 @@ std::optional<size_t> shared_dimension(const std::vector<const TileOp*>& ops, co
 /// A buffer through which a turn of a common loop over `axes` could depend on another turn.
 Buffer find_conflict(const std::vector<const TileOp*>& ops, const std::vector<Var>& axes);
 
-/// Runs the turns of perfectly nested loops, outermost first, on the threads.
-void parallelize(TileProgram& program, const std::vector<std::string>& loop_names);
-
 /// Replaces axes, outermost first, by one that runs over all their points.
 void fuse_axes(TileOp& op, const std::vector<std::string>& axis_names, const std::string& fused_name);
+/// Refuses axes that `fuse_axes` would put in an order that the dependences forbid.
+void check_fused_order(const Place& place, const std::vector<std::string>& axis_names);
 /// Leaves `size` points in an axis, and puts a new one outside it for the rest.
 void unfuse_axis(TileOp& op, const std::string& axis_name, int64_t size, const std::string& outer_name);
 /// Puts the named axes in this order, in the places that they hold between them.
-void reorder(TileOp& op, const std::vector<std::string>& axis_names);
+void reorder_axes(const Place& place, const std::vector<std::string>& axis_names);
+/// This, `unroll` and `spread` take an axis that is not Ordered.
 void vectorize(TileOp& op, const std::string& axis_name, int64_t lanes);
 /// A reduction inside the operation whose bounds would differ between the lanes of `axis`.
 Expr find_ragged_reduction(const TileOp& op, const Axis& axis);
@@ -82,10 +84,13 @@ void cache_read(TileProgram& program, const std::string& op_name, const std::str
 /// Whether `cache_read` takes `window` for this operand of `op`.
 bool is_window_of(const TileOp& op, const Expr& operand, const Digit& window);
 
-/// Makes a reduction store its plain totals in a new buffer, and moves its finish to a new operation after it.
+/// Makes an operation store in a new buffer, which a new operation after it copies to the target. That one also takes
+/// over the finish of a reduction.
 void cache_write(TileProgram& program, const std::string& op_name, const std::string& name);
 /// Whether the target of a reduction can hold its partial results, so that a Reduce axis can be split.
 bool can_carry_partials(const TileOp& op);
+/// Whether a reduction neither starts nor finishes its target, so that it may do its terms in any groups, or none.
+bool only_adds_terms(const TileOp& op);
 
 /// Keeps an intermediate in the memory of the tensor that a later operation defines from it, element for element.
 void overlay(TileProgram& program, const std::string& op_name, const std::string& tensor);

@@ -42,15 +42,16 @@ void join(const TileOp& reduction, TileOp& map, const Expr& access) {
   }
 }
 
-void fuse_in(TileBlock& block) {
+void fuse_in(TileBlock& block, const OpNames& kept) {
   for (TileStatement& statement : block.statements) {
-    for (TileBlock* inner : blocks_of(statement)) fuse_in(*inner);
+    for (TileBlock* inner : blocks_of(statement)) fuse_in(*inner, kept);
   }
   Dataflow flow(block);
   // A map takes one reduction, and the last one costs the least to delay.
   for (size_t position = block.statements.size(); position-- > 0;) {
     if (!flow.defines_intermediate(position) || !flow.op_at(position)->reduction) continue;
     const TileOp& reduction = *flow.op_at(position);
+    if (kept.contains(reduction.name)) continue;
     const std::vector<size_t> readers = flow.readers_of(reduction.target->buffer);
     TileOp* map = readers.size() == 1 ? flow.op_at(readers[0]) : nullptr;
     if (map == nullptr || !flow.can_delay(position, readers[0])) continue;
@@ -65,6 +66,6 @@ void fuse_in(TileBlock& block) {
 
 }  // namespace
 
-void fuse_epilogues(TileProgram& program) { fuse_in(program.body); }
+void fuse_epilogues(TileProgram& program, const OpNames& kept) { fuse_in(program.body, kept); }
 
 }  // namespace tw

@@ -1,8 +1,14 @@
 #pragma once
 
+#include <string>
+#include <unordered_set>
+
 #include "tile/tile_ir.h"
 
 namespace tw {
+
+/// Of operations that a pass must not merge into their readers.
+using OpNames = std::unordered_set<std::string>;
 
 // The passes of fusion, in the order that they run. `extract_reductions` and `fuse_epilogues` also look inside loops
 // and branches.
@@ -16,7 +22,7 @@ void mask_ragged_softmaxes(TileProgram& program);
 void extract_reductions(TileProgram& program);
 
 /// Drops the intermediates that nobody reads, and computes others where they are read if that does not multiply work.
-void inline_producers(TileProgram& program);
+void inline_producers(TileProgram& program, const OpNames& kept = {});
 
 /// Where the reader of a reduction computes its dear terms again, as a softmax may its exponentials, stores them
 /// instead.
@@ -26,6 +32,6 @@ void share_terms(TileProgram& program);
 void apply_reciprocals(TileProgram& program);
 
 /// Joins a reduction with the one map that reads it, which becomes its finish.
-void fuse_epilogues(TileProgram& program);
+void fuse_epilogues(TileProgram& program, const OpNames& kept = {});
 
 }  // namespace tw

@@ -57,12 +57,13 @@ void drop_unread(Dataflow& flow, size_t count) {
 
 }  // namespace
 
-void inline_producers(TileProgram& program) {
+void inline_producers(TileProgram& program, const OpNames& kept) {
   Dataflow flow(program.body);
   drop_unread(flow, program.body.statements.size());
   for (size_t position = 0; position < program.body.statements.size(); ++position) {
     if (!flow.defines_intermediate(position) || flow.op_at(position)->reduction) continue;
     const TileOp& producer = *flow.op_at(position);
+    if (kept.contains(producer.name)) continue;
     const std::vector<size_t> readers = flow.readers_of(producer.target->buffer);
     const auto takes_it = [&](size_t reader) {
       return flow.op_at(reader) != nullptr && pays_to_inline(producer, *flow.op_at(reader), readers.size());

@@ -69,6 +69,9 @@ class RandomSteps:
     def axes(self, op):
         return self.choices(f"unroll {op}.? by 1")
 
+    def loops(self):
+        return [name for name in self.choices("parallel ?") if "." not in name] or ["?"]
+
     def ops(self):
         return self.choices("cache_write ? as probe")
 
@@ -111,7 +114,7 @@ class RandomSteps:
         factor, index = pick(FACTORS), pick(self.indices)
         if self.random.random() < 0.3:
             then = pick(("parallel {new}", "bind {old} to threads", "parallel {new}\nbind {old} to threads"))
-            form, olds = f"batch {{old}} by {factor} as {{new}}\n{then}", self.choices("parallel ?")
+            form, olds = f"batch {{old}} by {factor} as {{new}}\n{then}", self.loops()
         else:
             forms = ("inline {old}", "atomic {old}", "atomic {old}\nprivatize {old} as {new}", "elect {old} as {new}")
             form, olds = pick((*forms, f"interleave {{old}}.{index} by {factor} as {{new}}")), self.ops()
@@ -128,8 +131,8 @@ class RandomSteps:
             "neighbours": self.neighbours,
             "operand": lambda: f"{op}.{pick(self.choices(f'cache_read {op}.? as probe'))}",
             "layout": lambda: self.layout(self.axes(op)),
-            "loops": lambda: " ".join(self.some(self.choices("parallel ?"), 1)),
-            "along": lambda: pick(self.axes(op) + self.choices("parallel ?")),
+            "loops": lambda: " ".join(self.some(self.loops(), 1)),
+            "along": lambda: pick(self.axes(op) + self.loops()),
             "factor": lambda: pick(FACTORS),
             "lanes": lambda: pick((2, 3, 4, 8, 8, 16, 32)),
             "threads": lambda: pick((2, 3, 4, 4, 6, 8, 16, 32, 64)),

@@ -273,7 +273,7 @@ kernel f(A: f32[N, N], Rows: i64[N], inout S: f32[N, N], inout Bytes: u8[N]) -> 
   for u < N, v < N { S[Rows[u], v] += A[u, v] }
   for u < N { Bytes[Rows[u]] += 1 }
   for 1 <= step < N { var s = S[step - 1, 0]; S[step, 0] = s }
-  for row < N { var s = f32(0); for j < N { s += A[row, j] }; S[row, 1] = s }
+  for row < N { var s = f32(0); for j < N { s += A[row, j] }; S[row, 1] = s; S[row, 3] = s }
   for some < Rows[0] { S[some, 2] = 0 }
 }
 """
@@ -281,19 +281,19 @@ kernel f(A: f32[N, N], Rows: i64[N], inout S: f32[N, N], inout Bytes: u8[N]) -> 
 REFUSALS = {
     "spread R.i by 4": "expected `over`",
     "spread R.i over 65537": "from 1 to 65536",
-    "spread S_update.u over 4": "must run in order",
+    "spread S_update.u over 4": "cannot be spread",
     "spread E.j over 4; fuse E.i E.j as x": "already spread",
     "keep T.A as Copy": "no read of 'A' that can be made ahead",
     "keep S_update.S as Copy": "no read of 'S' that can be made ahead",
     "inline R": "cannot be computed where it is read",
-    "split T.i by 2 as L; inline E": "cannot be computed where it is read",
+    "split E.i by 2 as L; inline E": "cannot be computed where it is read",
     "atomic E": "cannot be atomic",
     "atomic Bytes_update": "cannot be atomic",
-    "atomic S_update; cache_write S_update as P": "reduces nothing",
+    "atomic S_update; cache_write S_update as P": "atomically",
     "privatize S_update as Own": "cannot update a copy",
     "elect S_update as Last": "not a plain store",
     "interleave Ragged.k by 4 as lane": "no reduction over 'k'",
-    "batch step by 4 as L": "may depend on each other",
+    "batch step by 4 as L": "cannot run at once",
     "batch some by 4 as L": "depend on data",
     "batch row step by 4 as L": "not the whole body",
     "split R.i by 4 as L; parallel L; batch L by 2 as M": "already shared out",

@@ -25,10 +25,10 @@ CPU_LISTS, SIMULATED_LISTS = 80, 4
 # At least one in so many of the lists that are tried for a verb must run with it.
 MOST_TRIES = 8
 
-COMMON_VERBS = "split reorder fuse unfuse parallel vectorize unroll factor online"
-COMMON_VERBS += " cache_read cache_write arrange overlay"
+COMMON_VERBS = "split tile skew distribute reorder fuse unfuse parallel vectorize unroll factor online"
+COMMON_VERBS += " compute_at inline keep cache_read cache_write arrange overlay"
 CPU_VERBS = f"{COMMON_VERBS} pair prefetch stream".split()
-GPU_VERBS = [*f"{COMMON_VERBS} inline keep bind spread atomic privatize elect interleave batch".split(), *MATRIX_VERBS]
+GPU_VERBS = [*f"{COMMON_VERBS} bind spread atomic privatize elect interleave batch".split(), *MATRIX_VERBS]
 
 # For verbs that few programs have a use for.
 SUITED_STAGES = {

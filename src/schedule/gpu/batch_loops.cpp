@@ -6,38 +6,18 @@
 #include "expr/simplify.h"
 #include "schedule/gpu/thread_transforms.h"
 #include "schedule/lookup.h"
+#include "schedule/nest_transforms.h"
 #include "support/integer.h"
 #include "tile/loop_analysis.h"
+#include "tile/rewrite_block.h"
 
 namespace tw {
 namespace {
 
 constexpr int64_t kMostTurns = int64_t{1} << 60;
 
-void substitute_in(TileBlock& block, const ExprMap<Expr>& indices) {
-  const auto update = [&](Expr& expr) { expr = substitute_and_simplify(expr, indices); };
-  for (TileStatement& statement : block.statements) {
-    if (auto* op = std::get_if<TileOp>(&statement.node)) {
-      substitute_in(*op, indices);
-      for (Axis& axis : op->axes) {
-        update(axis.extent);
-        update(axis.origin);
-      }
-      if (op->reduction) {
-        update(op->reduction->first);
-        update(op->reduction->last);
-      }
-    } else if (auto* loop = std::get_if<TileLoop>(&statement.node)) {
-      update(loop->begin);
-      update(loop->end);
-    } else {
-      update(std::get<TileBranch>(statement.node).condition);
-    }
-    for (TileBlock* inner : blocks_of(statement)) substitute_in(*inner, indices);
-  }
-}
-
-void check_free(const TileStatement& statement) {
+void check_free(const Place& place) {
+  const TileStatement& statement = place.statement();
   const auto& loop = std::get<TileLoop>(statement.node);
   if (has_parallel_loop(statement) || loop.binding != Binding::None || loop.stages > 1) {
     refuse(fmt::format("'{}' is already shared out, or has a parallel loop inside", loop.name),
@@ -47,10 +27,7 @@ void check_free(const TileStatement& statement) {
     refuse(fmt::format("the bounds of '{}' depend on data, or it does nothing", loop.name),
            "choose a loop whose bounds use sizes and outer indices alone");
   }
-  if (!has_independent_turns(statement)) {
-    refuse(fmt::format("the turns of '{}' may depend on each other", loop.name),
-           "choose a loop whose index is the same subscript of every access to what it writes, but for its own `var`s");
-  }
+  require_independent_turns(place);
 }
 
 }  // namespace
@@ -71,7 +48,7 @@ void batch(TileProgram& program, const std::vector<std::string>& loop_names, int
       refuse(fmt::format("'{}' is not the whole body of '{}', with constant bounds", loop_name, nest.back()->name),
              "name the loops outermost first, or leave the inner one out");
     }
-    check_free(place.statement());
+    check_free(place);
     nest.push_back(&place.loop());
     most_turns =
         saturating_mul(most_turns, std::max<int64_t>((nest.back()->end - nest.back()->begin)->range.highest, 1));

@@ -5,6 +5,7 @@
 
 #include "schedule/gpu/steps.h"
 #include "schedule/lookup.h"
+#include "schedule/nest_transforms.h"
 #include "tile/access.h"
 #include "tile/gpu_tile.h"
 #include "tile/operand_forms.h"
@@ -46,28 +47,18 @@ void apply_instruction(TileProgram& program, StepArguments& arguments) {
 }
 
 void apply_bind(TileProgram& program, StepArguments& arguments) {
-  std::vector<std::string> names = {arguments.word("a loop")};
-  while (!arguments.at_end() && !arguments.at("to")) names.push_back(arguments.word("a loop"));
+  const std::vector<std::string> levels = arguments.levels_until("to");
   arguments.keyword("to");
-  const std::string& unit = arguments.word("`threads`, `warps` or `warpgroups`");
-  if (unit != "threads" && unit != "warps" && unit != "warpgroups") {
-    arguments.mistake("expected `threads`, `warps` or `warpgroups`");
-  }
+  constexpr std::string_view kUnits = "`blocks`, `threads`, `warps` or `warpgroups`";
+  const std::string& unit = arguments.word(kUnits);
+  if (unit != "blocks" && unit != "threads" && unit != "warps" && unit != "warpgroups")
+    arguments.mistake(fmt::format("expected {}", kUnits));
   arguments.finish();
-  std::vector<TileLoop*> loops;
-  for (const std::string& name : names) {
-    TileLoop& loop = find_loop(program, name).loop();
-    if (!loop.independent) {
-      refuse(fmt::format("the turns of '{}' may depend on each other", name),
-             "choose a loop split from a parallel axis");
-    }
-    if (loop.parallel || loop.binding != Binding::None) {
-      refuse(fmt::format("'{}' is already shared out", name), "split the axis again, and bind the new loop");
-    }
-    loops.push_back(&loop);
-  }
-  for (TileLoop* loop : loops) {
-    loop->binding = unit == "threads" ? Binding::Threads : (unit == "warps" ? Binding::Warps : Binding::Warpgroups);
+  if (unit == "blocks") {
+    parallelize(program, levels);
+  } else {
+    bind(program, levels,
+         unit == "threads" ? Binding::Threads : (unit == "warps" ? Binding::Warps : Binding::Warpgroups));
   }
 }
 
@@ -113,7 +104,7 @@ void apply_persist(TileProgram& program, StepArguments& arguments) {
 }
 
 constexpr auto kMatrixVerbs = std::to_array<Verb>({
-    {"bind", "LOOP... to threads|warps|warpgroups", apply_bind},
+    {"bind", "LEVEL... to blocks|threads|warps|warpgroups", apply_bind},
     {"instruction", "OP MxNxK", apply_instruction},
     {"pipeline", "LOOP by STAGES", apply_pipeline},
     {"group", "LOOP by TURNS", apply_group},

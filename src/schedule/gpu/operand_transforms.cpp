@@ -5,6 +5,7 @@
 #include "expr/simplify.h"
 #include "schedule/gpu/thread_transforms.h"
 #include "schedule/lookup.h"
+#include "schedule/placement.h"
 #include "support/integer.h"
 #include "tile/access.h"
 #include "tile/dataflow.h"
@@ -12,54 +13,6 @@
 
 namespace tw {
 namespace {
-
-constexpr int64_t kMostKeptElements = int64_t{1} << 56;
-/// Inlining stops here, so that a row of such steps cannot grow one expression without end.
-constexpr int kDeepestInlinedValue = 300;
-
-/// Whether a copy made before the operation has what the operation would read through `access`.
-bool may_read_a_copy(const TileOp& op, const Expr& access) {
-  if (!reads(access, op.target->buffer)) return true;
-  // A choice may be all that keeps the points of an elected store apart.
-  return !op.reduction && op.value.op() != Op::Select && point_count(op, AxisKind::Ordered) == 1;
-}
-
-/// The indices of the axes of `user` at which `original`, an access along `axes`, names the element that `access` does.
-std::optional<std::vector<Expr>> match_access(const Expr& original, const std::vector<Axis>& axes, const TileOp& user,
-                                              const Expr& access) {
-  ExprMap<Expr> renamed;
-  std::vector<Expr> indices;
-  for (const Axis& axis : axes) {
-    const auto stands_for_it = [&](const Axis& other) {
-      const auto agrees = [&](const Expr& own, const Expr& theirs) {
-        return uses(own, axis.index) == uses(theirs, other.index);
-      };
-      return other.extent == axis.extent && std::ranges::equal(original->operands, access->operands, agrees);
-    };
-    const auto twin = std::ranges::find_if(user.axes, stands_for_it);
-    if (twin == user.axes.end()) return std::nullopt;
-    indices.push_back(renamed[axis.index] = twin->index);
-  }
-  if (substitute_and_simplify(original, renamed) != access) return std::nullopt;
-  return indices;
-}
-
-void redirect_reads(TileOp& user, const Expr& original, const std::vector<Axis>& axes, const Buffer& copy) {
-  ExprMap<Expr> redirected;
-  for (const Expr& access : loads_of(user, original->buffer)) {
-    if (const auto indices = match_access(original, axes, user, access)) redirected[access] = load(copy, *indices);
-  }
-  user.value = substitute(user.value, redirected);
-  if (user.reduction) user.reduction->finish = substitute(user.reduction->finish, redirected);
-}
-
-/// Whether each point sets an element of its own for good, whatever that held.
-bool only_writes_target(const TileOp& op) {
-  const bool is_whole =
-      !op.reduction || (is_integer_constant(op.reduction->first, 1) && is_integer_constant(op.reduction->last, 1));
-  return is_whole && point_count(op, AxisKind::Ordered) == 1 && loads_of(op, op.target->buffer).empty() &&
-         !contains(element_offset(op.target), Op::Load) && !contains(op.target, Op::Checked);
-}
 
 bool defines_every_element(const TileOp& op) {
   const Buffer& buffer = op.target->buffer;
@@ -71,65 +24,7 @@ bool defines_every_element(const TileOp& op) {
          point_count(op) == element_count(buffer);
 }
 
-/// A product that fused with an add in one of its readers would give that one other bits than the rest.
-Expr rounded_once(const Expr& value) {
-  const bool may_fuse = value.op() == Op::Mul || value.op() == Op::Neg;
-  if (!may_fuse || !is_float(value.type())) return value;
-  return bitcast(value.type(), bitcast(integer_type(bytes_of(value.type()), false), value));
-}
-
 }  // namespace
-
-Expr find_keepable(const TileOp& op, const std::string& tensor) {
-  const auto may_be_empty = [](const Axis& axis) { return axis.extents.empty() || axis.extents.back() == 0; };
-  if (std::ranges::any_of(op.axes, may_be_empty) || point_count(op) > kMostKeptElements) return {};
-  for (const Expr& access : collect(op.value, Op::Load)) {
-    if (access->buffer->name == tensor && always_evaluates(op.value, access) && may_read_a_copy(op, access))
-      return access;
-  }
-  return op.target->buffer->name == tensor && only_writes_target(op) ? op.target : Expr();
-}
-
-void keep(TileProgram& program, const std::string& op_name, const std::string& tensor, const std::string& name) {
-  const Place place = find_op(program, op_name);
-  const Expr original = find_keepable(place.op(), tensor);
-  if (!original) {
-    refuse(fmt::format("'{}' has no read of '{}' that can be made ahead", op_name, tensor),
-           "choose a tensor that it reads with no guard, or one that it only writes, over extents that depend on sizes "
-           "alone");
-  }
-  std::vector<Axis> axes = place.op().axes;
-  std::erase_if(axes, [&](const Axis& axis) { return !uses(original, axis.index); });
-  BufferNode node{.name = name, .type = original.type()};
-  TileOp copier{.name = name};
-  ExprMap<Expr> renewed;
-  std::vector<Expr> indices;
-  for (const Axis& axis : axes) {
-    Axis& twin = copier.axes.emplace_back(make_axis(axis.name, axis.extent, AxisKind::Parallel, axis.extents));
-    twin.origin = axis.origin;
-    twin.whole = axis.whole;
-    indices.push_back(renewed[axis.index] = twin.index);
-    node.shape.push_back(index_constant(axis.largest_extent()));
-  }
-  const Buffer copy = place.block->locals.emplace_back(make_buffer(std::move(node)));
-  copier.target = load(copy, indices);
-  copier.value = substitute_and_simplify(original, renewed);
-
-  const bool is_output = loads_of(place.op(), original->buffer).empty();
-  std::vector<TileStatement>& statements = place.block->statements;
-  for (size_t position = place.position + (is_output ? 1 : 0); position < statements.size(); ++position) {
-    auto* user = std::get_if<TileOp>(&statements[position].node);
-    if (user == nullptr) break;
-    if (may_read_a_copy(*user, original)) redirect_reads(*user, original, axes, copy);
-    if (reads(original, user->target->buffer)) break;
-  }
-  if (is_output) {
-    std::ranges::transform(axes, indices.begin(), &Axis::index);
-    place.op().target = load(copy, indices);
-    std::swap(copier.target, copier.value);
-  }
-  place.insert(is_output ? 1 : 0, std::move(copier));
-}
 
 std::vector<const TileOp*> find_inlinable_readers(const TileProgram& program, size_t position) {
   const std::vector<TileStatement>& statements = program.body.statements;
@@ -157,30 +52,6 @@ std::vector<const TileOp*> find_inlinable_readers(const TileProgram& program, si
   const auto touches_it = [&](const TileStatement& earlier) { return buffers_written_by(earlier).contains(buffer); };
   if (std::any_of(statements.begin(), statements.begin() + static_cast<ptrdiff_t>(position), touches_it)) return {};
   return readers;
-}
-
-void inline_definition(TileProgram& program, const std::string& op_name) {
-  const Place place = find_op(program, op_name);
-  if (place.block != &program.body || find_inlinable_readers(program, place.position).empty()) {
-    refuse(
-        fmt::format("'{}' cannot be computed where it is read", op_name),
-        "that takes the definition of an intermediate with no reduction and no checked subscript, whose inputs stay as "
-        "they are; and no earlier `split` of it or of its readers");
-  }
-  const TileOp producer = std::move(place.op());
-  std::vector<TileStatement>& statements = program.body.statements;
-  statements.erase(statements.begin() + static_cast<ptrdiff_t>(place.position));
-  std::erase(program.body.locals, producer.target->buffer);
-  const Expr value = rounded_once(producer.value);
-  const auto expand = [&](const Expr& expr) {
-    const bool is_use = expr.op() == Op::Load && expr->buffer == producer.target->buffer;
-    return is_use ? at_element(producer, value, expr) : expr;
-  };
-  for (TileStatement& statement : statements) {
-    auto* reader = std::get_if<TileOp>(&statement.node);
-    if (reader == nullptr || loads_of(*reader, producer.target->buffer).empty()) continue;
-    transform_expressions(*reader, [&](const Expr& root) { return simplify(rewrite(root, expand)); });
-  }
 }
 
 Expr find_interleavable(const TileOp& op, const std::string& index_name) {

@@ -4,6 +4,7 @@
 
 #include "schedule/gpu/steps.h"
 #include "schedule/gpu/thread_transforms.h"
+#include "schedule/levels.h"
 #include "schedule/lookup.h"
 
 namespace tw {
@@ -20,9 +21,10 @@ int64_t count_after(StepArguments& arguments, std::string_view keyword) {
 }
 
 void apply_spread(TileProgram& program, StepArguments& arguments) {
-  const AxisName axis = arguments.axis();
+  const std::string level = arguments.level();
   const int64_t threads = count_after(arguments, "over");
   arguments.finish();
+  const AxisName axis = require_free_axis(program, level, threads, "spread");
   spread(find_op(program, axis.op).op(), axis.axis, threads);
 }
 
@@ -38,19 +40,6 @@ void apply_with_name(TileProgram& program, StepArguments& arguments) {
   const std::string name = arguments.new_statement_name(program);
   arguments.finish();
   Transform(program, op, name);
-}
-
-void apply_keep(TileProgram& program, StepArguments& arguments) {
-  const auto [op, tensor] = arguments.dotted("OP.TENSOR");
-  const std::string name = arguments.new_statement_name(program);
-  arguments.finish();
-  keep(program, op, tensor, name);
-}
-
-void apply_inline(TileProgram& program, StepArguments& arguments) {
-  const std::string op = arguments.word("an operation");
-  arguments.finish();
-  inline_definition(program, op);
 }
 
 void apply_interleave(TileProgram& program, StepArguments& arguments) {
@@ -71,9 +60,7 @@ void apply_batch(TileProgram& program, StepArguments& arguments) {
 }
 
 constexpr auto kThreadVerbs = std::to_array<Verb>({
-    {"spread", "OP.AXIS over THREADS", apply_spread},
-    {"keep", "OP.TENSOR as NAME", apply_keep},
-    {"inline", "OP", apply_inline},
+    {"spread", "LEVEL over THREADS", apply_spread},
     {"atomic", "OP", apply_atomic},
     {"privatize", "OP as NAME", apply_with_name<privatize>},
     {"elect", "OP as NAME", apply_with_name<elect>},

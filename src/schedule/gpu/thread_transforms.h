@@ -3,11 +3,12 @@
 #include <string>
 #include <vector>
 
+#include "schedule/placement.h"
 #include "tile/tile_ir.h"
 
 namespace tw {
 
-// What the steps for a GPU's threads do. As in schedule/transforms.h, each checks before it changes anything.
+// What the steps for a GPU's threads do.
 
 /// Makes an update `T = T + e`, `min` or `max` atomic, and so its Ordered axes Parallel. The operation is then a
 /// reduction of `e` with no Reduce axes.
@@ -24,15 +25,6 @@ bool can_privatize(const TileOp& op);
 void elect(TileProgram& program, const std::string& op_name, const std::string& name);
 bool can_elect(const TileOp& op);
 
-/// Puts what an operation reads of a tensor, or writes to it, in a buffer from which the operations after it read too.
-/// A new operation does the copying, before it or after.
-void keep(TileProgram& program, const std::string& op_name, const std::string& tensor, const std::string& name);
-/// The access to that tensor that `keep` copies; nothing if it would refuse.
-Expr find_keepable(const TileOp& op, const std::string& tensor);
-
-/// Computes an intermediate wherever it is read, and drops its operation.
-void inline_definition(TileProgram& program, const std::string& op_name);
-
 /// Deals the terms of a reduction inside the value among the `count` points of a new Reduce axis, in turn.
 void interleave(TileOp& op, const std::string& index_name, int64_t count, const std::string& axis_name);
 /// The Reduce that `interleave` takes for this index; nothing if it would refuse.
@@ -44,8 +36,8 @@ void batch(TileProgram& program, const std::vector<std::string>& loop_names, int
 /// The loop that is the whole body of `loop`, if `batch` could merge it into that.
 const TileStatement* find_mergeable_loop(const TileLoop& loop);
 
-/// The operations that read the intermediate which the top-level statement at `position` defines; none if
-/// `inline_definition` would refuse it.
+/// The operations that read the intermediate which the top-level statement at `position` defines; none unless
+/// patterns alone show that `inline_definition` takes it.
 std::vector<const TileOp*> find_inlinable_readers(const TileProgram& program, size_t position);
 
 }  // namespace tw
