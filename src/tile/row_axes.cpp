@@ -56,4 +56,29 @@ std::unordered_map<const TileOp*, OpAxes> find_row_axes(const std::vector<const 
   return found;
 }
 
+Buffer find_stray_access(const std::vector<const TileOp*>& ops, const std::unordered_map<const TileOp*, OpAxes>& axes) {
+  const Var row = make_var("row");
+  const Var column = make_var("column");
+  const auto pattern_of = [&](const TileOp& op, const Expr& access) {
+    ExprMap<Expr> parts;
+    std::vector<int64_t> widths;
+    for (const Axis& axis : op.axes) {
+      if (!uses(access, axis.index)) continue;
+      const bool is_row = &axis == axes.at(&op).row;
+      parts[axis.index] = is_row ? row : column;
+      if (!is_row) widths.push_back(axis.largest_extent());
+    }
+    return std::pair(substitute(access, parts), widths);
+  };
+  std::unordered_map<Buffer, std::pair<Expr, std::vector<int64_t>>> written;
+  for (const TileOp* op : ops) written.try_emplace(op->target->buffer, pattern_of(*op, op->target));
+  for (const TileOp* op : ops) {
+    for (const Expr& access : touched_by(*op)) {
+      const auto found = written.find(access->buffer);
+      if (found != written.end() && found->second != pattern_of(*op, access)) return access->buffer;
+    }
+  }
+  return nullptr;
+}
+
 }  // namespace tw

@@ -19,4 +19,7 @@ struct OpAxes {
 std::unordered_map<const TileOp*, OpAxes> find_row_axes(const std::vector<const TileOp*>& ops,
                                                         const std::vector<Buffer>& locals);
 
+/// A tensor that these operations write, and that one of them touches elsewhere than at its own row and column.
+Buffer find_stray_access(const std::vector<const TileOp*>& ops, const std::unordered_map<const TileOp*, OpAxes>& axes);
+
 }  // namespace tw

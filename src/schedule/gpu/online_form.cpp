@@ -1,9 +1,6 @@
 #include "schedule/gpu/online_form.h"
 
-#include <fmt/format.h>
-
 #include <algorithm>
-#include <numeric>
 
 #include "expr/simplify.h"
 #include "schedule/lookup.h"
@@ -16,6 +13,7 @@ namespace {
 
 /// The form does not depend on the tile, so it is read off one of this size.
 constexpr int64_t kPreviewSide = 64;
+constexpr int64_t kFewestTileRows = 16;
 /// One `wgmma`, and one box of TMA, span no more.
 constexpr int64_t kWidestFragment = 256;
 
@@ -41,6 +39,9 @@ void choose_rows(OnlineForm& form, size_t score, const Var& keys) {
   const auto best = std::ranges::max_element(axes, {}, sharers);
   form.rows = sharers(*best);
   form.has_parts = form.rows < best->front().largest_extent();
+  // Every tile then has a whole set of rows, or one row.
+  const int64_t sharing = form.rows;
+  while (form.has_parts && (form.rows > kFewestTileRows || sharing % form.rows != 0)) --form.rows;
   form.batches = form.chain.points() / form.rows;
   if (form.rows > 1) std::rotate(best, best + 1, axes.end());
 }
@@ -55,7 +56,7 @@ class LoopReader {
     const auto is_given = [&](const Expr& bound) {
       return std::ranges::all_of(collect(bound, Op::Load), is_always_in_range);
     };
-    suits_fragments_ = is_given(loop.begin) && is_given(loop.end);
+    suits_fragments_ = is_given(loop.begin) && is_given(loop.end) && !find_stray_access(ops_, axes_);
   }
 
   void read(OnlineForm& form) {
@@ -73,7 +74,6 @@ class LoopReader {
       std::erase_if(types, [&](ScalarType type) {
         return !narrowed_operand(*op, op->value[0], type) || !narrowed_operand(*op, op->value[1], type);
       });
-      suits_fragments_ = suits_fragments_ && product->width <= kWidestFragment;
       form.products.push_back(std::move(*product));
     }
     if (suits_fragments_ && !types.empty() && !form.products.empty() && form.products.front().left)
@@ -87,18 +87,9 @@ class LoopReader {
     const OpAxes& axes = axes_.at(&op);
     const auto is_checked = [](const Expr& expr) { return contains(expr, Op::Checked); };
     const auto is_wide = [](const Axis* axis) { return axis->largest_extent() > kWidestFragment; };
-    // A thread has only its own elements of what the launch computes.
-    const auto strays = [&](const Expr& access) {
-      const auto is_plain = [&](const Expr& subscript) {
-        return is_integer_constant(subscript, 0) || std::ranges::count(op.axes, subscript, &Axis::index) > 0;
-      };
-      const bool lacks_row = axes.row != nullptr && !uses(access, axes.row->index);
-      return is_local(access) && (lacks_row || !std::ranges::all_of(access->operands, is_plain));
-    };
-    return (is_product || (axes.others.size() + axes.reduced.size() <= 1 && (!op.reduction || axes.others.empty()) &&
-                           axes.reduced.size() == (op.reduction ? 1 : 0))) &&
-           std::ranges::none_of(axes.others, is_wide) && std::ranges::none_of(axes.reduced, is_wide) &&
-           std::ranges::none_of(expressions_of(op), is_checked) && std::ranges::none_of(touched_by(op), strays);
+    const bool is_over_rows = op.reduction ? axes.others.empty() && axes.reduced.size() == 1 : axes.others.size() <= 1;
+    return (is_product ? op.value.type() == ScalarType::F32 : is_over_rows) && std::ranges::none_of(axes.others, is_wide) &&
+           std::ranges::none_of(axes.reduced, is_wide) && std::ranges::none_of(expressions_of(op), is_checked);
   }
 
   void count_fetched(const TileOp& op, bool is_product, OnlineForm& form) const {
@@ -179,16 +170,11 @@ std::vector<const TileOp*> ops_in(const TileLoop& loop) {
 }
 
 Names write_online_grid(Scheduler& scheduler, const OnlineForm& form, int64_t rows) {
-  const Chain& chain = form.chain;
   Names loops;
-  for (const CommonAxis& common : chain.axes) {
-    Names axes;
-    axes.reserve(common.size());
-    for (size_t i = 0; i < common.size(); ++i) axes.push_back(chain.ops[i].name + "." + common[i].name);
-    const bool is_rows = &common == &chain.axes.back() && form.rows > 1;
-    loops.push_back(scheduler.new_name(chain.ops.back().name + "_" + (is_rows ? "rows" : common.back().name)));
-    const int64_t size = form.has_parts ? (form.rows <= rows ? form.rows : std::gcd(form.rows, rows)) : rows;
-    scheduler.step("split {} by {} as {}", fmt::join(axes, " "), is_rows ? size : 1, loops.back());
+  loops.reserve(form.chain.axes.size());
+  for (size_t position = 0; position < form.chain.axes.size(); ++position) {
+    const bool is_rows = position + 1 == form.chain.axes.size();
+    loops.push_back(split_common(scheduler, form.chain, position, is_rows ? std::min(rows, form.rows) : 1));
   }
   scheduler.parallel(loops);
   return loops;

@@ -32,7 +32,7 @@ struct OnlineForm {
   std::string top;         // the maximum and its axis, as `online` takes them
   int64_t keys = 1;        // points along that axis
   int64_t rows = 1;        // that share the right factors
-  bool has_parts = false;  // an axis has several sets of such rows, so a tile must divide `rows`
+  bool has_parts = false;  // an axis has several sets of such rows, which TMA would run into
   int64_t batches = 1;
 
   std::vector<OnlineContraction> products;

@@ -17,6 +17,7 @@ constexpr int64_t kMostGroupedBatches = 16;
 constexpr int64_t kSquareSide = 16;
 constexpr int64_t kLargestThreadTileSide = 64;
 constexpr int64_t kMostCarriedBytes = 256;
+constexpr int64_t kWidestInRegisters = 512;
 constexpr int64_t kUnrolledDepth = 4;
 /// With fewer rows than this, nothing is read often enough to be worth a copy, and a turn is long to keep memory busy.
 constexpr int64_t kFewestTiledRows = 4;
@@ -139,10 +140,11 @@ class ThreadRecipe {
  private:
   /// As if no fragment of a turn stayed in registers.
   [[nodiscard]] int64_t shared_bytes() const {
-    int64_t points = rows_ * (keys_ + kSquareSide) * std::ssize(form_.chain.ops) / 3;
-    for (const OnlineContraction& product : form_.products)
+    int64_t points = rows_ * ((keys_ + kSquareSide) * std::ssize(form_.chain.ops) / 3 + form_.carried_points);
+    for (const OnlineContraction& product : form_.products) {
       points += (keys_ + (product.left ? rows_ : 0)) * (product.width + 1);
-    if (form_.products.size() < 2) points += rows_ * form_.carried_points;
+      if (!product.left && product.width <= kWidestInRegisters) points -= rows_ * product.width;
+    }
     return points * bytes_;
   }
 

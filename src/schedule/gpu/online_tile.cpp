@@ -13,7 +13,7 @@ namespace {
 
 /// Beside its fragments, a thread has addresses, counters and the rows' statistics, and with `mma.sync` operands too.
 constexpr int64_t kWarpgroupSpareRegisters = 40;
-constexpr int64_t kWarpSpareRegisters = 60;
+constexpr int64_t kWarpSpareRegisters = 72;
 /// Each step of caution leaves this many more unplanned.
 constexpr int64_t kCautiousRegisters = 32;
 constexpr int64_t kRegisterBytes = 4;
@@ -93,7 +93,7 @@ class TileSearch {
   [[nodiscard]] std::vector<int64_t> key_choices(int64_t share) const {
     if (const auto given = request_.block ? request_.block : request_.warp) return {given->n};
     // Short turns cost more than a smaller share does.
-    if (!has_roles()) return share > instruction_.m ? std::vector<int64_t>{64} : std::vector<int64_t>{64, 32, 16};
+    if (!has_roles()) return share > instruction_.m ? std::vector<int64_t>{64, 32} : std::vector<int64_t>{64, 32, 16};
     return {kMostKeys, 64, 32};
   }
 
@@ -129,7 +129,7 @@ class TileSearch {
   /// An estimate of the registers by which a thread would be short. Only the device's compiler knows for sure.
   [[nodiscard]] int64_t shortfall(const OnlineDemand& demand) const {
     const GpuTile& tile = demand.tile;
-    bool threads_copy = form_.has_parts;
+    bool threads_copy = form_.has_parts && form_.rows > 1;
     int64_t held_bytes = 0;
     for (const OnlineContraction& product : form_.products) {
       threads_copy = threads_copy || !is_mapped(product.right) || (product.left && !is_mapped(*product.left));

@@ -56,6 +56,7 @@ class OnlineRecogniser {
     name_loaded_bounds();
     axes_ = find_row_axes(ops_, locals_);
     for (const TileOp* op : ops_) check_plain(*op);
+    check_accesses();
     find_rows();
     std::vector<FragmentStep>* steps = &launch_.before;
     for (const TileStatement& statement : body.statements) {
@@ -131,6 +132,15 @@ class OnlineRecogniser {
             "leave the instructions out");
   }
 
+  /// Each thread has only its own elements of what the launch computes.
+  void check_accesses() const {
+    std::vector<const TileOp*> computing = ops_;
+    std::erase_if(computing, [&](const TileOp* op) { return is_staging(*op); });
+    const Buffer stray = find_stray_access(computing, axes_);
+    require(!stray, fmt::format("'{}' is not always read at the point that computed it", stray ? stray->name : ""),
+            "leave the instructions out, and share the operations by `spread`");
+  }
+
   /// Unrolling the first product's rows gives each warp that many instructions' worth of them.
   void find_rows() {
     const Axis& row = *row_of(*first_);
@@ -177,7 +187,7 @@ class OnlineRecogniser {
     require(!op.reduction || (op.reduction->first.op() == Op::Const && is_integer_constant(op.reduction->last, 1)),
             fmt::format("the reduced axis of '{}' is split", op.name), kFormHint);
     if (is_local(step.target)) {
-      note_access(op.target, step);
+      launch_.fragments[step.target] = {.columns = op.reduction ? 0 : step.columns()};
       add_step(std::move(step), steps);
       return;
     }
@@ -199,41 +209,18 @@ class OnlineRecogniser {
     return load(buffer, std::move(subscripts));
   }
 
-  /// Each thread has only its own elements of a fragment, so every access must name those.
-  void note_access(const Expr& access, const FragmentStep& step) {
-    std::string parts;
-    for (const Expr& subscript : access->operands) {
-      const bool is_column = step.column != nullptr && subscript == step.column->index;
-      parts += subscript == step.row->index ? 'r' : (is_column ? 'c' : (is_integer_constant(subscript, 0) ? '0' : '?'));
-    }
-    const int64_t columns = parts.find('c') != std::string::npos ? padded(*step.column) : 0;
-    const bool agrees = parts_.try_emplace(access->buffer, parts).first->second == parts &&
-                        launch_.fragments.try_emplace(access->buffer, columns).first->second.columns == columns;
-    require(agrees && parts.find('?') == std::string::npos && std::ranges::count(parts, 'c') <= 1,
-            fmt::format("'{}' is not always read at the point that computed it", access->buffer->name),
-            "leave the instructions out, and share the operations by `spread`");
-  }
-
-  /// A step reads the source of what is staged, and what the launch has stored from its registers.
-  Expr located(const Expr& expr, const FragmentStep& step) {
+  /// A step reads the source of what is staged, and what the launch stores from the registers that hold it.
+  [[nodiscard]] Expr located(const Expr& expr, const FragmentStep& step) const {
     return rewrite(expr, [&](const Expr& part) {
       if (part.op() != Op::Load) return part;
       if (const auto copy = copies_.find(part->buffer); copy != copies_.end())
         return at_element(*copy->second, copy->second->value, part);
-      if (const auto stored = stored_.find(part->buffer); stored != stored_.end())
-        return reread(stored->second, part, step);
-      if (is_local(part->buffer)) note_access(part, step);
-      return part;
+      const auto stored = stored_.find(part->buffer);
+      if (stored == stored_.end()) return part;
+      const MatrixOp& store = stored->second;
+      return store.axes[1] == nullptr ? store.op->value
+                                      : substitute(store.op->value, {{store.axes[1]->index, step.column->index}});
     });
-  }
-
-  [[nodiscard]] Expr reread(const FragmentStore& store, const Expr& access, const FragmentStep& step) const {
-    ExprMap<Expr> point = {{store.op.axes[0]->index, step.row->index}};
-    if (store.op.axes[1] != nullptr && step.column != nullptr) point[store.op.axes[1]->index] = step.column->index;
-    require(substitute_and_simplify(store.op.op->target, point) == access,
-            fmt::format("'{}' is not always read at the point that computed it", access->buffer->name),
-            "leave the instructions out, and share the operations by `spread`");
-    return substitute(store.op.op->value, point);
   }
 
   /// A value that is computed again where it is NaN becomes a step of its own.
@@ -276,7 +263,7 @@ class OnlineRecogniser {
     storing.value = cast(op.target.type(), result);
     launch_.stores.push_back({.op = {.op = &storing, .axes = {step.row, column}}, .fragment = result});
     add_step(std::move(step), launch_.after);
-    stored_[op.target->buffer] = launch_.stores.back();
+    stored_[op.target->buffer] = launch_.stores.back().op;
   }
 
   void add_product(const TileOp& op, FragmentStep step) {
@@ -297,7 +284,7 @@ class OnlineRecogniser {
     check_instruction(op, product.tile, right.type());
     const std::array<const Axis*, 3> axes = {step.row, step.column, &depth};
     product.right = add_operand(right, product.tile, axes, MatrixAxis::Columns, is_late);
-    note_access(op.target, step);
+    launch_.fragments[step.target] = {.columns = step.columns()};
     if (is_late) {
       const Expr weight = narrowed_operand(op, term[1 - side], right.type());
       require(weight && reduction.finish == reduction.total,
@@ -383,8 +370,7 @@ class OnlineRecogniser {
   std::unordered_map<const TileOp*, OpAxes> axes_;
   std::unordered_map<Buffer, const TileOp*> copies_;
   std::unordered_set<Buffer> multiplied_;
-  std::unordered_map<Buffer, FragmentStore> stored_;
-  std::unordered_map<Buffer, std::string> parts_;  // a letter for what each dimension of a local runs along
+  std::unordered_map<Buffer, MatrixOp> stored_;
 };
 
 }  // namespace
