@@ -32,6 +32,7 @@ class AffineTranslator {
   explicit AffineTranslator(uint64_t budget) : context_(isl::make_context(budget)) {}
 
   [[nodiscard]] isl_ctx* context() const { return context_.get(); }
+  [[nodiscard]] bool is_exhausted() const { return isl::Number(number(0)).get() == nullptr; }
   [[nodiscard]] isl_val* number(int64_t value) const;
   [[nodiscard]] isl::Set everywhere() const;
   [[nodiscard]] isl::Set nowhere() const;

@@ -12,6 +12,7 @@
 #include "schedule/nest_steps.h"
 #include "schedule/online.h"
 #include "schedule/placement.h"
+#include "schedule/polyhedral/polyhedral.h"
 #include "schedule/transforms.h"
 
 namespace tw {
@@ -143,6 +144,8 @@ constexpr auto kVerbs = std::to_array<Verb>({
     {"online", "OP.AXIS by SIZE as LOOP", apply_online},
     {"arrange", "OP layout DIMENSION...", apply_arrange},
     {"overlay", "OP.TENSOR", apply_overlay},
+    {"polyhedral", "FIRST [to LAST] [cache BYTES] [threads COUNT] [tile SIZE...]... [budget COUNT]",
+     polyhedral::apply_step},
 });
 
 constexpr auto kCpuVerbs = std::to_array<Verb>({

@@ -8,6 +8,7 @@ namespace tw {
 
 Schedule schedule_automatically(TileProgram& program, const Target& target, int threads) {
   Scheduler scheduler(program, target, threads);
+  schedule_loop_nests(scheduler);
   const Names done = schedule_online_groups(scheduler);
   std::vector<std::string> ops;
   for (const TileStatement& statement : program.body.statements) {

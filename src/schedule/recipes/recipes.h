@@ -12,6 +12,10 @@ namespace tw {
 /// the operations that need no other recipe.
 Names schedule_online_groups(Scheduler& scheduler);
 
+/// Gives affine loop nests a `polyhedral` step, and their independent tiles to the threads. The other recipes then
+/// shape the operations that it has made.
+void schedule_loop_nests(Scheduler& scheduler);
+
 /// Runs neighbouring operations that pass data along common axes in one loop, a cache's worth at a time.
 void schedule_chains(Scheduler& scheduler);
 

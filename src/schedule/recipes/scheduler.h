@@ -38,6 +38,8 @@ class Scheduler {
   std::string new_name(const std::string& wanted) { return names_.claim(wanted); }
   /// For a name that a step has made up.
   void reserve_name(const std::string& name) { names_.reserve(name); }
+  /// Keeps `new_name` clear of the names that a step has chosen by itself.
+  void reserve_names() { names_ = names_in(program_); }
 
   // These write no step that would change nothing.
 

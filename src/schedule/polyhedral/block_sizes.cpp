@@ -1,0 +1,39 @@
+#include <algorithm>
+#include <cmath>
+
+#include "schedule/polyhedral/blocks.h"
+#include "support/integer.h"
+
+namespace tw::polyhedral {
+namespace {
+
+/// A side that is a multiple of this is whole register tiles, whichever their shape.
+constexpr int64_t kBlockGranule = 24;
+/// How many smaller blocks lie along the side of a block.
+constexpr int64_t kBlocksPerSide = 8;
+constexpr int64_t kMostBlocksPerSide = 64;
+
+}  // namespace
+
+TileSizes choose_block_sizes(const Nest& nest, const Band& band, const Options& options) {
+  const int64_t bytes = bytes_of(nest.parts[band.main].statement->op->target.type());
+  int64_t longest = 1;
+  for (const BandRow& row : band.rows) longest = std::max(longest, row.sums || !row.is_coupled ? 1 : row.span);
+  const auto fitting = static_cast<int64_t>(std::sqrt(static_cast<double>(options.cache_bytes / bytes)));
+  int64_t side = round_up(std::max(fitting, longest / kMostBlocksPerSide), kBlockGranule);
+  if (longest < 3 * side) side = round_up(ceil_div(longest, kBlocksPerSide), kBlockGranule);
+  TileSizes sizes(band.rows.size());
+  for (size_t i = 0; i < sizes.size(); ++i) {
+    const BandRow& row = band.rows[i];
+    if (row.sums) continue;
+    if (row.is_coupled || row.orders) {
+      sizes[i] = side;
+    } else if (options.threads > 1 || row.span > 4 * fitting) {
+      sizes[i] = round_up(ceil_div(row.span, round_up(ceil_div(row.span, 2 * fitting), options.threads)),
+                          row.span > fitting ? kBlockGranule : 1);
+    }
+  }
+  return sizes;
+}
+
+}  // namespace tw::polyhedral

@@ -1,0 +1,232 @@
+#include "schedule/polyhedral/generator.h"
+
+#include <isl/aff.h>
+#include <isl/ast.h>
+#include <isl/constraint.h>
+#include <isl/fixed_box.h>
+#include <isl/id.h>
+#include <isl/map.h>
+#include <isl/set.h>
+#include <isl/val.h>
+
+#include <algorithm>
+
+#include "expr/interval.h"
+#include "expr/linear.h"
+#include "expr/simplify.h"
+#include "schedule/polyhedral/plain_form.h"
+
+namespace tw::polyhedral {
+namespace {
+
+using isl::make;
+
+std::string text_of(const isl::Name& name) {
+  if (name.get() == nullptr) isl::fail_budget();
+  return isl_id_get_name(name.get());
+}
+
+std::vector<Expr> operands_of(const Expr& expr, Op op) {
+  if (expr.op() != op) return {expr};
+  std::vector<Expr> all = operands_of(expr[0], op);
+  std::ranges::copy(operands_of(expr[1], op), std::back_inserter(all));
+  return all;
+}
+
+Expr joined(Op op, const Expr& so_far, const Expr& next) { return so_far ? call(op, {so_far, next}) : next; }
+
+isl::Set convex_hull(const isl::Set& set) {
+  return make(isl_set_from_basic_set, make(isl_set_simple_hull, make(isl_set_remove_divs, set)));
+}
+
+}  // namespace
+
+Generator::Generator(const Model& model, std::span<const TileLoop* const> around, NameSupply& names)
+    : translator_(model.translator()), names_(names) {
+  for (const TileLoop* loop : around) values_[text_of(translator_.name_of(loop->index))] = loop->index;
+}
+
+const Expr& Generator::value_of(const Var& parameter) const {
+  return values_.at(text_of(translator_.name_of(parameter)));
+}
+
+void Generator::add_loops(TileBlock& out, const Nest& nest, std::span<const LoopRequest> loops, const Body& body) {
+  isl::Set points = translator_.nowhere();
+  for (const Part& part : nest.parts) points = points | make(isl_set_remove_divs, make(isl_set_params, part.instances));
+  add_loop(out, points, nest.context, loops, body);
+}
+
+void Generator::add_loop(TileBlock& out, const isl::Set& points, const isl::Set& context,
+                         std::span<const LoopRequest> loops, const Body& body) {
+  if (loops.empty()) {
+    body(out, context);
+    return;
+  }
+  const LoopRequest& request = loops.front();
+  const isl::Name name = translator_.name_of(request.parameter);
+  const isl::Function index = translator_.variable(request.parameter);
+  isl::Set shadow = points;
+  for (const LoopRequest& inner : loops.subspan(1))
+    shadow = make(isl_set_project_out_param_id, shadow, translator_.name_of(inner.parameter));
+  const Interval range = range_of(make(isl_set_from_pw_aff, make(isl_pw_aff_intersect_params, index, points)), 0);
+  isl::Set bounds = at_most(translator_.fixed(range.lowest), index) & at_most(index, translator_.fixed(range.highest));
+  if (!request.is_whole) {
+    bounds = convex_hull(shadow) & bounds;
+    bounds = make(isl_set_gist, bounds, convex_hull(context));
+  }
+  const auto pieces = pieces_of(make(isl_set_remove_divs, bounds));
+  ensure(pieces.size() == 1, "the bounds of a loop are not convex");
+
+  Expr begin;
+  Expr end;
+  Expr guard = bool_constant(true);
+  Expr& value = values_[text_of(name)] = request.parameter;
+  for (const auto& constraint : constraints_of(pieces.front())) {
+    const Expr sum = expression_of(make(isl_constraint_get_aff, constraint.get()));
+    const bool is_equality = isl::truth(isl_constraint_is_equality(constraint.get()));
+    for (const int64_t sign : {1, -1}) {
+      if (sign < 0 && !is_equality) break;
+      LinearForm slack = linear_form(sum * sign);
+      const int64_t factor = slack.coefficient_of(request.parameter);
+      slack.add(request.parameter, -factor);
+      const Expr rest = to_expr(slack);
+      if (factor == 0) guard = both(guard, less_equal(index_constant(0), rest));
+      if (factor > 0) begin = joined(Op::Max, begin, floor_div(rest * -1 + (factor - 1), factor));
+      if (factor < 0) end = joined(Op::Min, end, floor_div(rest, -factor) + 1);
+    }
+  }
+  ensure(begin && end, "a loop has no bound");
+  const Expr turns = distance(begin, end);
+  TileLoop loop{.begin = request.independent ? index_constant(0) : simplify(begin),
+                .end = request.independent ? simplify(maximum(turns, index_constant(0))) : simplify(end),
+                .independent = request.independent};
+  const bool is_single = is_integer_constant(turns, 1);
+  if (is_single) {
+    value = simplify(begin);
+  } else {
+    loop.name = names_.claim(request.name);
+    loop.index = make_var(loop.name, ScalarType::I64, request.independent ? index_range(loop.begin, loop.end) : range);
+    value = request.independent ? simplify(begin + loop.index) : loop.index;
+  }
+  add_loop(loop.body, points, context & make(isl_set_from_basic_set, pieces.front()), loops.subspan(1), body);
+  add_guarded(out, guard, is_single ? std::move(loop.body) : TileBlock{.statements = {{std::move(loop)}}});
+}
+
+void Generator::allocate(TileBlock& block, const Nest& nest, const Buffer& local) {
+  std::optional<isl::Set> touched;
+  bool is_exact = true;
+  for (const Part& part : nest.parts) {
+    for (const Access& access : part.statement->accesses) {
+      if (access.element->buffer != local) continue;
+      const isl::Set elements = make(isl_set_apply, part.instances, access.elements);
+      touched = touched ? *touched | elements : elements;
+      is_exact = is_exact && access.is_exact;
+    }
+  }
+  if (!touched) return;
+  BufferNode node = *local;
+  std::vector<Expr> origin(node.shape.size(), index_constant(0));
+  const std::unique_ptr<isl_fixed_box, decltype(&isl_fixed_box_free)> box(
+      isl_set_get_simple_fixed_box_hull(make(isl_set_remove_divs, *touched).get()), isl_fixed_box_free);
+  if (is_exact && isl::truth(isl_fixed_box_is_valid(box.get()))) {
+    const auto offsets = make(isl_fixed_box_get_offset, box.get());
+    const auto sizes = make(isl_fixed_box_get_size, box.get());
+    for (size_t dimension = 0; dimension < origin.size(); ++dimension) {
+      const int64_t size = isl::integer(make(isl_multi_val_get_at, sizes.get(), dimension));
+      const auto offset = make(isl_multi_aff_get_at, offsets.get(), dimension);
+      const bool is_whole = isl::integer(make(isl_aff_get_denominator_val, offset.get())) == 1 &&
+                            isl_aff_dim(offset.get(), isl_dim_div) == 0;
+      if (!is_whole || size >= *as_integer(node.shape[dimension])) continue;
+      node.shape[dimension] = index_constant(size);
+      origin[dimension] = expression_of(offset);
+    }
+  }
+  const Buffer smaller = make_buffer(std::move(node));
+  block.locals.push_back(smaller);
+  redirect(block, local, [&](const Expr& access) {
+    std::vector<Expr> subscripts = access->operands;
+    for (size_t dimension = 0; dimension < origin.size(); ++dimension) {
+      const bool is_only = is_exact && is_integer_constant(smaller->shape[dimension], 1) &&
+                           !contains(subscripts[dimension], Op::Checked);
+      subscripts[dimension] = is_only ? index_constant(0) : simplify(subscripts[dimension] - origin[dimension]);
+    }
+    return load(smaller, std::move(subscripts), access->loc);
+  });
+}
+
+Expr Generator::expression_of(const isl::Handle<isl_aff>& sum) const {
+  Expr result = index_constant(isl::integer(make(isl_aff_get_constant_val, sum.get())));
+  for (unsigned i = 0; i < isl::count(isl_aff_dim(sum.get(), isl_dim_param)); ++i) {
+    const int64_t factor = isl::integer(make(isl_aff_get_coefficient_val, sum.get(), isl_dim_param, i));
+    if (factor != 0) result = result + values_.at(isl_aff_get_dim_name(sum.get(), isl_dim_param, i)) * factor;
+  }
+  return result;
+}
+
+Expr Generator::condition_of(const isl::Handle<isl_ast_expr>& expr) const {
+  const Expr value = expression_of(expr);
+  return value.type() == ScalarType::Bool ? value : call(Op::Ne, {value, index_constant(0)});
+}
+
+Expr Generator::expression_of(const isl::Handle<isl_ast_expr>& expr) const {
+  const isl_ast_expr_type type = isl_ast_expr_get_type(expr.get());
+  if (type == isl_ast_expr_id) return values_.at(text_of(make(isl_ast_expr_get_id, expr.get())));
+  if (type == isl_ast_expr_int) return index_constant(isl::integer(make(isl_ast_expr_get_val, expr.get())));
+  const unsigned count = isl::count(isl_ast_expr_op_get_n_arg(expr.get()));
+  const auto number = [&](unsigned i) { return expression_of(make(isl_ast_expr_op_get_arg, expr.get(), i)); };
+  const auto test = [&](unsigned i) { return condition_of(make(isl_ast_expr_op_get_arg, expr.get(), i)); };
+  const auto fold = [&](Op op) {
+    Expr result;
+    for (unsigned i = 0; i < count; ++i) result = joined(op, result, number(i));
+    return result;
+  };
+  switch (isl_ast_expr_op_get_type(expr.get())) {
+    case isl_ast_expr_op_and:
+    case isl_ast_expr_op_and_then: return both(test(0), test(1));
+    case isl_ast_expr_op_or:
+    case isl_ast_expr_op_or_else: return either(test(0), test(1));
+    case isl_ast_expr_op_max: return fold(Op::Max);
+    case isl_ast_expr_op_min: return fold(Op::Min);
+    case isl_ast_expr_op_minus: return number(0) * -1;
+    case isl_ast_expr_op_add: return fold(Op::Add);
+    case isl_ast_expr_op_sub: return fold(Op::Sub);
+    case isl_ast_expr_op_mul: return fold(Op::Mul);
+    case isl_ast_expr_op_div:
+    case isl_ast_expr_op_fdiv_q:
+    case isl_ast_expr_op_pdiv_q: return fold(Op::FloorDiv);
+    case isl_ast_expr_op_pdiv_r:
+    case isl_ast_expr_op_zdiv_r: return fold(Op::Mod);  // the second is only ever compared with 0
+    case isl_ast_expr_op_cond:
+    case isl_ast_expr_op_select: return select(test(0), number(1), number(2));
+    case isl_ast_expr_op_eq: return fold(Op::Eq);
+    case isl_ast_expr_op_le: return fold(Op::Le);
+    case isl_ast_expr_op_lt: return fold(Op::Lt);
+    case isl_ast_expr_op_ge: return less_equal(number(1), number(0));
+    case isl_ast_expr_op_gt: return less(number(1), number(0));
+    default: fail_internal("isl gave an expression of an unknown kind");
+  }
+}
+
+Expr distance(const Expr& begin, const Expr& end) {
+  Expr least = simplify(end - begin);
+  for (const Expr& last : operands_of(end, Op::Min)) {
+    for (const Expr& first : operands_of(begin, Op::Max)) {
+      const int64_t most = simplify(last - first)->range.highest;
+      if (most < least->range.highest) least = simplify(minimum(simplify(end - begin), index_constant(most)));
+    }
+  }
+  return least;
+}
+
+void add_guarded(TileBlock& out, const Expr& condition, TileBlock body) {
+  const Expr test = simplify(condition);
+  if (is_integer_constant(test, 0) || body.statements.empty()) return;
+  if (!is_integer_constant(test, 1)) {
+    out.statements.push_back({TileBranch{.condition = test, .then_body = std::move(body)}});
+    return;
+  }
+  std::ranges::move(body.locals, std::back_inserter(out.locals));
+  std::ranges::move(body.statements, std::back_inserter(out.statements));
+}
+
+}  // namespace tw::polyhedral
