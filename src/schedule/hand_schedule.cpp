@@ -126,7 +126,7 @@ std::unordered_set<std::string> names_used_by(const Schedule& steps) {
   for (const Step& step : steps) {
     const std::string& verb = step.words.front().text;
     bool is_new = false;
-    for (size_t position = 1; position < step.words.size(); ++position) {
+    for (size_t position = verb == "choose" ? 2 : 1; position < step.words.size(); ++position) {
       const std::string& word = step.words[position].text;
       const size_t dot = word.find('.');
       if ((position == 1 || dot != std::string::npos) && !made.contains(word.substr(0, dot)))

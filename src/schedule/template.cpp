@@ -113,6 +113,8 @@ class ChoiceCounter {
 }  // namespace
 
 ScheduleTemplate::ScheduleTemplate(const Schedule& lines, const TileProgram& program, const Target& target) {
+  // Empty tensors have left nothing for the steps to name, and a call on them is as ordinary as without a schedule.
+  if (program.body.statements.empty()) return;
   SettledProgram settled(program, target);
   std::vector<bool> used;
   const auto mark_used = [&](size_t hole) {

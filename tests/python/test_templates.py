@@ -57,7 +57,7 @@ def test_emit_prints_the_template_filled(command):
     ]
 
 
-@pytest.mark.parametrize("rows", [1, 12, 13, 35])
+@pytest.mark.parametrize("rows", [0, 1, 12, 13, 35])
 def test_one_template_serves_every_size(rows):
     a, b = (np.arange(m * n, dtype=np.float32).reshape(m, n) % 5 for m, n in ((rows, 7), (7, 19)))
     np.testing.assert_array_equal(tw.load(MATMUL, schedule=TEMPLATE)(a, b), a @ b)
