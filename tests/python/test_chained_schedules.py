@@ -83,6 +83,16 @@ def test_no_verb_lacks_its_calls():
     assert written <= set(dir(tw.Schedule))
 
 
+@pytest.mark.parametrize("target", TARGETS)
+def test_the_compiler_reads_each_step_as_it_is_written(target):
+    """Most name things that a matmul lacks, but none may be refused for its form."""
+    known = verbs(target) - {"choose"}
+    for line in EVERY_STEP.replace("$unit", "warps").splitlines():
+        if line.split()[0] in known:
+            plain = " ".join("4" if word.startswith("$") else word for word in line.split())
+            assert not refusal(f"{plain}\n?", target).message.startswith("expected"), line
+
+
 def test_a_kernel_takes_the_steps_as_they_were_when_it_was_made():
     schedule = tw.Schedule("choose lanes from 4 8  # no newline follows").split("C.i", 4, "rows").parallel("rows")
     schedule.vectorize("C.j", "$lanes")

@@ -10,14 +10,16 @@ import zlib
 from functools import partial
 
 import pytest
+from known_kernels import Problem
 from random_programs import generate_small
 from random_programs.comparison import difference, run
 from random_programs.contractions import matrix_product, softmax_weighted
 from random_programs.loops import loop_nest, product_as_loops, scatter
 from random_programs.nests import affine_nest, stencil_chain
 from random_programs.stages import normalisation, ragged, reduction
-from random_schedules import ScheduleWriter, compiler_for, run_what_fits
+from random_schedules import Compiler, ScheduleWriter, compiler_for, run_what_fits
 from random_schedules.writer import MATRIX_VERBS
+from test_schedules import SMALL
 
 FIRST_SEED = int(os.environ.get("FIRST_SEED", "0"))
 SCALE = float(os.environ.get("RANDOM_SCHEDULES", "1"))
@@ -29,6 +31,7 @@ COMMON_VERBS = "split tile skew distribute reorder fuse unfuse parallel vectoriz
 COMMON_VERBS += " compute_at inline keep cache_read cache_write arrange overlay"
 CPU_VERBS = f"{COMMON_VERBS} pair prefetch stream".split()
 GPU_VERBS = [*f"{COMMON_VERBS} bind spread atomic privatize elect interleave batch".split(), *MATRIX_VERBS]
+TARGETS = [pytest.param("cpu", CPU_VERBS, id="cpu"), pytest.param("cuda:sm_90a+sim", GPU_VERBS, id="simulator")]
 
 # For verbs that few programs have a use for.
 SUITED_STAGES = {
@@ -86,6 +89,17 @@ def test_on_the_simulator(verb, check_lists, targets):
     check_lists(verb, GPU_VERBS, ["cuda:sm_90a+sim", targets.named("small-gpu") + "+sim"], SIMULATED_LISTS)
 
 
-@pytest.mark.parametrize(("target", "verbs"), [("cpu", CPU_VERBS), ("cuda:sm_90a+sim", GPU_VERBS)])
+@pytest.mark.parametrize(("target", "verbs"), TARGETS)
+@pytest.mark.parametrize("text", SMALL)
+def test_on_known_kernels(text, target, verbs, tmp_path):
+    """These are compared with NumPy, and their arrays end at pages that fault."""
+    first = zlib.crc32(f"{text} {FIRST_SEED}".encode())
+    for seed in range(first, first + math.ceil(SCALE)):
+        problem = Problem(text, seed)
+        steps = ScheduleWriter(Compiler(tmp_path, *problem.options, "--target", target), seed).write(verbs)
+        assert run_what_fits(partial(problem.check, target=target), steps)
+
+
+@pytest.mark.parametrize(("target", "verbs"), TARGETS)
 def test_every_verb_is_tried(target, verbs, tmp_path):
     assert sorted(compiler_for(generate_small(0), target, tmp_path).verbs()) == sorted(verbs)

@@ -1,23 +1,13 @@
-"""Schedules that a caller gives.
+"""Schedules that a caller gives."""
 
-RANDOM_SCHEDULES sets how many random ones are tried, and FIRST_SEED where they start.
-"""
-
-import os
 from pathlib import Path
 
 import numpy as np
 import pytest
 from known_kernels import Problem, fenced
 from known_kernels.large import LARGE
-from random_programs import generate
-from random_programs.comparison import difference, run
-from random_steps import RandomSteps
 
 import tilewright as tw
-
-FIRST_SEED = int(os.environ.get("FIRST_SEED", "0"))
-SEEDS = range(FIRST_SEED, FIRST_SEED + int(os.environ.get("RANDOM_SCHEDULES", "20")))
 
 
 @pytest.mark.parametrize("text", LARGE[::5])
@@ -76,32 +66,6 @@ def test_an_empty_schedule_is_right(text):
 def test_a_long_sum_stays_exact_without_the_automatic_schedule(body, schedule):
     ones = np.broadcast_to(np.float32(1), (4096, 8192))
     assert tw.compile(f"kernel f(X: f32[M, N]) -> Y {{ Y = {body} }}", schedule=schedule)(ones) == 2**25
-
-
-@pytest.mark.parametrize("seed", SEEDS)
-def test_random_steps_on_known_kernels_are_refused_or_right(seed):
-    problem = Problem(SMALL[seed % len(SMALL)], seed // len(SMALL))
-    arguments = problem.arguments()
-    schedule = RandomSteps(lambda text: problem.run(arguments, schedule=text), seed).write()
-    print(problem.kernel, problem.size_option, schedule, sep="\n")  # pytest shows it on failure
-    problem.assert_close(problem.run(arguments, target="interp"), problem.expected(arguments))
-    problem.check(schedule=schedule, threads=3)
-
-
-@pytest.mark.parametrize("seed", SEEDS)
-def test_random_steps_on_random_programs_are_refused_or_right(seed):
-    program = generate(seed)
-    schedule = RandomSteps(lambda text: run(program, "cpu", 3, text), seed).write()
-    print(program.source, schedule, sep="\n")
-    assert difference(program, run(program, "cpu", 3, schedule), run(program, "interp")) is None
-
-
-def test_random_schedules_use_the_steps():
-    problem = Problem(SMALL[0])
-    arguments = problem.arguments()
-    schedules = [RandomSteps(lambda text: problem.run(arguments, schedule=text), seed).write() for seed in range(12)]
-    verbs = {step.split()[0] for schedule in schedules for step in schedule.splitlines()}
-    assert verbs >= {"split", "parallel", "reorder", "vectorize", "unroll", "cache_read"}
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])

@@ -64,3 +64,4 @@ def test_threads_along_the_depth_are_refused(command):
     Path("steps").write_text(LAST_STEP.read_text().replace("parallel columns\n", "") + "parallel depth\n")
     error = command.error("check", *OPTIONS, "--schedule", "steps")
     assert error["code"] == "schedule"
+    assert re.search(r"iterations? \(", error["message"])

@@ -59,6 +59,8 @@ class ScheduleWriter:
         count = self.random.choice((2, 4, 8, 14))
         if wanted in MATRIX_VERBS:
             verbs, count = MATRIX_VERBS, 2
+        if not self.operations:
+            return None
         if wanted in MATRIX_VERBS or self.random.random() < 0.08:
             self.start_from_automatic()
         plan = self.random.choices(verbs, [WEIGHTS.get(verb, 1) for verb in verbs], k=count)
@@ -87,13 +89,13 @@ def uses(steps, verb):
 def run_what_fits(call, steps, wanted=None):
     """Only a whole schedule can be judged to fit a GPU, so this drops steps until it does.
 
-    Returns those that ran and the result of `call(text)`, or None once the verb `wanted` is lost.
+    Returns those that ran and the result of `call(schedule=text)`, or None once the verb `wanted` is lost.
     """
     steps = list(steps)
     while wanted is None or uses(steps, wanted):
         print(*steps, "", sep="\n")  # pytest shows it on failure
         try:
-            return steps, call("\n".join(steps))
+            return steps, call(schedule="\n".join(steps))
         except tw.Error as error:
             if error.code not in ("schedule", "resources", "unsupported") or not error.hint or not steps:
                 raise
