@@ -10,6 +10,7 @@
 #include "expr/simplify.h"
 #include "schedule/polyhedral/blocks.h"
 #include "schedule/polyhedral/groups.h"
+#include "schedule/polyhedral/layouts.h"
 #include "schedule/polyhedral/pivots.h"
 #include "schedule/polyhedral/plain_form.h"
 #include "support/integer.h"
@@ -81,6 +82,17 @@ class NestScheduler {
     }
     Band band = progress.band.empty() || is_free(nest) ? find_band(nest) : describe_band(nest, progress.band);
     if (!is_free(nest) && std::ranges::none_of(band.rows, &BandRow::orders)) band = find_band(nest);
+    const std::vector<Transposition> transpositions =
+        progress.tile_levels == 0 ? find_transpositions(nest, band) : std::vector<Transposition>();
+    // No row of the band runs along the memory of the copies.
+    for (BandRow& row : band.rows) row.unit_strides = transpositions.empty() ? row.unit_strides : 0;
+    TileBlock block;
+    add_band(block, nest, band, progress);
+    for (const Transposition& transposition : transpositions) work_on_copy(block, transposition, generator_);
+    add_guarded(out, bool_constant(true), std::move(block));
+  }
+
+  void add_band(TileBlock& out, const Nest& nest, const Band& band, const Progress& progress) {
     const bool blocked = is_blocked(nest, band);
     const std::vector<Tiling> tilings = plan_tiles(nest, band, sizes_for(nest, band, blocked, progress), blocked);
     if (!tilings.empty()) {
