@@ -14,6 +14,7 @@ namespace {
 
 constexpr size_t kLongestChain = 32;
 /// A contraction packs its other operand again for each block, which this many rows pay for.
+constexpr int64_t kFewestMultipliedRows = 4;  // that share the loads of a vector
 constexpr int64_t kFewestContractedRows = 192;
 /// A strip down the columns is at least this wide, so that it is read in runs of whole cache lines.
 constexpr int64_t kNarrowestStripBytes = 512;
@@ -44,9 +45,15 @@ int64_t fewest_points(const Chain& chain) {
       const TileOp& op = chain.ops[i];
       const Axis& axis = (*common)[i];
       const auto is_reused = [&](const Operand& operand) { return !uses(operand.value, axis.index); };
+      const auto is_shared_vector = [&](const Operand& operand) {
+        return common == chain.axes.rbegin() && is_reused(operand) && footprint(op, operand.value) > 1 &&
+               op.axes.size() == 2 && is_multiply_add(op);
+      };
       if (is_contraction(op) && std::ranges::any_of(operands_of(op), is_reused)) {
         fewest = std::max(fewest, std::min(saturating_mul(inner, extent), std::max(kFewestContractedRows, inner)));
       }
+      if (op.reduction && std::ranges::any_of(operands_of(op), is_shared_vector))
+        fewest = std::max(fewest, saturating_mul(inner, std::min(extent, kFewestMultipliedRows)));
       for (const Expr& access : touched_by(op)) {
         if (stride_along(access, axis) != 1 || footprint(op, access) <= chain.points()) continue;
         fewest =
@@ -77,7 +84,7 @@ class ChainSteps {
     if (tasks > 1 && most_blocks < threads) return;
 
     std::vector<int64_t> extents = chain_.extents();
-    const int64_t granule = fewest > 1 && !contracts ? cpu.vector_bytes : 1;
+    const int64_t granule = fewest > kFewestMultipliedRows && !contracts ? cpu.vector_bytes : 1;
     if (tasks > 1) {
       const int64_t count = most_blocks >= tasks ? tasks : most_blocks / threads * threads;
       scheduler_.parallel(split(extents, plan_blocks(extents, ceil_div(chain_.points(), count), granule)));
