@@ -7,11 +7,9 @@
 namespace tw::polyhedral {
 namespace {
 
-/// A side that is a multiple of this is whole register tiles, whichever their shape.
-constexpr int64_t kBlockGranule = 24;
-/// How many smaller blocks lie along the side of a block.
-constexpr int64_t kBlocksPerSide = 8;
-constexpr int64_t kMostBlocksPerSide = 64;
+constexpr int64_t kLargestBlock = 12 * kBlockGranule;
+/// With fewer, most blocks would be on the diagonal, and a wavefront would have too few for the threads.
+constexpr int64_t kFewestBlocksPerSide = 6;
 
 }  // namespace
 
@@ -20,8 +18,10 @@ TileSizes choose_block_sizes(const Nest& nest, const Band& band, const Options& 
   int64_t longest = 1;
   for (const BandRow& row : band.rows) longest = std::max(longest, row.sums || !row.is_coupled ? 1 : row.span);
   const auto fitting = static_cast<int64_t>(std::sqrt(static_cast<double>(options.cache_bytes / bytes)));
-  int64_t side = round_up(std::max(fitting, longest / kMostBlocksPerSide), kBlockGranule);
-  if (longest < 3 * side) side = round_up(ceil_div(longest, kBlocksPerSide), kBlockGranule);
+  int64_t side = std::min(round_up(std::max<int64_t>(fitting, 1), kBlockGranule), kLargestBlock);
+  if (longest < kFewestBlocksPerSide * side) side = round_up(side / 2, kBlockGranule);
+  // So there are never more than two levels, each of which is code.
+  if (longest <= kLargestBlock) side = kBlockGranule;
   TileSizes sizes(band.rows.size());
   for (size_t i = 0; i < sizes.size(); ++i) {
     const BandRow& row = band.rows[i];

@@ -8,6 +8,9 @@ namespace tw::polyhedral {
 // results are cut into blocks. Most terms of a block need nothing from the block itself, and so are one rectangular
 // contraction. What remains is cut again.
 
+/// The side of the smallest blocks. A multiple of it is whole register tiles, whichever their shape.
+constexpr int64_t kBlockGranule = 24;
+
 /// Whether most of a nest is an accumulation whose results the rows of the band can tile, leaving its terms alone.
 bool is_blocked(const Nest& nest, const Band& band);
 

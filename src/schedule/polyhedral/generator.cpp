@@ -2,6 +2,7 @@
 
 #include <isl/aff.h>
 #include <isl/ast.h>
+#include <isl/ast_build.h>
 #include <isl/constraint.h>
 #include <isl/fixed_box.h>
 #include <isl/id.h>
@@ -20,6 +21,9 @@ namespace tw::polyhedral {
 namespace {
 
 using isl::make;
+
+/// A longer loop is held to the turns that have work, where those do not form a convex set.
+constexpr int64_t kMostIdleTurns = 256;
 
 std::string text_of(const isl::Name& name) {
   if (name.get() == nullptr) isl::fail_budget();
@@ -97,6 +101,12 @@ void Generator::add_loop(TileBlock& out, const isl::Set& points, const isl::Set&
   }
   ensure(begin && end, "a loop has no bound");
   const Expr turns = distance(begin, end);
+  if (!request.independent && loops.size() == 1 && turns->range.highest > kMostIdleTurns &&
+      !isl::is_empty(shadow & context) && !isl::is_subset(bounds & context, shadow)) {
+    const auto [first, last] = exact_bounds(shadow, request.parameter, context);
+    begin = maximum(begin, first);
+    end = minimum(end, last + 1);
+  }
   TileLoop loop{.begin = request.independent ? index_constant(0) : simplify(begin),
                 .end = request.independent ? simplify(maximum(turns, index_constant(0))) : simplify(end),
                 .independent = request.independent};
@@ -110,6 +120,19 @@ void Generator::add_loop(TileBlock& out, const isl::Set& points, const isl::Set&
   }
   add_loop(loop.body, points, context & make(isl_set_from_basic_set, pieces.front()), loops.subspan(1), body);
   add_guarded(out, guard, is_single ? std::move(loop.body) : TileBlock{.statements = {{std::move(loop)}}});
+}
+
+std::pair<Expr, Expr> Generator::exact_bounds(const isl::Set& points, const Var& parameter,
+                                              const isl::Set& context) const {
+  const isl::Set turns = make(
+      isl_set_project_out_param_id,
+      make(isl_set_from_pw_aff, make(isl_pw_aff_intersect_params, translator_.variable(parameter), points & context)),
+      translator_.name_of(parameter));
+  const auto build = make(isl_ast_build_from_context, make(isl_set_coalesce, make(isl_set_params, turns)));
+  const auto expression = [&](const isl::Function& bound) {
+    return expression_of(make(isl_ast_build_expr_from_pw_aff, build.get(), make(isl_pw_aff_coalesce, bound)));
+  };
+  return {expression(make(isl_set_dim_min, turns, 0)), expression(make(isl_set_dim_max, turns, 0))};
 }
 
 void Generator::allocate(TileBlock& block, const Nest& nest, const Buffer& local) {

@@ -41,6 +41,9 @@ class Generator {
 
   void add_loop(TileBlock& out, const isl::Set& points, const isl::Set& context, std::span<const LoopRequest> loops,
                 const Body& body);
+  /// The first and the last value of a parameter in `points`; anything where it has none.
+  [[nodiscard]] std::pair<Expr, Expr> exact_bounds(const isl::Set& points, const Var& parameter,
+                                                   const isl::Set& context) const;
   [[nodiscard]] Expr expression_of(const isl::Handle<isl_aff>& sum) const;
   [[nodiscard]] Expr expression_of(const isl::Handle<isl_ast_expr>& expr) const;
   [[nodiscard]] Expr condition_of(const isl::Handle<isl_ast_expr>& expr) const;

@@ -26,6 +26,7 @@ using Node = isl::Handle<isl_ast_node>;
 /// Each known extent of a parallel axis may have a tail of its own, which is code. Those of a reduced axis share few.
 constexpr size_t kMostParallelExtents = 3;
 constexpr size_t kMostReducedExtents = 128;
+constexpr int64_t kLongestProgression = 4096;
 
 /// One dimension of a part, running from `begin` in `turns` steps.
 struct Level {
@@ -37,6 +38,17 @@ struct Level {
   Var index;  // stands for the dimension in the levels inside
 };
 
+/// Adds evenly spaced numbers that hold all of `rest`, whose largest is found already, if it has gaps. The depths of a
+/// triangle's blocks are many, and asking for each would take long.
+bool extend_by_progression(std::vector<int64_t>& found, const isl::Set& rest) {
+  const isl::Set values = make(isl_set_project_out_all_params, rest);
+  const int64_t least = isl::integer(make(isl_set_dim_min_val, values, 0));
+  const int64_t step = isl::integer(make(isl_set_get_stride, values.get(), 0));
+  if (step <= 1 || (found.back() - least) / step > kLongestProgression) return false;
+  while (found.back() > least) found.push_back(found.back() - step);
+  return true;
+}
+
 /// All the values in a set of one dimension, largest first; just the largest if there are many.
 std::pair<std::vector<int64_t>, bool> list_values(isl::Set values, size_t most) {
   std::vector<int64_t> found;
@@ -46,6 +58,7 @@ std::pair<std::vector<int64_t>, bool> list_values(isl::Set values, size_t most) 
     const bool is_dense =
         found.size() > kMostParallelExtents && found.back() + kMostParallelExtents == found.front() + 0UL;
     if (found.size() > most || is_dense) return {{found.front()}, false};
+    if (found.size() == kMostParallelExtents + 1 && extend_by_progression(found, values)) return {found, true};
     values = make(isl_set_upper_bound_val, values, isl_dim_set, 0, make(isl_val_sub_ui, largest, 1));
   }
   return {found, true};
