@@ -98,10 +98,11 @@ std::vector<std::string> GpuFit::advise(const GpuKernel& kernel, const FunctionR
   }
   if (resources.spill_bytes > 0) {
     const std::string better = kernel.tile ? default_tile(kernel.name, kernel.is_online, 1) : "";
-    advice.push_back(
-        fmt::format("'{}' spills {} bytes of each thread's {} registers to memory: {}", kernel.name,
-                    resources.spill_bytes, resources.registers,
-                    !better.empty() ? "try --tile " + better : "use fewer threads, or give each fewer points"));
+    advice.push_back(fmt::format("'{}' spills {} bytes of each thread's {} registers to memory: {}", kernel.name,
+                                 resources.spill_bytes, resources.registers,
+                                 !better.empty() && better != to_string(*kernel.tile)
+                                     ? "try --tile " + better
+                                     : "use fewer threads, or give each fewer points"));
   }
   if (!resources.complaint.empty()) {
     advice.push_back(fmt::format("'{}' will be slow, as the assembler reports: {}", kernel.name, resources.complaint));

@@ -7,6 +7,7 @@
 #include "compile/gpu_fit.h"
 #include "lower/gpu/lower_gpu.h"
 #include "lower/gpu/online/lower_online.h"
+#include "schedule/gpu/online_tile.h"
 #include "tile/print.h"
 #include "tile/verify.h"
 
@@ -89,6 +90,8 @@ class GpuCompiler {
       report.launches.push_back(fit_.describe(kernels[i], attempt.resources(i)));
       std::ranges::move(fit_.advise(kernels[i], attempt.resources(i)), std::back_inserter(report.advice));
     }
+    if (!options_.schedule && !recipes_.tile.shapes_contractions())
+      std::ranges::move(advise_on_online_loops(fused_, gpu_, recipes_.alignments), std::back_inserter(report.advice));
     const auto is_contraction = [](const GpuKernel& kernel) { return kernel.tile.has_value(); };
     if (recipes_.tile.shapes_contractions() && std::ranges::none_of(kernels, is_contraction)) {
       report.advice.emplace_back(

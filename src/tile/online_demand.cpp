@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "support/integer.h"
 #include "target/occupancy.h"
 
 namespace tw {
@@ -11,13 +12,18 @@ namespace {
 
 /// For addresses, counters, the rows' statistics and the operands of `mma.sync`: what a loop takes at ease, and the
 /// least that it can do with.
-constexpr int64_t kSpareRegisters = 64;
+constexpr int64_t kSpareRegisters = 96;
 constexpr int64_t kFewestSpareRegisters = 28;
+constexpr int64_t kFewestWarps = 4;
 /// Of each thread of the copying warpgroup: if TMA does all the work, and if not.
 constexpr int kMappingRegisters = 32;
 constexpr int kCopyingRegisters = 88;
 
 }  // namespace
+
+int64_t block_rows(int64_t rows, int64_t share, MatrixUnit unit) {
+  return std::max(round_up(rows, share), unit == MatrixUnit::Warp ? kFewestWarps * share : 0);
+}
 
 int64_t OnlineDemand::threads() const {
   return computing_threads(tile) + (unit() == MatrixUnit::Warpgroup ? kWarpgroupThreads : 0);
@@ -56,7 +62,7 @@ int64_t OnlineDemand::register_budget(bool threads_copy, const GpuDescription& g
 
 int OnlineDemand::resident_blocks(const GpuDescription& gpu) const {
   if (unit() == MatrixUnit::Warpgroup) return 1;
-  const auto registers = std::min<int64_t>(fragment_registers() + 3 * kSpareRegisters / 2, kMostThreadRegisters);
+  const auto registers = std::min<int64_t>(fragment_registers() + kSpareRegisters, kMostThreadRegisters);
   const BlockNeeds needs{
       .threads = static_cast<int>(threads()), .registers = static_cast<int>(registers), .shared_bytes = shared_bytes()};
   return std::max(tw::resident_blocks(gpu, needs), 1);

@@ -9,6 +9,10 @@ namespace tw {
 /// The columns and the depth of each product in an online loop are padded to a multiple of this.
 constexpr int64_t kFragmentColumns = 16;
 
+/// The rows of a block that covers `rows` in shares of `share`. It has at least four warps, so that there are threads
+/// enough to copy.
+int64_t block_rows(int64_t rows, int64_t share, MatrixUnit unit);
+
 /// What a block that runs an online loop on tensor cores asks of a multiprocessor. Each warp, or warpgroup, has whole
 /// rows. The recipe chooses by it, and the lowering allocates by it.
 struct OnlineDemand {

@@ -18,6 +18,9 @@ sys.path.insert(0, str(TESTS / "python"))
 
 from known_kernels import BENCHMARKS, Problem  # noqa: E402
 from random_programs import comparison, generate  # noqa: E402
+from test_cuda_online import RAGGED  # noqa: E402
+from test_cuda_online import check as check_online  # noqa: E402
+from test_online import SPELLINGS, arguments_for  # noqa: E402
 
 import tilewright as tw  # noqa: E402
 
@@ -82,6 +85,14 @@ LARGE_CONTRACTIONS = (
     "conv2d N=32,IH=14,IW=14,C=256,R=3,S=3,F=256,STRIDE=1,PAD=1",
     "conv2d N=4,IH=224,IW=224,C=3,R=7,S=7,F=64,STRIDE=2,PAD=3",
 )
+# Each head size has a tile of its own. With a mask, blocks take one tile each; without, they stay for several.
+CROWDED_ONLINE = (
+    "attention B=1,H=3,S=397,D=128,CAUSAL=0",
+    "attention B=1,H=2,S=523,D=64,CAUSAL=1",
+    "attention B=1,H=2,S=267,D=256,CAUSAL=1",
+    "attention B=1,H=2,S=256,D=80,CAUSAL=0",
+)
+LARGE_ONLINE = ("attention B=2,H=12,S=2048,D=128,CAUSAL=0", "attention B=2,H=12,S=2045,D=64,CAUSAL=1")
 RANDOM_PROGRAMS = 128
 
 # These take long doubles, whose own error does not count. That of the C library's `erf` is under one unit.
@@ -129,6 +140,16 @@ def check_jacobi(type_name, target):
     np.testing.assert_allclose(np.array(got, np.float64), np.array(want, np.float64), rtol=0, atol=allowed)
 
 
+def check_spelling(name, sizes, target):
+    source = SPELLINGS[name]
+    check_online(source, arguments_for(source, sizes, np.float16), target)
+
+
+def online(texts):
+    for text in texts:
+        yield from (known(text, "f16"), known(text, "bf16"), known(text, "f16", "instruction=16x8x16"))
+
+
 def ragged():
     yield from contractions(RAGGED_CONTRACTIONS)
     yield known(RAGGED_CONTRACTIONS[0], "bf16", SM_80)
@@ -136,16 +157,22 @@ def ragged():
     yield from map(known, RAGGED_INTEGERS)
     yield from (known(text, type_name) for text in RAGGED_OTHERS for type_name in FLOATS)
     yield from ((f"jacobi2d {type_name}", partial(check_jacobi, type_name)) for type_name in FLOATS)
+    yield from ((f"online {name}", partial(check_spelling, name, RAGGED)) for name in SPELLINGS)
+    for groups in 2, 6:
+        sizes = RAGGED | {"L": 1, "H": 6, "G": groups, "S": 700}
+        yield f"online one query G={groups}", partial(check_spelling, "plain", sizes)
 
 
 def crowded():
     yield from (known(text, "f16") for text in CROWDED_CONTRACTIONS)
     for text in CROWDED_FOR_WARPS:
         yield from (known(text, "f32"), known(text, "bf16", SM_80), known(text, "f16", SM_75))
+    yield from online(CROWDED_ONLINE)
 
 
 def large():
     yield from contractions(LARGE_CONTRACTIONS)
+    yield from online(LARGE_ONLINE)
 
 
 def conformance(heavy):

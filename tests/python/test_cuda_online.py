@@ -61,12 +61,24 @@ def test_each_spelling_runs_on_tensor_cores(command, chips, turn, name):
         (90, "lengths", {"L": 1, "H": 2, "G": 2}, np.float16, None),
         (90, "table", {"D": 11, "F": 13}, np.float16, "block=192x32x16,instruction=64x32x16,stages=1"),
         (80, "causal", {"D": 11, "F": 13}, ml_dtypes.bfloat16, "block=128x64x16,warp=32x64x16,stages=3"),
+        (80, "plain", {"L": 1, "H": 34, "B": 1}, np.float16, None),
         (75, "causal", {"D": 64, "F": 32, "S": 9, "L": 9}, np.float16, None),
     ],
 )
 def test_other_shapes_and_tiles(chips, capability, name, changes, dtype, tile):
     source = SPELLINGS[name]
     check(source, arguments_for(source, RAGGED | changes, dtype), chips[capability], tile=tile)
+
+
+def test_two_results_with_arithmetic_on_the_operands_and_on_a_result(chips):
+    source = kernel(
+        f"""Score[b, h, i, j] = sum[d]((Q[b, h, i, d] * 0.25) * (K[b, 0, j, d] + 1)) if abs(i - j) < 140 else -inf
+        {SOFTMAX}O[b, h, i, f] = sum[j](P[b, h, i, j] * V[b, 0, j, f]) * sigmoid(Gate[b, i, f])
+        U[b, h, i, d] = sum[j](P[b, h, i, j] * K[b, 0, j, d])""",
+        ", Gate: T[B, L, F]",
+        "(O, U)",
+    )
+    check(source, arguments_for(source, RAGGED, np.float16), chips[90], tile="instruction=64x64x16")
 
 
 def test_operands_may_lie_any_way(chips):
@@ -82,7 +94,7 @@ def test_operands_may_lie_any_way(chips):
     [
         (80, {}, np.float32, "f32"),
         (75, {"L": 40}, np.float64, "f64"),
-        (80, {"L": 1, "G": 2, "S": 700}, np.float16, "f16"),
+        (80, {"L": 1, "G": 2, "S": 700}, np.float32, "f32"),
     ],
 )
 def test_threads_take_what_tensor_cores_do_not(command, chips, capability, changes, dtype, kind):
@@ -161,6 +173,13 @@ def test_a_tile_that_cannot_run_is_told_of_one_that_can(command, chip, tile, cod
     assert command.schedule(*options, "--tile", error["tile"]) == command.schedule(*options)
 
 
+def test_an_f32_scale_is_advised_against(command):
+    source = SPELLINGS["through the logarithm"].replace("scale: T", "scale: f32")
+    report = command.json("check", *options_for(source, RAGGED, "cuda:sm_90a"))
+    assert len(report["launches"]) == 1
+    assert "its weights are f32" in report["advice"][0]
+
+
 def test_the_schedule_replays(command):
     options = options_for(SPELLINGS["causal"], LARGE, "cuda:sm_90a+sim")
     Path("steps").write_text(command.schedule(*options))
@@ -177,7 +196,7 @@ def test_the_schedule_replays(command):
         ("O_terms 64x128x16", "O_terms 16x8x16", "schedule", "other rows"),
         ("O_terms 64x128x16", "O_terms 64x96x16", "schedule", "use 64x128x16"),
         ("pipeline", "spread Top_max_weight.j over 32\npipeline", "schedule", "decides which thread"),
-        ("parallel O_b O_h O_rows", "parallel O_b O_h", "schedule", "around one loop"),
+        ("parallel O_b O_h O_i", "parallel O_b O_h", "schedule", "around one loop"),
     ],
 )
 def test_a_mistake_in_a_written_schedule_is_explained(command, old, new, code, words):

@@ -76,8 +76,17 @@ class LoopReader {
       });
       form.products.push_back(std::move(*product));
     }
-    if (suits_fragments_ && !types.empty() && !form.products.empty() && form.products.front().left)
-      form.factor_type = types.front();
+    if (!suits_fragments_ || form.products.empty() || !form.products.front().left) return;
+    if (!types.empty()) form.factor_type = types.front();
+    const auto loads_halves = [](const OnlineContraction& product) {
+      const auto is_narrow = [](const OnlineFactor& factor) {
+        return factor.value.op() == Op::Cast && is_half(factor.value[0].type());
+      };
+      return is_narrow(product.right) &&
+             (!product.left ||
+              (is_narrow(*product.left) && product.left->value[0].type() == product.right.value[0].type()));
+    };
+    form.has_wide_weights = types.empty() && std::ranges::all_of(form.products, loads_halves);
   }
 
  private:
@@ -88,8 +97,9 @@ class LoopReader {
     const auto is_checked = [](const Expr& expr) { return contains(expr, Op::Checked); };
     const auto is_wide = [](const Axis* axis) { return axis->largest_extent() > kWidestFragment; };
     const bool is_over_rows = op.reduction ? axes.others.empty() && axes.reduced.size() == 1 : axes.others.size() <= 1;
-    return (is_product ? op.value.type() == ScalarType::F32 : is_over_rows) && std::ranges::none_of(axes.others, is_wide) &&
-           std::ranges::none_of(axes.reduced, is_wide) && std::ranges::none_of(expressions_of(op), is_checked);
+    return (is_product ? op.value.type() == ScalarType::F32 : is_over_rows) &&
+           std::ranges::none_of(axes.others, is_wide) && std::ranges::none_of(axes.reduced, is_wide) &&
+           std::ranges::none_of(expressions_of(op), is_checked);
   }
 
   void count_fetched(const TileOp& op, bool is_product, OnlineForm& form) const {
@@ -119,7 +129,7 @@ class LoopReader {
     const bool ends_in_depth = across == nullptr || contiguous_axis(op, value, {across, depth}) == 1;
     OnlineFactor factor{.operand = operand->name, .value = value, .axes = {depth->name}};
     if (across != nullptr) factor.axes.insert(ends_in_depth ? factor.axes.begin() : factor.axes.end(), across->name);
-    const Expr stored = value.op() == Op::Cast && is_half(value[0].type()) ? value[0] : value;
+    const Expr stored = value.op() == Op::Cast && is_half(value[0].type()) ? value[0] : cast(ScalarType::F16, value);
     factor.demand = {.outer = ends_in_depth ? side : MatrixAxis::Depth,
                      .inner = ends_in_depth ? MatrixAxis::Depth : side,
                      .element_bytes = bytes_of(ScalarType::F16),

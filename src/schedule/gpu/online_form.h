@@ -37,6 +37,7 @@ struct OnlineForm {
 
   std::vector<OnlineContraction> products;
   std::optional<ScalarType> factor_type;  // set if tensor cores can take every product
+  bool has_wide_weights = false;          // they could, if the weights might be rounded
   int64_t carried_points = 0;             // of the sums, for each row
   int64_t fetched_bytes = 0;              // of registers for each score, for what its maps read from global memory
 };

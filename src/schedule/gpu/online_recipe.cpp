@@ -199,9 +199,7 @@ class ThreadRecipe {
 bool schedule_form(const GpuSite& site, const OnlineForm& form) {
   const GpuDescription& gpu = site.scheduler.gpu();
   const TileRequest& request = site.options.tile;
-  // A lone warp could not keep memory busy, as TMA or a block of threads can.
-  const bool streams_badly = form.rows < kFewestTiledRows && !gpu.has_warpgroups() && !request.shapes_contractions();
-  if (suits_tensor_cores(form, gpu, request) && !streams_badly) {
+  if (suits_tensor_cores(form, gpu, request)) {
     if (const std::optional<GpuTile> tile = plan_online_tile(form, gpu, request, site.options.caution)) {
       write_for_tensor_cores(site.scheduler, form, *tile);
       return true;

@@ -86,7 +86,7 @@ class TileSearch {
     // With two instructions' rows, a warp reads the operands half as often.
     if (form_.rows > kMostRows / 2 && 2 * tiles > gpu_.multiprocessors)
       choices.emplace_back(kMostRows, has_roles() ? least : 2 * least);
-    for (int64_t rows = kMostRows / 2; rows >= least; rows /= 2) choices.emplace_back(rows, least);
+    choices.emplace_back(kMostRows / 2, least);
     return choices;
   }
 
@@ -163,8 +163,8 @@ class TileSearch {
   void consider(int64_t rows, int64_t share, int64_t keys, int stages) {
     std::optional<Diagnostic> refusal = find_mismatch(rows, share, keys, stages);
     if (!refusal) {
-      if (form_.rows < share) share = round_up(form_.rows, instruction_.m);
-      rows = std::min(rows, round_up(form_.rows, share));
+      share = std::min(share, round_up(form_.rows, instruction_.m));
+      rows = block_rows(std::min(rows, form_.rows), share, unit_of(instruction_));
       keys = std::min(keys, padded(form_.keys));
       const int64_t depth = padded(form_.products.front().width);
       const GpuTile tile{.block = {rows, keys, depth},
@@ -225,6 +225,20 @@ std::optional<GpuTile> default_online_tile(const TileProgram& program, const std
       return plan_online_tile(*form, gpu, {}, caution);
   }
   return std::nullopt;
+}
+
+std::vector<std::string> advise_on_online_loops(const TileProgram& program, const GpuDescription& gpu,
+                                                const Alignments& alignments) {
+  std::vector<std::string> advice;
+  for (const OnlineGroup& group : find_online_groups(program.body)) {
+    const std::optional<OnlineForm> form = describe_online(program, group, gpu, alignments);
+    if (!form || !form->has_wide_weights) continue;
+    advice.push_back(
+        fmt::format("'{}' runs without tensor cores, as its weights are f32 and may not be rounded: give each scale "
+                    "and bias of the scores the 16-bit type of the other operands",
+                    form->chain.ops.back().name));
+  }
+  return advice;
 }
 
 }  // namespace tw

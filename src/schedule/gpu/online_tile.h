@@ -19,4 +19,8 @@ MatrixShape instruction_like(const MatrixShape& first, int64_t columns);
 std::optional<GpuTile> default_online_tile(const TileProgram& program, const std::string& op_name,
                                            const GpuDescription& gpu, const Alignments& alignments, int caution = 0);
 
+/// What keeps the online loops of a fused program off the tensor cores, where the kernel's author can change that.
+std::vector<std::string> advise_on_online_loops(const TileProgram& program, const GpuDescription& gpu,
+                                                const Alignments& alignments);
+
 }  // namespace tw

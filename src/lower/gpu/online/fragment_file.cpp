@@ -18,6 +18,9 @@ constexpr int64_t kRun = 2;
 constexpr int64_t kBlockRegisters = 4;
 constexpr int kThreadsOfARow = 4;
 
+/// Beside a larger fragment there is no room for what is loaded ahead.
+constexpr int64_t kMostFetched = 64;
+
 /// `x * c - s * c` in one rounding is off by half an ulp of `s * c`. Up to this `s`, that is far less than the error of
 /// a 16-bit weight.
 constexpr double kLargestFoldedShift = 512;
@@ -135,7 +138,8 @@ Expr FragmentFile::fetch_key(const FragmentStep& step, const Expr& access) const
 }
 
 std::vector<Expr> FragmentFile::fetchable_loads(const FragmentStep& step) const {
-  if (step.column == nullptr || contains(step.value, Op::Reduce)) return {};
+  if (step.column == nullptr || contains(step.value, Op::Reduce) || count_registers(step.columns()) > kMostFetched)
+    return {};
   ExprMap<Expr> anywhere;
   for (const Axis* axis : {step.row, step.column}) {
     if (axis->whole > 0)

@@ -149,7 +149,7 @@ class OnlineRecogniser {
     require(unit_of(tile.instruction) != MatrixUnit::Thread, "threads on their own cannot run an online loop by one",
             "leave the instructions out, and share the operations by `spread`");
     tile.warp.m = tile.instruction.m * row.unroll;
-    tile.block.m = round_up(row.largest_extent(), tile.warp.m);
+    tile.block.m = block_rows(row.largest_extent(), tile.warp.m, unit_of(tile.instruction));
     tile.stages = launch_.loop->stages;
   }
 
