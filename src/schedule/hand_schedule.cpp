@@ -1,6 +1,7 @@
 #include "schedule/hand_schedule.h"
 
 #include <algorithm>
+#include <ranges>
 #include <utility>
 
 #include "expr/interval.h"
@@ -20,7 +21,14 @@ constexpr int64_t kMostSummedTurns = 4096;
 
 void record_indices(TileBlock& block, std::vector<const TileLoop*> loops) {
   for (TileStatement& statement : block.statements) {
-    if (auto* op = std::get_if<TileOp>(&statement.node)) op->indices = source_indices(op, loops);
+    if (auto* op = std::get_if<TileOp>(&statement.node)) {
+      // Where an axis starts at a loop's index, the loop would otherwise pass for a part of that axis.
+      for (const TileLoop* loop : std::views::reverse(loops)) {
+        if (std::ranges::count(op->indices, loop->index->name, &SourceIndex::name) == 0)
+          op->indices.insert(op->indices.begin(), {.name = loop->index->name, .value = loop->index});
+      }
+      op->indices = source_indices(op, loops);
+    }
     const auto* loop = std::get_if<TileLoop>(&statement.node);
     if (loop != nullptr) loops.push_back(loop);
     for (TileBlock* inner : blocks_of(statement)) record_indices(*inner, loops);

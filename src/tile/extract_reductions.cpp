@@ -58,6 +58,7 @@ class Extractor {
       auto* op = std::get_if<TileOp>(&statement.node);
       if (op != nullptr && contains(op->value, Op::Reduce)) {
         owner_ = op;
+        opened_.clear();
         op->value = extract_from(with_fixed_windows(op->value), op->axes);
       }
       for (TileBlock* inner : blocks_of(statement)) {
@@ -151,7 +152,7 @@ class Extractor {
     std::optional<ScalarType> factor_type;
     while (has_constant_bounds(body) && body->reduction == reduction->reduction) {
       factor_type = body->factor_type;
-      body = open_reduction(body, AxisKind::Reduce, axes);
+      body = open(body, AxisKind::Reduce, axes);
     }
     const Expr zero_padded = reduction->reduction == ReduceKind::Sum ? guard_one_factor(body, axes) : Expr();
     Expr result = define(name_of(reduction->reduction), axes, zero_padded ? zero_padded : body, reduction->reduction,
@@ -183,7 +184,7 @@ class Extractor {
   /// The first index at which the body equals its extreme. If that is NaN, no number equals it.
   Expr extract_position(const Expr& reduction, const Domain& domain) {
     Domain axes = as_parallel(domain);
-    Expr candidate = open_reduction(reduction, AxisKind::Parallel, axes);
+    Expr candidate = open(reduction, AxisKind::Parallel, axes);
     // Both passes must see the same bits, which two evaluations of a sum of products need not give.
     if (arithmetic_cost(candidate) > 0 || contains(candidate, Op::Reduce))
       candidate = define("candidate", axes, candidate, std::nullopt);
@@ -194,6 +195,26 @@ class Extractor {
     const ScalarType type = axes.back().largest_extent() <= INT32_MAX ? ScalarType::I32 : ScalarType::I64;
     const Expr position = select(is_extreme, cast(type, axes.back().index), cast(type, axes.back().extent));
     return cast(ScalarType::I64, define(name_of(reduction->reduction), axes, position, ReduceKind::Min)) + reduction[1];
+  }
+
+  Expr open(const Expr& reduction, AxisKind kind, Domain& axes) {
+    Expr body = open_reduction(reduction, kind, axes);
+    opened_.push_back({.name = axes.back().name, .value = simplify(axes.back().index + reduction[1])});
+    return body;
+  }
+
+  /// Axes start at 0, and the kernel's indices need not.
+  [[nodiscard]] std::vector<SourceIndex> source_indices_over(const Domain& axes) const {
+    std::vector<SourceIndex> indices = owner_->indices;
+    indices.insert(indices.end(), opened_.begin(), opened_.end());
+    const auto is_in_scope = [&](const Var& var) {
+      return loops_.contains(var) || std::ranges::count(axes, var, &Axis::index) > 0;
+    };
+    std::erase_if(indices, [&](const SourceIndex& index) {
+      const auto variables = free_vars(index.value);
+      return !std::ranges::all_of(variables, is_in_scope);
+    });
+    return indices;
   }
 
   static Domain as_parallel(Domain domain) {
@@ -218,6 +239,7 @@ class Extractor {
       op.reduction = plain_reduction(*kind, value.type());
       op.reduction->factor_type = factor_type;
     }
+    op.indices = source_indices_over(axes);
     renew_axes(op);
     block_.locals.push_back(element->buffer);
     block_.statements.push_back({std::move(op)});
@@ -242,6 +264,7 @@ class Extractor {
   ExprSet loops_;
   const TileOp* owner_ = nullptr;
   NameSupply& names_;
+  std::vector<SourceIndex> opened_;  // of the owner's reductions
   ExprMap<Buffer> known_;
   std::map<std::pair<size_t, int64_t>, Var> placeholders_;
 };

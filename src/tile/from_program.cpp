@@ -143,6 +143,7 @@ class Converter {
     for (size_t dimension = 0; dimension < definition.indices.size(); ++dimension) {
       const Var& index = definition.indices[dimension];
       op.axes.push_back(make_axis(index->name, tensor->shape[dimension], AxisKind::Parallel));
+      op.indices.push_back({.name = index->name, .value = index});
       indices[index] = op.axes.back().index;
     }
     substitute_in(op, indices);

@@ -38,7 +38,11 @@ void join(const TileOp& reduction, TileOp& map, const Expr& access) {
   for (const Axis& axis : reduction.axes) {
     if (axis.kind != AxisKind::Reduce) continue;
     map.axes.push_back(make_axis(names.claim(axis.name), axis.extent, axis.kind));
-    map.value = substitute_and_simplify(map.value, {{axis.index, map.axes.back().index}});
+    const ExprMap<Expr> renewed = {{axis.index, map.axes.back().index}};
+    map.value = substitute_and_simplify(map.value, renewed);
+    for (const SourceIndex& index : reduction.indices) {
+      if (uses(index.value, axis.index)) map.indices.push_back({index.name, substitute(index.value, renewed)});
+    }
   }
 }
 

@@ -79,7 +79,7 @@ def test_the_calls_write_every_step():
 
 def test_no_verb_lacks_its_calls():
     written = {line.split()[0] for line in EVERY_STEP.splitlines()}
-    assert written >= {"choose"}.union(*map(verbs, TARGETS))
+    assert written == {"choose"}.union(*map(verbs, TARGETS))
     assert written <= set(dir(tw.Schedule))
 
 

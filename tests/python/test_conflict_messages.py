@@ -3,11 +3,14 @@
 import re
 from collections import defaultdict
 
+import numpy as np
 import pytest
 from random_programs import generate_small
 from random_programs.nests import affine_nest
 from random_schedules import ScheduleWriter, compiler_for
 from test_random_schedules import FIRST_SEED, SCALE
+
+import tilewright as tw
 
 ACCESS = re.compile(r"\b(A\d+)\[([^\]]*)\]")
 RANGE = r"(.+?) <= (\w+) < (.+?)"
@@ -21,11 +24,12 @@ def notes(mode, text, indices, loop=""):
 
 def walk_of_statement(line, indices):
     target, operator, value = re.fullmatch(r"(.*?) ([-+]?=) (.*)", line).groups()
-    loop = ""
-    if inner := re.match(rf"sum\[{RANGE}\]", value):
-        loop, indices = f"for {inner[2]} in range({inner[1]}, {inner[3]}): ", [*indices, inner[2]]
     read = value if operator == "=" else f"{target} {value}"
-    return notes("writes", target, indices, loop) + notes("reads", read, indices, loop)
+    if inner := re.match(rf"sum\[{RANGE}\]", value):
+        loop, both = f"for {inner[2]} in range({inner[1]}, {inner[3]}): ", [*indices, inner[2]]
+        terms = notes("writes", target, both, loop) + notes("reads", read, both, loop)
+        return terms + walk_of_statement(f"{target} {operator} 0", indices)
+    return notes("writes", target, indices) + notes("reads", read, indices)
 
 
 def accesses(source):
@@ -73,6 +77,19 @@ def test_a_false_claim_is_noticed():
     touched = accesses("kernel f() {\nfor 1 <= i < 5 {\nA1[i] = A1[i + -1]\n}\n}")
     claim = "iteration (i=1) writes A1[{}], which iteration (i={}) reads"
     assert [is_true(claim.format(*numbers), touched) for numbers in ((1, 2), (1, 3), (2, 3))] == [True, False, False]
+
+
+@pytest.mark.parametrize(
+    ("body", "steps", "conflict"),
+    [
+        ("for 2 <= i < N, i < j < N { A[j] = A[j] * 2 + 1 }", "parallel i", r"\(i=2, j=4\).*A\[4\].*\(i=3, j=4\)"),
+        ("for 2 <= i < N { A[i] -= sum[3 <= k < N](B[k]) }", "parallel k", r"k=3\).*k=4\)"),
+    ],
+)
+def test_an_iteration_has_all_of_the_kernels_indices_at_their_own_values(body, steps, conflict):
+    kernel = tw.compile(f"kernel f(inout A: i32[N], B: i32[N]) {{ {body} }}", schedule=steps)
+    with pytest.raises(tw.Error, match=conflict):
+        kernel(*np.ones((2, 9), np.int32))
 
 
 @pytest.mark.parametrize("first_seed", range(FIRST_SEED, FIRST_SEED + int(60 * SCALE), 30))

@@ -8,7 +8,7 @@ from tilewright import _native
 
 
 class Compiler:
-    """After a crash, `folder` holds the schedule that caused it and what the compiler last wrote."""
+    """After a crash, `folder` holds the schedule that caused it and the compiler's diagnostics."""
 
     def __init__(self, folder, *options):
         self.folder = folder
@@ -18,7 +18,7 @@ class Compiler:
         """Without `steps` the schedule is the automatic one."""
         arguments = ["emit", *self.options, "--stage", stage, "--json"]
         if steps is not None:
-            (self.folder / "steps").write_text("\n".join(steps))
+            overwrite(self.folder / "steps", "\n".join(steps))
             arguments += ["--schedule", self.folder / "steps"]
         report = json.loads(self._output_of([os.fsencode(argument) for argument in arguments]))
         if error := report.get("error"):
@@ -34,20 +34,27 @@ class Compiler:
 
     def _output_of(self, arguments):
         saved = {stream: os.dup(stream) for stream in (1, 2)}
-        try:
-            for stream, name in ((1, "stdout"), (2, "stderr")):
-                with open(self.folder / name, "wb") as file:
-                    os.dup2(file.fileno(), stream)
-            _native.run_command(arguments)
-        finally:
-            for stream, original in saved.items():
-                os.dup2(original, stream)
-                os.close(original)
-        return (self.folder / "stdout").read_bytes()
+        with open(os.memfd_create("stdout"), "rb") as output, open(self.folder / "stderr", "ab") as errors:
+            try:
+                os.dup2(output.fileno(), 1)
+                os.dup2(errors.fileno(), 2)
+                _native.run_command(arguments)
+            finally:
+                for stream, original in saved.items():
+                    os.dup2(original, stream)
+                    os.close(original)
+            output.seek(0)
+            return output.read()
+
+
+def overwrite(path, text):
+    """Emptying the file first would make some file systems wait for the disk."""
+    with open(os.open(path, os.O_RDWR | os.O_CREAT, 0o600), "r+b") as file:
+        file.truncate(file.write(text.encode() + b"\n"))
 
 
 def compiler_for(program, target, folder):
-    (folder / "kernel.tw").write_text(program.source)
+    overwrite(folder / "kernel.tw", program.source)
     extents = sorted({extent for argument in program.arguments for extent in argument.values.shape})
     sizes = ["--size", ",".join(f"N{extent}={extent}" for extent in extents)] if extents else []
     return Compiler(folder, folder / "kernel.tw", *sizes, "--target", target)
