@@ -28,7 +28,7 @@ CPU_LISTS, SIMULATED_LISTS = 80, 4
 MOST_TRIES = 8
 
 COMMON_VERBS = "split tile skew distribute reorder fuse unfuse parallel vectorize unroll factor online"
-COMMON_VERBS += " compute_at inline keep cache_read cache_write arrange overlay"
+COMMON_VERBS += " compute_at inline keep cache_read cache_write arrange overlay polyhedral"
 CPU_VERBS = f"{COMMON_VERBS} pair prefetch stream".split()
 GPU_VERBS = [*f"{COMMON_VERBS} bind spread atomic privatize elect interleave batch".split(), *MATRIX_VERBS]
 TARGETS = [pytest.param("cpu", CPU_VERBS, id="cpu"), pytest.param("cuda:sm_90a+sim", GPU_VERBS, id="simulator")]
