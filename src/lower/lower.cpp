@@ -2,6 +2,7 @@
 
 #include "expr/interval.h"
 #include "expr/simplify.h"
+#include "lower/launch_work.h"
 #include "lower/lower_op.h"
 #include "lower/memory_plan.h"
 #include "lower/prepare.h"
@@ -62,7 +63,16 @@ class Lowering {
       builder_.add({LaneLet{.var = outermost.index, .value = rest}});
       emit(nest.back()->body);
     };
-    builder_.loop(turn, zero, turns, body, true);
+    const Expr pays = pays_for_launch({outermost});
+    if (is_integer_constant(pays, 1)) {
+      builder_.loop(turn, zero, turns, body, true);
+      return;
+    }
+    // The pool runs a lone task where it is called, so small work becomes one task of all the turns.
+    const Expr tasks = select(pays, turns, minimum(turns, index_constant(1)));
+    const Var task = make_var("task", ScalarType::I64, turn->range);
+    const auto run_task = [&] { builder_.loop(turn, task, emit_scalar(select(pays, task + 1, turns)), body); };
+    builder_.loop(task, zero, emit_scalar(tasks), run_task, true);
   }
 
   const CpuDescription& cpu_;

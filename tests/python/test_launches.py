@@ -39,7 +39,7 @@ SIGNATURE = "kernel f(inout A: f32[N, N], inout B: f32[N, N], STEPS: size)"
 TURNS = [
     "for i < N, j < N { B[i, j] = A[N - 1 - i, N - 1 - j] + 1 }; for i < N, j < N { A[i, j] = B[j, i] * 2 }",
     "for i < N, j < N { B[i, j] = sum[k](A[k, i] * A[k, j]) }; for i < N, j < N { A[i, j] = B[i, j] / N }",
-    "for i < N, j <= i { B[i, j] = A[N - 1 - j, i] + 1 }; for i < N, j <= i { A[N - 1 - i, j] = B[i, j] }",
+    "for t % N <= i < N, j < N { B[i, j] = A[N - 1 - j, i] + 1 }; for i < N, j <= t % N { A[i, j] = B[i, j] }",
 ]
 
 
@@ -58,6 +58,11 @@ def test_many_small_turns_do_not_add_up_to_a_launch(turn, command):
     assert most_tasks(command, turn, 24) == 1
 
 
-@pytest.mark.parametrize("turn", TURNS[:2])
+def test_a_triangle_that_stays_in_one_cache_is_not_shared_out(command):
+    source = Path(__file__).parents[2] / "benchmarks" / "polybench.tw"
+    assert "parallel" not in command.schedule(source, "--kernel", "durbin", "--size", "N=20000", "--threads", "4")
+
+
+@pytest.mark.parametrize("turn", TURNS)
 def test_a_large_turn_is_shared_out(turn, command):
     assert most_tasks(command, turn, 1000) >= 4

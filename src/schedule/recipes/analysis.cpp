@@ -131,6 +131,13 @@ int64_t count_tasks(double cycles, int threads) {
   return tasks > threads ? tasks / threads * threads : tasks;
 }
 
+int64_t count_tasks(const TileOp& op, const Scheduler& scheduler) {
+  // Where extents vary, the usual turn is smaller than the largest, and its data moves between cores from turn to turn.
+  constexpr double kVaryingShare = 0.125;
+  const double share = std::ranges::all_of(op.axes, &Axis::is_constant) ? 1 : kVaryingShare;
+  return count_tasks(share * estimate_cycles(op, scheduler.cpu()), scheduler.threads_for(op.name));
+}
+
 bool rows_collide(int64_t stride_bytes, int64_t rows) {
   // A way of the first cache is one page on every processor that we know, and there are eight of them or more.
   constexpr int64_t kWayBytes = 4096;

@@ -47,6 +47,8 @@ int64_t lanes_for(const TileOp& op, const Axis& axis, const CpuDescription& cpu)
 double estimate_cycles(const TileOp& op, const CpuDescription& cpu);
 /// Into how many tasks work is worth dividing: 1 when waking a thread would cost more than it saves.
 int64_t count_tasks(double cycles, int threads);
+/// For one operation, among the threads that it may still use.
+int64_t count_tasks(const TileOp& op, const Scheduler& scheduler);
 
 /// Whether rows this many bytes apart fall into so few sets of the first cache that `rows` of them push each other out.
 bool rows_collide(int64_t stride_bytes, int64_t rows);

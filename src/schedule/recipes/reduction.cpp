@@ -14,6 +14,7 @@ constexpr int64_t kAccumulators = 8;
 /// Up to this many terms are read at once for each result; more would be more streams than a prefetcher follows.
 constexpr int64_t kMostRowsAtOnce = 16;
 constexpr int64_t kRowsPerPass = 8;
+constexpr int64_t kShortestSharedRunBytes = 2048;
 /// Partial results that pass through memory are restarted after this many terms, for accuracy.
 constexpr int64_t kMostTermsPerPart = 8192;
 constexpr int64_t kLargestUnrolledWindow = 7;
@@ -82,8 +83,14 @@ void schedule_in_passes(Scheduler& scheduler, const std::string& name, const Nam
   const TileOp op = scheduler.op(name);
   const std::string& across = axes.back();
   const int threads = scheduler.threads_for(name);
-  const int64_t tasks = std::min<int64_t>(count_tasks(estimate_cycles(op, scheduler.cpu()), threads), threads);
-  const int64_t widest = scheduler.cpu().l1_bytes / 2 / bytes_of(op.value.type());
+  const int64_t tasks = std::min<int64_t>(count_tasks(op, scheduler), threads);
+  const bool is_constant = std::ranges::all_of(op.axes, &Axis::is_constant);
+  int64_t widest = scheduler.cpu().l1_bytes / 2 / bytes_of(op.value.type());
+  // Terms whose count varies are not shared out, so the columns must be.
+  if (!is_constant && tasks > 1) {
+    widest = std::min(widest, std::max(ceil_div(axis_named(op, across).largest_extent(), 2 * tasks),
+                                       kShortestSharedRunBytes / bytes_of(op.value.type())));
+  }
   const Blocking blocking = plan_blocks(extents_of(op, axes), std::min(widest, axis_named(op, across).largest_extent()),
                                         lanes * kAccumulators);
   const int64_t terms = point_count(op, AxisKind::Reduce);
@@ -94,7 +101,7 @@ void schedule_in_passes(Scheduler& scheduler, const std::string& name, const Nam
   Names loops = factor_terms(scheduler, name, round_up(parts_for_accuracy, std::max<int64_t>(parts_for_threads, 1)),
                              kRowsPerPass);
   split_blocks(scheduler, name, axes, blocking, &loops);
-  if (tasks > 1 && std::ranges::all_of(op.axes, &Axis::is_constant)) scheduler.parallel(loops);
+  if (tasks > 1) share_out(scheduler, loops);
 
   const Names reduced = long_axes(scheduler.op(name), AxisKind::Reduce);
   const bool fits_registers = blocking.points <= lanes * kAccumulators;
@@ -156,7 +163,11 @@ void schedule_column_reduction(Scheduler& scheduler, const std::string& name, co
   const int64_t lanes = lanes_for(op, axis_named(op, across), scheduler.cpu());
   const Expr dominant = dominant_load(op, op.value);
   const bool reads_once = dominant && footprint(op, dominant) > point_count(op) / 2;
-  if (reads_once && has_known_extents(op) && point_count(op, AxisKind::Reduce) > kMostRowsAtOnce) {
+  // Terms whose count is not known cannot be restarted, so there must be few.
+  const bool can_pass =
+      has_known_extents(op) || (only_adds_terms(op) && can_carry_partials(op) &&
+                                point_count(op, AxisKind::Reduce) <= kRowsPerPass * kMostTermsPerPart);
+  if (reads_once && can_pass && point_count(op, AxisKind::Reduce) > kMostRowsAtOnce) {
     schedule_in_passes(scheduler, name, axes, lanes);
   } else {
     schedule_in_registers(scheduler, name, axes, lanes);

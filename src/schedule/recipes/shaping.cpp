@@ -129,11 +129,17 @@ void split_blocks(Scheduler& scheduler, const std::string& op_name, const Names&
 
 void distribute(Scheduler& scheduler, const std::string& op_name, const Names& axes, int64_t granule) {
   const TileOp op = scheduler.op(op_name);
-  const int64_t tasks = count_tasks(estimate_cycles(op, scheduler.cpu()), scheduler.threads_for(op_name));
-  if (tasks == 1 || !std::ranges::all_of(op.axes, &Axis::is_constant)) return;
+  const int64_t tasks = count_tasks(op, scheduler);
+  if (tasks == 1) return;
   Names loops;
   split_blocks(scheduler, op_name, axes,
                plan_blocks(extents_of(op, axes), ceil_div(point_count(op, axes), tasks), granule), &loops);
+  share_out(scheduler, loops);
+}
+
+void share_out(Scheduler& scheduler, Names loops) {
+  const auto varies = [&](const std::string& loop) { return !as_integer(scheduler.loop(loop).end); };
+  if (!loops.empty()) loops.erase(std::find_if(loops.begin() + 1, loops.end(), varies), loops.end());
   scheduler.parallel(loops);
 }
 

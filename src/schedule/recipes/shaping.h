@@ -29,6 +29,9 @@ void split_blocks(Scheduler& scheduler, const std::string& op_name, const Names&
 /// Shares out nested parallel axes among the threads, if the operation is large enough.
 void distribute(Scheduler& scheduler, const std::string& op_name, const Names& axes, int64_t granule);
 
+/// Runs nested loops on the threads, down to the first inner one whose count varies.
+void share_out(Scheduler& scheduler, Names loops);
+
 /// The dimensions for a copy of `operand`, in the order of its own memory, with each sliding window as one dimension.
 Names natural_layout(const TileOp& op, const Expr& operand);
 bool has_window(const TileOp& op, const Expr& operand);
