@@ -97,6 +97,6 @@ CASES = [
     Case("seidel2d", {"N": 2500, "STEPS": 12}),
     Case("adi", {"N": 1500, "STEPS": 10}),
     Case("deriche", {"M": 2160, "N": 3840}),
-    Case("floyd_warshall", {"N": 1700}, {"D": _scaled_by(10000)}),
+    Case("floyd_warshall", {"N": 1300}, {"D": _scaled_by(10000)}),
     Case("nussinov", {"N": 2100}, {"Bases": _scaled_by(4), "T": np.zeros_like}),
 ]
