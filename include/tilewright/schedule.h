@@ -69,6 +69,8 @@ class Schedule {
     std::vector<Word> words_;
   };
 
+  // Without its initializer, GCC warns of each member that a caller leaves out.
+  // NOLINTBEGIN(readability-redundant-member-init)
   struct CacheOptions {
     std::optional<Word> at = std::nullopt;
     std::optional<Word> type = std::nullopt;
@@ -83,6 +85,7 @@ class Schedule {
     std::vector<Words> tiles = std::vector<Words>();  // the sizes of each level
     std::optional<Word> budget = std::nullopt;
   };
+  // NOLINTEND(readability-redundant-member-init)
 
   Schedule() = default;
   /// Starts from the steps of `text`.

@@ -10,6 +10,7 @@ from random_schedules.proposals import FACTORS, Proposals
 # Any other verb has the weight 1.
 WEIGHTS = {"split": 5, "parallel": 4, "vectorize": 4, "spread": 7, "reorder": 3, "cache_read": 3}
 WEIGHTS |= dict.fromkeys(("tile", "fuse", "unroll", "factor", "compute_at", "bind", "keep"), 2)
+MOST_LOOPS = 7
 # They belong to the launch of a matrix instruction, which has one form that chance would never find.
 MATRIX_VERBS = ("instruction", "pipeline", "group", "persist")
 
@@ -49,14 +50,22 @@ class ScheduleWriter:
         while refusal := self.attempt(steps):
             del steps[refusal.line - 1]
 
+    def is_closed(self):
+        """Only one step follows `polyhedral`, which is by far the slowest to replay."""
+        return uses(self.steps[:-1], "polyhedral") or (uses(self.steps, "polyhedral") and self.random.random() < 0.6)
+
     def add(self, verb):
-        if self.operations:
+        # Each proposal replays the list, and exact checks of a deep nest take seconds.
+        if self.operations and max(len(op.loops) for op in self.operations) <= MOST_LOOPS and not self.is_closed():
             for step in self.proposals.propose(verb, self.operations):
                 self.attempt([*self.steps, step])
 
     def write(self, verbs, wanted=None):
         """A list of steps, or None if the verb `wanted` could not be put into it."""
         count = self.random.choice((2, 4, 8, 14))
+        verbs = [verb for verb in verbs if verb != "polyhedral"]
+        if wanted == "polyhedral":
+            count = 2
         if wanted in MATRIX_VERBS:
             verbs, count = MATRIX_VERBS, 2
         if not self.operations:
