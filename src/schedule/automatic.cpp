@@ -16,6 +16,7 @@ Schedule schedule_automatically(TileProgram& program, const Target& target, int 
       if (point_count(op) > 1 && std::ranges::count(done, op.name) == 0) ops.push_back(op.name);
     });
   }
+  schedule_stencil_chains(scheduler);
   schedule_chains(scheduler);
   for (const std::string& name : ops) schedule_op(scheduler, name);
   return scheduler.take_steps();

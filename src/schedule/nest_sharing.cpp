@@ -46,7 +46,9 @@ Place find_shareable_loop(TileProgram& program, const std::string& level) {
     }
   }
   Place place = find_loop(program, require_loop(program, level));
-  require_plain_loop(place.loop());
+  // A loop that `split` made of a parallel axis is ready, however many turns it has.
+  const bool is_ready = place.loop().independent && is_integer_constant(place.loop().begin, 0);
+  if (!is_ready || !is_plain_loop(place.loop())) require_plain_loop(place.loop());
   if (buffers_written_by(place.statement()).empty())
     refuse(fmt::format("'{}' does nothing at these sizes", level), "leave this step out");
   require_independent_turns(place);

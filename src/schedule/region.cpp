@@ -3,7 +3,10 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <numeric>
+#include <utility>
 
+#include "expr/linear.h"
 #include "expr/simplify.h"
 #include "schedule/analysis/dependence.h"
 #include "tile/rewrite_block.h"
@@ -13,6 +16,7 @@ namespace {
 
 /// Each known extent is code of its own: enough for the first tile, the last two and all the others.
 constexpr size_t kMostRegionExtents = 4;
+constexpr size_t kMostSlopes = 8;
 
 /// What one turn needs of one dimension: `extent` elements from `first`. It holds `size` elements from `origin`.
 struct Stretch {
@@ -33,6 +37,50 @@ Expr bound_of_reads(const std::vector<Touch>& reads, size_t dimension, BoundSide
   return result;
 }
 
+/// The sums that an expression may be as its `min`s and `max`es choose, without their constants.
+std::vector<Expr> slopes_of(const Expr& expr) {
+  std::vector<Expr> sums = {index_constant(0)};
+  for (const auto& [atom, coefficient] : linear_form(expr).terms) {
+    std::vector<Expr> choices = {atom};
+    if (atom.op() == Op::Min || atom.op() == Op::Max) {
+      choices = slopes_of(atom[0]);
+      std::ranges::copy(slopes_of(atom[1]), std::back_inserter(choices));
+    }
+    for (const Expr& sum : std::exchange(sums, {})) {
+      for (const Expr& choice : choices) {
+        const Expr next = simplify(sum + choice * coefficient);
+        if (sums.size() < kMostSlopes && std::ranges::count(sums, next) == 0) sums.push_back(next);
+      }
+    }
+  }
+  return sums;
+}
+
+/// A short `min` of sums that is never below `bound`. Down a chain, each bound would else hold several of the last.
+Expr shortened(const Expr& bound, const Conditions& turn, IndexSolver& solver) {
+  if (collect(bound, Op::Min).size() + collect(bound, Op::Max).size() <= 1) return bound;
+  std::vector<Expr> limits;
+  for (const Expr& slope : slopes_of(bound)) {
+    const Expr limit = slope + solver.highest_value(turn, simplify(bound - slope));
+    if (is_plain_index(limit)) limits.push_back(simplify(limit));
+  }
+  const auto lowest_of = [&](const std::vector<Expr>& some) {
+    return simplify(std::accumulate(some.begin(), some.end(), index_constant(bound->range.highest), minimum));
+  };
+  for (size_t position = limits.size(); position-- > 0;) {
+    std::vector<Expr> others = limits;
+    others.erase(others.begin() + static_cast<ptrdiff_t>(position));
+    if (solver.highest_value(turn, simplify(lowest_of(others) - limits[position])) <= 0) limits = others;
+  }
+  return lowest_of(limits);
+}
+
+/// `-expr`, with the sign moved inside each `min` and `max`.
+Expr negated(const Expr& expr) {
+  if (expr.op() != Op::Min && expr.op() != Op::Max) return simplify(expr * -1);
+  return call(expr.op() == Op::Min ? Op::Max : Op::Min, {negated(expr[0]), negated(expr[1])});
+}
+
 Stretch find_stretch(const std::vector<Touch>& reads, size_t dimension, const Axis& axis, const Conditions& turn,
                      IndexSolver& solver) {
   const Expr zero = index_constant(0);
@@ -42,6 +90,8 @@ Stretch find_stretch(const std::vector<Touch>& reads, size_t dimension, const Ax
     low = zero;
     high = axis.extent - 1;
   }
+  low = negated(shortened(negated(low), turn, solver));
+  high = shortened(high, turn, solver);
   // The buffer starts where the reads do, even before the tensor: their subscripts then stay as plain as they were.
   Stretch stretch{.first = simplify(maximum(low, zero)), .origin = low};
   Expr end = simplify(minimum(high + 1, axis.extent));
@@ -80,10 +130,10 @@ void drop_prefetches(TileBlock& block, const Buffer& buffer) {
 
 void check_innermost_of_nest(const TileLoop& loop) {
   const auto* inner = std::get_if<TileLoop>(&loop.body.statements.front().node);
-  if (inner == nullptr ||
-      !((loop.parallel && inner->parallel) || (loop.binding != Binding::None && inner->binding != Binding::None))) {
-    return;
-  }
+  if (inner == nullptr) return;
+  const bool are_bound = loop.binding != Binding::None && inner->binding != Binding::None;
+  const bool are_one_nest = (loop.parallel && inner->parallel) || are_bound;
+  if (!are_one_nest) return;
   refuse(
       fmt::format("'{}' and '{}' are shared out together, so nothing can stand between them", loop.name, inner->name),
       fmt::format("choose '{}', or share out '{}' alone", inner->name, loop.name));

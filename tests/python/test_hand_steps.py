@@ -334,6 +334,27 @@ def test_the_loops_are_those_that_were_asked_for(text, loops, command):
     assert re.findall(r"for (?:.* <= )?([\w.]+) < ", emit(command, text, "--stage", "loops")) == loops
 
 
+@pytest.mark.parametrize(
+    "tap", ["X{0}[clamp(i + {1}, 0, M - 1), j]", "(X{0}[i + {1}, j] if 0 <= i + {1} < M else 0)"], ids=["clamp", "pad"]
+)
+def test_the_automatic_schedule_computes_a_chain_of_stencils_in_tiles(tap, command, targets):
+    stages = [f"X{n + 1}[i < M, j < N] = {tap.format(n, -1)} - 2 * {tap.format(n, 1)}" for n in range(7)]
+    source = "\n".join(["kernel chain(X0: i32[M, N]) -> X7 {", *stages, "}"])
+    Path("k.tw").write_text(source)
+    target = targets.named("narrow")
+    options = ("k.tw", "--size", "M=1031,N=67", "--target", target, "--threads", "3")
+    loops = command.text("emit", *options, "--stage", "loops")
+    rows = [int(count) for count in re.findall(r"allocate X\d: i32\[(\d+), 67\]", loops)]
+    assert rows == list(range(rows[0], rows[0] + 12, 2))
+    assert rows[-1] < 100
+    Path("steps").write_text(command.schedule(*options))
+    assert command.text("emit", *options, "--stage", "loops", "--schedule", "steps") == loops
+
+    image = fenced(np.random.default_rng(0).integers(-9, 9, (1031, 67), np.int32), True)
+    want = tw.compile(source, target="interp")(image)
+    np.testing.assert_array_equal(tw.compile(source, target=target, threads=3)(image), want)
+
+
 def test_a_long_sum_outside_a_parallel_axis_stays_exact():
     kernel = tw.compile("kernel f(X: f32[N, 2]) -> Y { Y[j] = sum[k](X[k, j]) }", schedule="reorder k j")
     assert kernel(np.broadcast_to(np.float32(1), (2**25, 2))).tolist() == [2**25] * 2

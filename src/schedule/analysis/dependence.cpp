@@ -69,6 +69,7 @@ class DependenceSearch {
  private:
   std::optional<std::string> examine(const Touch& a, const Touch& b) {
     std::vector<Var> indices;
+    indices.reserve(place_.loops.size() + a.ranges.size() + b.ranges.size());
     for (const TileLoop* loop : place_.loops) indices.push_back(loop->index);
     for (const IndexRange& range : a.ranges) indices.push_back(range.index);
     ExprMap<Expr> renamed;

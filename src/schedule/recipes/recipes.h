@@ -16,6 +16,9 @@ Names schedule_online_groups(Scheduler& scheduler);
 /// shape the operations that it has made.
 void schedule_loop_nests(Scheduler& scheduler);
 
+/// Computes large intermediates that are read through windows a tile at a time, each with its halo.
+void schedule_stencil_chains(Scheduler& scheduler);
+
 /// Runs neighbouring operations that pass data along common axes in one loop, a cache's worth at a time.
 void schedule_chains(Scheduler& scheduler);
 
