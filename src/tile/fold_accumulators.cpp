@@ -37,7 +37,7 @@ class Folder {
         values_.contains(last->target)) {
       return std::nullopt;
     }
-    const Update update{.target = known(last->target), .value = known(last->value)};
+    Update update{.target = known(last->target), .value = known(last->value)};
     const auto is_kept = [&](const Expr& value) { return always_evaluates(update.value, value); };
     // In a loop of its own, such a reduction can be shared among lanes and threads.
     const auto is_recurrence = [&](const Expr& reduction) {

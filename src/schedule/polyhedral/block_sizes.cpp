@@ -17,7 +17,8 @@ TileSizes choose_block_sizes(const Nest& nest, const Band& band, const Options& 
   const int64_t bytes = bytes_of(nest.parts[band.main].statement->op->target.type());
   int64_t longest = 1;
   for (const BandRow& row : band.rows) longest = std::max(longest, row.sums || !row.is_coupled ? 1 : row.span);
-  const auto fitting = static_cast<int64_t>(std::sqrt(static_cast<double>(options.cache_bytes / bytes)));
+  const auto fitting =
+      static_cast<int64_t>(std::sqrt(static_cast<double>(options.cache_bytes) / static_cast<double>(bytes)));
   int64_t side = std::min(round_up(std::max<int64_t>(fitting, 1), kBlockGranule), kLargestBlock);
   if (longest < kFewestBlocksPerSide * side) side = round_up(side / 2, kBlockGranule);
   // So there are never more than two levels, each of which is code.
