@@ -8,8 +8,8 @@ namespace tw {
 
 Schedule schedule_automatically(TileProgram& program, const Target& target, int threads) {
   Scheduler scheduler(program, target, threads);
-  schedule_loop_nests(scheduler);
-  const Names done = schedule_online_groups(scheduler);
+  Names done = schedule_loop_nests(scheduler);
+  std::ranges::copy(schedule_online_groups(scheduler), std::back_inserter(done));
   std::vector<std::string> ops;
   for (const TileStatement& statement : program.body.statements) {
     for_each_op(statement, [&](const TileOp& op) {

@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "schedule/lookup.h"
 #include "schedule/transforms.h"
 
 namespace tw {
@@ -46,6 +47,9 @@ struct FreeAxis {
 FreeAxis free_axis(TileProgram& program, const std::string& text, int64_t count);
 /// `action` is what the level cannot be if it is refused, such as "vectorized".
 AxisName require_free_axis(TileProgram& program, const std::string& text, int64_t count, std::string_view action);
+
+/// Threads and blocks count their turns from 0, up to a number whose range says how many there can be.
+void count_from_zero(const Place& place);
 
 /// Whether no step has said yet how the turns of a loop are run.
 bool is_plain_loop(const TileLoop& loop);

@@ -18,20 +18,6 @@ namespace {
 /// Each copy of a loop's body is code of its own, with all the points that its operations unroll.
 constexpr int64_t kMostBodyCopies = 64;
 
-/// Threads and blocks count their turns from 0, up to a number whose range says how many there can be.
-void count_from_zero(const Place& place) {
-  TileLoop& loop = place.loop();
-  if (is_integer_constant(loop.begin, 0) && loop.end->range.lowest >= 0) return;
-  const Expr zero = index_constant(0);
-  const Expr turns = simplify(loop.end - loop.begin);
-  const int64_t most = IndexSolver().highest_value(conditions_at(place), turns);
-  loop.end = simplify(maximum(minimum(turns, index_constant(most)), zero));
-  const Var turn = make_var(loop.index->name, ScalarType::I64, index_range(zero, loop.end));
-  substitute_in(loop.body, {{loop.index, loop.begin + turn}});
-  loop.index = turn;
-  loop.begin = zero;
-}
-
 /// Finds or makes the loop of a level, and makes it ready to run its turns at once.
 Place find_shareable_loop(TileProgram& program, const std::string& level) {
   const Level found = find_level(program, level);
@@ -87,6 +73,19 @@ void require_independent_turns(const Place& place) {
   if (!words) return;
   refuse(fmt::format("the turns of '{}' cannot run at once: {}", place.loop().name, *words),
          independence_hint(place.statement()));
+}
+
+void count_from_zero(const Place& place) {
+  TileLoop& loop = place.loop();
+  if (is_integer_constant(loop.begin, 0) && loop.end->range.lowest >= 0) return;
+  const Expr zero = index_constant(0);
+  const Expr turns = simplify(loop.end - loop.begin);
+  const int64_t most = IndexSolver().highest_value(conditions_at(place), turns);
+  loop.end = simplify(maximum(minimum(turns, index_constant(most)), zero));
+  const Var turn = make_var(loop.index->name, ScalarType::I64, index_range(zero, loop.end));
+  substitute_in(loop.body, {{loop.index, loop.begin + turn}});
+  loop.index = turn;
+  loop.begin = zero;
 }
 
 void parallelize(TileProgram& program, const std::vector<std::string>& levels) {

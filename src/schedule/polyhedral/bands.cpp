@@ -116,7 +116,10 @@ Band find_band(const Nest& nest) {
   Band written = describe_band(nest, written_rows(nest));
   const auto is_long = [](int64_t span) { return span > 1; };
   if (is_free(nest) || std::ssize(written.rows) >= std::ranges::count_if(written.spans, is_long)) return written;
-  Band found = describe_band(nest, search_rows(nest));
+  std::vector<Row> rows = search_rows(nest);
+  const auto time = std::ranges::find_if(written.rows, &BandRow::orders);
+  if (rows.empty() && time != written.rows.end()) rows = skew_sweeps(nest, time->row);
+  Band found = describe_band(nest, rows);
   return found.rows.size() > written.rows.size() && std::ranges::any_of(found.rows, &BandRow::orders) ? found : written;
 }
 

@@ -30,8 +30,7 @@ class PassFusion {
   PassFusion(const Nest& nest, const Options& options) : nest_(nest), options_(options) {}
 
   std::vector<Group> run() {
-    for (std::vector<size_t>& members : find_components(nest_.parts.size(), nest_.dependences))
-      clusters_.push_back({.members = std::move(members)});
+    for (Group& group : fuse_recurrences(nest_)) clusters_.push_back({.members = std::move(group.members)});
     for (Cluster& cluster : clusters_) {
       const auto shares = [&](const Cluster& other) {
         return &other != &cluster && !shared_buffers(cluster, other).empty();

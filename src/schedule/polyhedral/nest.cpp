@@ -40,8 +40,12 @@ void order_scattered_terms(const Statement& statement, Conflicts& conflicts) {
   conflicts.commuting = combined;
 }
 
-isl::Map between(const isl::Map& pairs, const Part& from, const Part& to) {
-  return make(isl_map_intersect_range, make(isl_map_intersect_domain, pairs, from.instances), to.instances);
+/// Intersecting unions multiplies their pieces, most of them empty, and isl keeps those until it is told otherwise.
+isl::Map between(const isl::Map& pairs, const isl::Set& from, const isl::Set& to) {
+  const auto pruned = [](const isl::Map& map) {
+    return isl_map_n_basic_map(map.get()) > 1 ? make(isl_map_coalesce, map) : map;
+  };
+  return pruned(make(isl_map_intersect_range, pruned(make(isl_map_intersect_domain, pairs, from)), to));
 }
 
 isl::Map compared(isl_map* (*relation)(isl_pw_aff*, isl_pw_aff*), const Nest& nest, const Dependence& dependence,
@@ -89,15 +93,23 @@ Nest whole_nest(const Model& model, std::vector<Buffer> locals) {
 Nest reselect(const Nest& nest, const std::vector<Selection>& selections) {
   Nest result{.locals = nest.locals, .context = nest.context};
   std::vector<std::vector<size_t>> heirs(nest.parts.size());
+  std::vector<isl::Set> filters;
   for (const Selection& selection : selections) {
     if (isl::is_empty(selection.part.instances)) continue;
     heirs[selection.source].push_back(result.parts.size());
     result.parts.push_back(selection.part);
+    const isl::Set& before = nest.parts[selection.source].instances;
+    const isl::Set& after = selection.part.instances;
+    if (selection.filter) {
+      filters.push_back(*selection.filter);
+    } else {
+      filters.push_back(before.get() == after.get() ? make(isl_set_universe, space_of(selection.part)) : after);
+    }
   }
   for (const Dependence& dependence : nest.dependences) {
     for (const size_t from : heirs[dependence.from]) {
       for (const size_t to : heirs[dependence.to]) {
-        const isl::Map pairs = between(dependence.pairs, result.parts[from], result.parts[to]);
+        const isl::Map pairs = between(dependence.pairs, filters[from], filters[to]);
         if (!isl::is_empty(pairs))
           result.dependences.push_back({from, to, dependence.buffer, dependence.commutes, pairs});
       }

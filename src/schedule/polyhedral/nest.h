@@ -39,6 +39,7 @@ Nest whole_nest(const Model& model, std::vector<Buffer> locals);
 struct Selection {
   size_t source = 0;
   Part part;
+  std::optional<isl::Set> filter;  // a simpler set that picks the same instances from the source
 };
 
 /// The nest of other parts, but for those that are empty, with the same locals.

@@ -1,6 +1,7 @@
 #include "schedule/polyhedral/nest_scheduler.h"
 
 #include <isl/aff.h>
+#include <isl/ctx.h>
 #include <isl/ilp.h>
 #include <isl/map.h>
 #include <isl/set.h>
@@ -22,6 +23,7 @@ using isl::make;
 
 /// What the loops around a nest have done already.
 struct Progress {
+  bool is_outermost = false;
   size_t tile_levels = 0;
   int64_t idle_threads = 1;
   std::vector<Row> band;  // that was tiled last, if no other loop has come since
@@ -37,14 +39,16 @@ struct Tiling {
 
 class NestScheduler {
  public:
-  NestScheduler(const Options& options, const AffineTranslator& translator, Generator& generator)
-      : options_(options), translator_(translator), generator_(generator) {}
+  NestScheduler(const std::map<Buffer, size_t>& local_depths, const Options& options,
+                const AffineTranslator& translator, Generator& generator)
+      : local_depths_(local_depths), options_(options), translator_(translator), generator_(generator) {}
 
   void add_groups(TileBlock& out, const Nest& nest, const Progress& progress) {
     const bool is_tiled = progress.tile_levels > 0;
     std::vector<Buffer> shared = nest.locals;
     TileBlock block;
     for (const Group& group : is_tiled ? fuse_recurrences(nest) : fuse_passes(nest, options_for(progress))) {
+      if (progress.is_outermost) renew_budget();
       const Nest own = subnest(nest, group.members);
       for (const Buffer& local : own.locals) std::erase(shared, local);
       if (!group.row) {
@@ -63,6 +67,12 @@ class NestScheduler {
     Options options = options_;
     options.threads = progress.idle_threads;
     return options;
+  }
+
+  /// Nests that merely follow each other should not fail for being scheduled in one step.
+  void renew_budget() const {
+    if (translator_.is_exhausted()) isl::fail_budget();
+    isl_ctx_reset_operations(translator_.context());
   }
 
   void close(TileBlock& out, TileBlock block, const Nest& nest, const std::vector<Buffer>& locals) {
@@ -162,7 +172,9 @@ class NestScheduler {
     for (const Part& part : nest.parts) {
       const isl::Set selected = select(part);
       selections.push_back(
-          {selections.size(), {part.statement, part.instances & selected, part.tile & selected, part.suffix}});
+          {selections.size(),
+           {part.statement, make(isl_set_coalesce, part.instances & selected), part.tile & selected, part.suffix},
+           selected});
     }
     return reselect(nest, selections);
   }
@@ -180,12 +192,15 @@ class NestScheduler {
     return selected;
   }
 
-  /// Takes from a nest the locals through which some row carries a dependence: they must live outside its loop.
-  static std::vector<Buffer> take_carried_locals(Nest& inner, const Nest& nest, const std::vector<Row>& rows) {
+  /// Takes from a nest the locals in which some row carries a value: they must live outside its loop.
+  std::vector<Buffer> take_carried_locals(Nest& inner, const Nest& nest, const std::vector<Row>& rows) const {
     std::vector<Buffer> carried;
-    for (const Dependence& dependence : nest.dependences) {
+    for (Dependence dependence : nest.dependences) {
+      if (std::ranges::count(inner.locals, dependence.buffer) == 0) continue;
+      for (size_t depth = 0; depth < local_depths_.at(dependence.buffer); ++depth)
+        dependence.pairs = agreeing(dependence.pairs, depth);
       const auto carries = [&](const Row& row) { return direction_of(nest, dependence, row).is_carried(); };
-      if (std::ranges::count(inner.locals, dependence.buffer) == 0 || std::ranges::none_of(rows, carries)) continue;
+      if (std::ranges::none_of(rows, carries)) continue;
       std::erase(inner.locals, dependence.buffer);
       carried.push_back(dependence.buffer);
     }
@@ -381,6 +396,7 @@ class NestScheduler {
     });
   }
 
+  const std::map<Buffer, size_t>& local_depths_;
   const Options& options_;
   const AffineTranslator& translator_;
   Generator& generator_;
@@ -388,10 +404,11 @@ class NestScheduler {
 
 }  // namespace
 
-TileBlock schedule_nest(const Nest& nest, const Options& options, const AffineTranslator& translator,
-                        Generator& generator) {
+TileBlock schedule_nest(const Nest& nest, const std::map<Buffer, size_t>& local_depths, const Options& options,
+                        const AffineTranslator& translator, Generator& generator) {
   TileBlock block;
-  NestScheduler(options, translator, generator).add_groups(block, nest, {.idle_threads = options.threads});
+  NestScheduler(local_depths, options, translator, generator)
+      .add_groups(block, nest, {.is_outermost = true, .idle_threads = options.threads});
   return block;
 }
 

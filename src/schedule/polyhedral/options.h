@@ -5,7 +5,8 @@
 
 namespace tw::polyhedral {
 
-/// In isl's operations. The dearest nests that are known to gain from the step need half of this.
+/// In isl's operations, for each outermost nest that results. The dearest nests that are known to gain from the step
+/// need half of this.
 constexpr int64_t kUsualBudget = 2'000'000;
 
 /// The numbers of a `polyhedral` step, which are all that it knows of the device.

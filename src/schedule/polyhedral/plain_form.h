@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <map>
 #include <span>
 #include <string>
 
@@ -24,7 +25,8 @@ void privatize_tensors(TileBlock& plain, std::span<const TileLoop* const> around
 
 /// Moves all locals to the outermost block, each with a dimension for as many of the loops around it as memory allows,
 /// innermost first. The turns of those loops then no longer conflict through it.
-void expand_locals(TileBlock& plain);
+/// Gives, for each, how many loops were around it.
+std::map<Buffer, size_t> expand_locals(TileBlock& plain);
 
 /// Replaces each access to `buffer` in the operations of a block.
 void redirect(TileBlock& block, const Buffer& buffer, const std::function<Expr(const Expr&)>& replacement);

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "schedule/levels.h"
 #include "schedule/lookup.h"
 #include "schedule/polyhedral/nest_scheduler.h"
 #include "schedule/polyhedral/plain_form.h"
@@ -61,20 +62,30 @@ TileBlock schedule_region(const TileProgram& program, const Place& place, std::s
   for (const TileStatement& statement : plain.statements) for_each_op(statement, [&](const TileOp&) { ++count; });
   if (count > kMostStatements) isl::fail_budget();
   privatize_tensors(plain, around, budget / 4, buffer_names);
-  expand_locals(plain);
+  const std::map<Buffer, size_t> local_depths = expand_locals(plain);
   const Model model(plain.statements, around, budget);
   NameSupply names = names_around(program, region);
   Generator generator(model, around, names);
-  TileBlock block = schedule_nest(whole_nest(model, plain.locals), options, model.translator(), generator);
+  TileBlock block =
+      schedule_nest(whole_nest(model, plain.locals), local_depths, options, model.translator(), generator);
   // What isl gave after it ran out cannot be trusted.
   if (model.translator().is_exhausted()) isl::fail_budget();
   return block;
 }
 
-void mark_independent_loops(TileStatement& statement) {
-  auto* loop = std::get_if<TileLoop>(&statement.node);
-  if (loop != nullptr && is_integer_constant(loop->begin, 0)) loop->independent = has_independent_turns(statement);
-  for (TileBlock* block : blocks_of(statement)) std::ranges::for_each(block->statements, mark_independent_loops);
+void mark_independent_loops(TileProgram& program, std::span<const TileStatement> region) {
+  std::vector<std::string> names;
+  for (const TileStatement& root : region) {
+    for_each_statement(root, [&](const TileStatement& statement) {
+      const auto* loop = std::get_if<TileLoop>(&statement.node);
+      if (loop != nullptr && has_independent_turns(statement)) names.push_back(loop->name);
+    });
+  }
+  for (const std::string& name : names) {
+    const Place place = find_loop(program, name);
+    place.loop().independent = true;
+    count_from_zero(place);
+  }
 }
 
 int64_t limited(StepArguments& arguments, int64_t most) {
@@ -103,7 +114,7 @@ void reschedule(TileProgram& program, const std::string& first, const std::strin
     block = schedule_region(program, place, region, options);
   } catch (const Error& error) {
     if (error.diagnostic().code != Code::Limit) throw;
-    std::ranges::for_each(region, mark_independent_loops);
+    mark_independent_loops(program, region);
     program.remarks.push_back(
         fmt::format("the loops from '{}' on are past the budget of the polyhedral scheduler, so they run in the order "
                     "written: put fewer statements in one nest, or schedule it by hand",

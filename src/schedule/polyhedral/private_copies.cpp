@@ -22,8 +22,8 @@ int64_t turns_of(const TileLoop& loop) {
   return saturating_add(checked_sub(range.highest, range.lowest).value_or(INT64_MAX), 1);
 }
 
-void expand(TileBlock& block, std::vector<const TileLoop*>& loops, int64_t most_elements,
-            std::vector<Buffer>& expanded) {
+void expand(TileBlock& block, std::vector<const TileLoop*>& loops, int64_t most_elements, std::vector<Buffer>& expanded,
+            std::map<Buffer, size_t>& depths) {
   for (const Buffer& local : std::exchange(block.locals, {})) {
     BufferNode node = *local;
     std::vector<Expr> leading;
@@ -37,6 +37,7 @@ void expand(TileBlock& block, std::vector<const TileLoop*>& loops, int64_t most_
     node.role = BufferRole::Intermediate;
     node.strides.clear();
     expanded.push_back(make_buffer(std::move(node)));
+    depths[expanded.back()] = loops.size();
     redirect(block, local, [&](const Expr& access) {
       std::vector<Expr> subscripts = leading;
       subscripts.insert(subscripts.end(), access->operands.begin(), access->operands.end());
@@ -46,7 +47,7 @@ void expand(TileBlock& block, std::vector<const TileLoop*>& loops, int64_t most_
   for (TileStatement& statement : block.statements) {
     const auto* loop = std::get_if<TileLoop>(&statement.node);
     if (loop != nullptr) loops.push_back(loop);
-    for (TileBlock* inner : blocks_of(statement)) expand(*inner, loops, most_elements, expanded);
+    for (TileBlock* inner : blocks_of(statement)) expand(*inner, loops, most_elements, expanded, depths);
     if (loop != nullptr) loops.pop_back();
   }
 }
@@ -195,11 +196,13 @@ void privatize_tensors(TileBlock& plain, std::span<const TileLoop* const> around
   }
 }
 
-void expand_locals(TileBlock& plain) {
+std::map<Buffer, size_t> expand_locals(TileBlock& plain) {
   std::vector<const TileLoop*> loops;
   std::vector<Buffer> expanded;
-  expand(plain, loops, most_elements_in(plain), expanded);
+  std::map<Buffer, size_t> depths;
+  expand(plain, loops, most_elements_in(plain), expanded, depths);
   plain.locals = std::move(expanded);
+  return depths;
 }
 
 void redirect(TileBlock& block, const Buffer& buffer, const std::function<Expr(const Expr&)>& replacement) {

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 #include <isl/aff.h>
 #include <isl/constraint.h>
+#include <isl/ctx.h>
 #include <isl/map.h>
 #include <isl/schedule.h>
 #include <isl/schedule_node.h>
@@ -20,7 +21,12 @@ namespace {
 
 using isl::make;
 
-constexpr uint64_t kSearchBudget = 400'000;
+/// A budget does not bound the time of an integer program, whose numbers may grow at each step, so only small problems
+/// are tried, and briefly. Stencils and factorisations need half of each limit.
+constexpr uint64_t kSearchBudget = 12'000;
+constexpr size_t kMostConstraints = 220;
+constexpr size_t kMostSizes = 8;
+constexpr uint64_t kReadingBudget = 1'000'000;
 constexpr int kSteepestSkew = 8;
 /// A larger constant is taken for a size, or a small multiple of one, give or take this much.
 constexpr int64_t kLargestOffset = 12;
@@ -41,6 +47,10 @@ class Problem {
     }
   }
 
+  [[nodiscard]] bool is_small() const {
+    return sizes_.size() <= kMostSizes &&
+           static_cast<size_t>(std::ranges::count(dependences(), '=')) <= kMostConstraints;
+  }
   [[nodiscard]] std::string instances() const { return joined(instances_); }
   [[nodiscard]] std::string dependences() const { return joined(dependences_); }
   [[nodiscard]] int64_t size(std::string_view symbol) const {
@@ -126,16 +136,20 @@ isl::Handle<isl_schedule> solve(const Problem& problem, isl_ctx* context) {
       isl_schedule_constraints_on_domain(isl_union_set_read_from_str(context, problem.instances().c_str()));
   constraints = isl_schedule_constraints_set_validity(
       constraints, isl_union_map_read_from_str(context, problem.dependences().c_str()));
-  return make(isl_schedule_constraints_compute_schedule, constraints);
+  isl_ctx_reset_operations(context);
+  isl_ctx_set_max_operations(context, kSearchBudget);
+  auto schedule = make(isl_schedule_constraints_compute_schedule, constraints);
+  isl_ctx_set_max_operations(context, kReadingBudget);
+  return schedule;
 }
 
 }  // namespace
 
 std::vector<Row> search_rows(const Nest& nest) {
   const Problem problem(nest);
-  const isl::Context context = isl::make_context(kSearchBudget);
+  if (!problem.is_small()) return {};
+  const isl::Context context = isl::make_context(kReadingBudget);
   const auto schedule = solve(problem, context.get());
-  isl_ctx_reset_operations(context.get());
   const auto node = make(isl_schedule_node_child, make(isl_schedule_get_root, schedule.get()), 0);
   if (isl_schedule_node_get_type(node.get()) != isl_schedule_node_band) return {};
   const std::unique_ptr<isl_multi_union_pw_aff, decltype(&isl_multi_union_pw_aff_free)> band(

@@ -8,4 +8,8 @@ namespace tw::polyhedral {
 /// finds none within a budget of its own.
 std::vector<Row> search_rows(const Nest& nest);
 
+/// For nests that are too large for that: a loop over time, and each subscript of the targets that some skew and shifts
+/// make legal beside it, as for the many sweeps of a stencil over several fields.
+std::vector<Row> skew_sweeps(const Nest& nest, const Row& time);
+
 }  // namespace tw::polyhedral

@@ -123,10 +123,10 @@ void find_launches(const TileBlock& block, const Scheduler& scheduler, std::vect
 
 }  // namespace
 
-void schedule_loop_nests(Scheduler& scheduler) {
+Names schedule_loop_nests(Scheduler& scheduler) {
   std::vector<std::pair<std::string, std::string>> regions;
   find_regions(scheduler.program().body, scheduler.cpu(), regions);
-  if (regions.empty()) return;
+  if (regions.empty()) return {};
   for (const auto& [first, last] : regions) {
     scheduler.step("polyhedral {}{} cache {} threads {}", first, first == last ? "" : " to " + last,
                    std::max<int64_t>(scheduler.cpu().l2_bytes / 2, 1), scheduler.threads());
@@ -135,6 +135,13 @@ void schedule_loop_nests(Scheduler& scheduler) {
   std::vector<Names> launches;
   find_launches(scheduler.program().body, scheduler, launches);
   for (const Names& loops : launches) scheduler.parallel(loops);
+  Names ops;
+  for (const TileStatement& statement : scheduler.program().body.statements)
+    for_each_op(statement, [&](const TileOp& op) { ops.push_back(op.name); });
+  Names done;
+  std::ranges::copy_if(ops, std::back_inserter(done),
+                       [&](const std::string& op) { return schedule_tile_map(scheduler, op); });
+  return done;
 }
 
 }  // namespace tw

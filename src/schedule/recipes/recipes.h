@@ -12,9 +12,13 @@ namespace tw {
 /// the operations that need no other recipe.
 Names schedule_online_groups(Scheduler& scheduler);
 
-/// Gives affine loop nests a `polyhedral` step, and their independent tiles to the threads. The other recipes then
-/// shape the operations that it has made.
-void schedule_loop_nests(Scheduler& scheduler);
+/// Gives affine loop nests a `polyhedral` step, and their independent tiles to the threads. The other recipes shape the
+/// operations that it makes, but for those whose names it gives.
+Names schedule_loop_nests(Scheduler& scheduler);
+
+/// A map in a tile of a loop nest: a stencil, a step of several recurrences, or an edge. False, with nothing done, for
+/// any other operation.
+bool schedule_tile_map(Scheduler& scheduler, const std::string& name);
 
 /// Computes large intermediates that are read through windows a tile at a time, each with its halo.
 void schedule_stencil_chains(Scheduler& scheduler);

@@ -26,6 +26,10 @@ TileOp Scheduler::op(const std::string& name) const { return find_op(program_, n
 
 TileLoop Scheduler::loop(const std::string& name) const { return find_loop(program_, name).loop(); }
 
+std::vector<TileLoop*> Scheduler::loops_around(const std::string& op_name) const {
+  return find_op(program_, op_name).loops;
+}
+
 Axis Scheduler::axis(const std::string& op_name, const std::string& axis_name) const {
   const TileOp& op = find_op(program_, op_name).op();
   return op.axes[find_axis(op, axis_name)];

@@ -25,6 +25,8 @@ class Scheduler {
   /// The operation as it is now.
   [[nodiscard]] TileOp op(const std::string& name) const;
   [[nodiscard]] TileLoop loop(const std::string& name) const;
+  /// Those around an operation, outermost first. Any step makes them stale.
+  [[nodiscard]] std::vector<TileLoop*> loops_around(const std::string& op_name) const;
   [[nodiscard]] Axis axis(const std::string& op_name, const std::string& axis_name) const;
   [[nodiscard]] int threads() const { return threads_; }
   /// The threads that an operation may still use: one, inside a parallel loop.
