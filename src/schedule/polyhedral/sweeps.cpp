@@ -1,3 +1,4 @@
+#include <isl/aff.h>
 #include <isl/ilp.h>
 #include <isl/map.h>
 #include <isl/set.h>

@@ -15,6 +15,8 @@ constexpr int64_t kChains = 8;
 constexpr int64_t kRunBytes = 4096;
 constexpr int64_t kShortestRunBytes = 256;
 constexpr int64_t kTimeSteps = 32;
+/// A tile of a volume that is narrower than this is mostly edges, and does better to spill into the last cache.
+constexpr int64_t kNarrowestSection = 24;
 constexpr int64_t kTriangleRows = 32;
 constexpr int64_t kFewestStripRows = 4;
 constexpr int64_t kContractedRows = 192;
@@ -52,6 +54,21 @@ TileSizes size_strips(const Nest& nest, const Band& band, const Options& options
   return sizes;
 }
 
+/// A front has a tile for each combination of all rows but the longest. Fewer steps in each tile make more of them.
+void widen_fronts(const Band& band, int64_t threads, TileSizes& sizes) {
+  const auto time = std::ranges::find_if(band.rows, &BandRow::is_time);
+  if (threads == 1 || time == band.rows.end()) return;
+  int64_t tiles = 1;
+  int64_t longest = 1;
+  for (size_t i = 0; i < sizes.size(); ++i) {
+    const int64_t count = &band.rows[i] == &*time ? 1 : std::max<int64_t>(band.rows[i].span / sizes[i], 1);
+    tiles = saturating_mul(tiles, count);
+    longest = std::max(longest, count);
+  }
+  int64_t& steps = sizes[static_cast<size_t>(time - band.rows.begin())];
+  steps = std::min(steps, ceil_div(time->span, ceil_div(2 * threads, tiles / longest)));
+}
+
 /// One step of a tile fits in the cache, where the next step finds all of it but the edges.
 TileSizes size_skewed_tiles(const Nest& nest, const Band& band, const Options& options) {
   TileSizes sizes(band.rows.size(), 1);
@@ -72,8 +89,9 @@ TileSizes size_skewed_tiles(const Nest& nest, const Band& band, const Options& o
   }
   for (const size_t i : across) {
     const double side = std::pow(static_cast<double>(room), 1 / static_cast<double>(across.size()));
-    sizes[i] = std::clamp<int64_t>(std::llround(side), 8, 64);
+    sizes[i] = std::clamp<int64_t>(std::llround(side), across.size() == 2 ? kNarrowestSection : 8, 64);
   }
+  widen_fronts(band, options.threads, sizes);
   return sizes;
 }
 

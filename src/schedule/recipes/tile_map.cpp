@@ -10,8 +10,9 @@ namespace {
 
 /// An operation with fewer points than its largest neighbour by this factor is not worth much code.
 constexpr int64_t kMinorFactor = 8;
-constexpr int64_t kStencilRows = 2;
-constexpr int64_t kStencilVectors = 1;
+/// Rows that are computed together share their loads, if those fit in the registers.
+constexpr int64_t kStencilRows = 4;
+constexpr size_t kMostUnrolledLoads = 6;
 constexpr int64_t kTurnsAhead = 6;
 constexpr int64_t kMostFetchedBytes = 1024;
 constexpr int64_t kDearestUnrolled = 40;
@@ -74,16 +75,14 @@ bool schedule_tile_map(Scheduler& scheduler, const std::string& name) {
   }
   const bool is_stencil = axes.size() > 1 && shares_reads(op, axis_named(op, axes[axes.size() - 2]));
   const bool is_edge = is_minor(op, *loops.back());
-  const bool is_unrolled = !is_edge && arithmetic_cost(op.value) <= kDearestUnrolled;
+  const bool is_unrolled = !is_edge && arithmetic_cost(op.value) <= kDearestUnrolled &&
+                           collect(op.value, Op::Load).size() <= kMostUnrolledLoads;
   // Points that are far apart are independent chains, which the core overlaps without vectors.
   if (axes.size() > 1 || strided == 0) {
     if (!is_edge && (!is_stencil || strided > 0)) return false;
     scheduler.reorder(name, axes);
     scheduler.vectorize(name, across.name, lanes_for(op, across, scheduler.cpu()));
-    if (is_unrolled) {
-      scheduler.unroll(name, axes[axes.size() - 2], kStencilRows);
-      scheduler.unroll(name, across.name, kStencilVectors);
-    }
+    if (is_unrolled) scheduler.unroll(name, axes[axes.size() - 2], kStencilRows);
   }
   prefetch_short_runs(scheduler, op, across, *scheduler.loops_around(name).back());
   return true;
