@@ -94,6 +94,11 @@ PROGRAMS = {
     "sparse rows with a var": (
         "for r < M { var s = f32(0); for P[r] <= k < P[r + 1] { s += V[k] }; Y[r] = s }",
         {"P: i32[M + 1]": row_starts(700, 5000), "V: f32[Z]": whole(5000), "inout Y: f32[M]": whole(700)},
+        "interleave",
+    ),
+    "sparse rows with a recurrence": (
+        "for r < M { var s = f32(0); for P[r] <= k < P[r + 1] { s = V[k] - s }; Y[r] = s }",
+        {"P: i32[M + 1]": row_starts(700, 5000), "V: f32[Z]": whole(5000), "inout Y: f32[M]": whole(700)},
         "bind",
     ),
     "sparse rows with a sum": (
