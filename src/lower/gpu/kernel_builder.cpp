@@ -32,8 +32,9 @@ KernelBuilder::KernelBuilder(const GpuContext& context, std::string name, int64_
                   make_var("shared_address", ScalarType::I64, {.lowest = 0, .highest = kHighestSharedAddress})} {}
 
 void KernelBuilder::leave_room_for(int resident_blocks) {
-  kernel_.least_resident_blocks = static_cast<int>(
-      std::min<int64_t>({resident_blocks, kMostWantedBlocks, ceil_div(kernel_.blocks, context_.gpu.multiprocessors)}));
+  const int64_t started = ceil_div(kernel_.blocks, context_.gpu.multiprocessors);
+  const int wanted = std::min(resident_blocks, kMostWantedBlocks);
+  kernel_.least_resident_blocks = static_cast<int>(std::min<int64_t>(wanted, started));
 }
 
 Buffer KernelBuilder::registers(const std::string& name, ScalarType type, int64_t count) {

@@ -156,9 +156,9 @@ class ThreadRecipe {
     AxisCuts cuts;
     cuts[along].lanes = choose_lanes(site_, op, along, collect(op.value, Op::Load));
     int64_t threads = kSquareSide * kSquareSide;
-    for (auto axis = axes.rbegin(); axis != axes.rend(); ++axis) {
-      AxisCut& cut = cuts[*axis];
-      cut.threads = std::min(threads, power_above(ceil_div(axis_named(op, *axis).largest_extent(), cut.lanes)));
+    for (const std::string& axis : Names(axes.rbegin(), axes.rend())) {
+      AxisCut& cut = cuts[axis];
+      cut.threads = std::min(threads, power_above(ceil_div(axis_named(op, axis).largest_extent(), cut.lanes)));
       threads /= cut.threads;
     }
     cuts[axes.front()].unroll = std::min(kUnrolledDepth, most_points_at_once(site_, op));

@@ -58,6 +58,17 @@ Expr without_divisions(const Expr& expr) {
   });
 }
 
+Expr at_point(const FragmentStep& step, const Expr& expr, const MatrixPoint& point) {
+  // A point past an extent must not read global memory there. What it computes is never used.
+  const bool may_stray = contains(expr, Op::Load);
+  MatrixPoint inside = point;
+  const MatrixOp op{.axes = {step.row, step.column}};
+  for (size_t i = 0; i < inside.size() && may_stray; ++i) {
+    if (op.axes.at(i) != nullptr) inside.at(i) = minimum(point.at(i), op.axes.at(i)->extent - 1);
+  }
+  return op.at(expr, inside);
+}
+
 /// One of an array's elements. Registers have no addresses, so each is a candidate.
 Expr pick(KernelBuilder& builder, const Buffer& array, const Expr& number) {
   const Var picked = builder.make_register(element(array, index_constant(0)), "picked");
@@ -119,17 +130,6 @@ Expr FragmentFile::has_column(const FragmentStep& step, const InnerForm& form, c
 
 void FragmentFile::for_each_register(int64_t columns, const std::function<void(const Expr&)>& body) {
   builder_.unrolled(columns == 0 ? "row" : "number", count_registers(columns), body);
-}
-
-Expr FragmentFile::at_point(const FragmentStep& step, const Expr& expr, const MatrixPoint& point) const {
-  // A point past an extent must not read global memory there. What it computes is never used.
-  const bool may_stray = contains(expr, Op::Load);
-  MatrixPoint inside = point;
-  const MatrixOp op{.axes = {step.row, step.column}};
-  for (size_t i = 0; i < inside.size() && may_stray; ++i) {
-    if (op.axes.at(i) != nullptr) inside.at(i) = minimum(point.at(i), op.axes.at(i)->extent - 1);
-  }
-  return op.at(expr, inside);
 }
 
 Expr FragmentFile::fetch_key(const FragmentStep& step, const Expr& access) const {

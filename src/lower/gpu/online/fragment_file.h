@@ -45,7 +45,6 @@ class FragmentFile {
   [[nodiscard]] Expr fetch_key(const FragmentStep& step, const Expr& access) const;
   /// `expr` for the element in register `number` of a fragment with this many columns.
   [[nodiscard]] Expr place(const FragmentStep& step, const Expr& expr, int64_t columns, const Expr& number) const;
-  [[nodiscard]] Expr at_point(const FragmentStep& step, const Expr& expr, const MatrixPoint& point) const;
   Expr compute(const FragmentStep& step, const Expr& expr, int64_t columns, const Expr& number);
   void for_each_register(int64_t columns, const std::function<void(const Expr& number)>& body);
 
