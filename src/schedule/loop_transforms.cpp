@@ -8,10 +8,18 @@
 #include "schedule/analysis/dependence.h"
 #include "schedule/lookup.h"
 #include "schedule/transforms.h"
+#include "support/integer.h"
+#include "tile/access.h"
 #include "tile/dataflow.h"
+#include "tile/names.h"
 
 namespace tw {
 namespace {
+
+constexpr int64_t kMostCarriedTurns = 65536;
+constexpr int64_t kTurnsPerBlock = 4096;
+/// A product with turns this deep is blocked as libraries block it, and its launch on a GPU must keep its form.
+constexpr int64_t kShallowestProductTurn = 8;
 
 std::vector<Expr> accesses_to(const TileOp& op, const Buffer& buffer) {
   std::vector<Expr> accesses = loads_of(op, buffer);
@@ -63,6 +71,31 @@ void check_splittable(const TileOp& op, const Axis& axis) {
     refuse(fmt::format("{}.{} may be empty, so it cannot be split", op.name, axis.name),
            "choose an axis whose extent depends on sizes alone");
   }
+}
+
+/// A target that took too many partial sums one after another would lose the last of them to rounding. The coming
+/// split then goes inside a loop of blocks, each with totals of its own.
+void block_long_sum(TileProgram& program, const AxisName& name, int64_t size, const std::string& loop_name) {
+  const Place place = find_op(program, name.op);
+  const TileOp& op = place.op();
+  const Axis& axis = op.axes[find_axis(op, name.axis)];
+  if (axis.kind != AxisKind::Reduce || op.reduction->kind != ReduceKind::Sum || !is_float(op.value.type()) ||
+      is_integer_constant(op.reduction->first, 0) || !can_carry_partials(op) ||
+      std::ranges::any_of(op.axes, [](const Axis& other) { return other.extents.empty(); }) ||
+      (size >= kShallowestProductTurn && is_contraction(op))) {
+    return;
+  }
+  const int64_t own_turns = ceil_div(axis.largest_extent(), size);
+  int64_t turns = own_turns;
+  for (const TileLoop* loop : place.loops) {
+    if (uses(op.reduction->first, loop->index)) turns = saturating_mul(turns, loop->end->range.highest);
+  }
+  if (own_turns <= 1 || turns <= kMostCarriedTurns) return;
+  NameSupply names = names_in(program);
+  names.reserve(loop_name);
+  const std::string totals = names.claim(name.op + "_totals");
+  if (own_turns > kMostCarriedTurns) split(program, {name}, size * kTurnsPerBlock, names.claim(name.axis + "_block"));
+  cache_write(program, name.op, names_in(program).claim(totals));
 }
 
 /// Leaves the operation one turn's points of an axis.
@@ -159,6 +192,7 @@ Buffer find_conflict(const std::vector<const TileOp*>& ops, const std::vector<Va
 }
 
 void split(TileProgram& program, const std::vector<AxisName>& axis_names, int64_t size, const std::string& loop_name) {
+  if (axis_names.size() == 1) block_long_sum(program, axis_names[0], size, loop_name);
   std::vector<Place> places;
   std::vector<const TileOp*> ops;
   std::vector<const Axis*> axes;

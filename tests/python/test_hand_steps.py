@@ -355,6 +355,10 @@ def test_the_automatic_schedule_computes_a_chain_of_stencils_in_tiles(tap, comma
     np.testing.assert_array_equal(tw.compile(source, target=target, threads=3)(image), want)
 
 
-def test_a_long_sum_outside_a_parallel_axis_stays_exact():
-    kernel = tw.compile("kernel f(X: f32[N, 2]) -> Y { Y[j] = sum[k](X[k, j]) }", schedule="reorder k j")
+@pytest.mark.parametrize(
+    "schedule",
+    ["reorder k j", "split k by 1 as ko", "split k by 3 as ko", "split k by 1000 as ko\nsplit Y.k by 1 as ki"],
+)
+def test_a_long_sum_stays_exact(schedule):
+    kernel = tw.compile("kernel f(X: f32[N, 2]) -> Y { Y[j] = sum[k](X[k, j]) }", schedule=schedule)
     assert kernel(np.broadcast_to(np.float32(1), (2**25, 2))).tolist() == [2**25] * 2
