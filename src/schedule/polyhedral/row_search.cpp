@@ -30,6 +30,8 @@ constexpr uint64_t kReadingBudget = 1'000'000;
 constexpr int kSteepestSkew = 8;
 /// A larger constant is taken for a size, or a small multiple of one, give or take this much.
 constexpr int64_t kLargestOffset = 12;
+/// Where no constant is larger than that, the sizes are among the small ones.
+constexpr int64_t kLargestOffsetOfTinyNest = 4;
 constexpr int64_t kLargestMultiple = 3;
 
 /// A nest in isl's notation, with symbols for its sizes. With numbers in their place, isl's integer programs grow huge
@@ -38,13 +40,12 @@ constexpr int64_t kLargestMultiple = 3;
 class Problem {
  public:
   explicit Problem(const Nest& nest) : nest_(nest) {
-    for (const Part& part : nest.parts) add(instances_, tuple(part, 0), part.instances);
-    for (const Dependence& dependence : nest.dependences) {
-      if (dependence.commutes) continue;
-      const Part& from = nest.parts[dependence.from];
-      add(dependences_, tuple(from, 0) + " -> " + tuple(nest.parts[dependence.to], from.statement->dimensions.size()),
-          make(isl_set_flatten, make(isl_map_wrap, dependence.pairs)));
-    }
+    add_all(nest);
+    if (!sizes_.empty()) return;
+    largest_offset_ = kLargestOffsetOfTinyNest;
+    instances_.clear();
+    dependences_.clear();
+    add_all(nest);
   }
 
   [[nodiscard]] bool is_small() const {
@@ -62,6 +63,16 @@ class Problem {
   }
 
  private:
+  void add_all(const Nest& nest) {
+    for (const Part& part : nest.parts) add(instances_, tuple(part, 0), part.instances);
+    for (const Dependence& dependence : nest.dependences) {
+      if (dependence.commutes) continue;
+      const Part& from = nest.parts[dependence.from];
+      add(dependences_, tuple(from, 0) + " -> " + tuple(nest.parts[dependence.to], from.statement->dimensions.size()),
+          make(isl_set_flatten, make(isl_map_wrap, dependence.pairs)));
+    }
+  }
+
   static std::string symbols(char letter, size_t first, size_t count) {
     std::vector<std::string> names(count);
     for (size_t i = 0; i < count; ++i) names[i] = fmt::format("{}{}", letter, first + i);
@@ -95,12 +106,12 @@ class Problem {
   }
 
   std::string constant(int64_t value) {
-    if (std::abs(value) <= kLargestOffset) return std::to_string(value);
+    if (std::abs(value) <= largest_offset_) return std::to_string(value);
     for (int64_t count = 1; count <= kLargestMultiple; ++count) {
       const int64_t multiple = value < 0 ? -count : count;
       for (size_t i = 0; i < sizes_.size(); ++i) {
         const int64_t offset = value - multiple * sizes_[i];
-        if (std::abs(offset) <= kLargestOffset) return fmt::format("{} {:+}n{}", offset, multiple, i);
+        if (std::abs(offset) <= largest_offset_) return fmt::format("{} {:+}n{}", offset, multiple, i);
       }
     }
     sizes_.push_back(std::abs(value));
@@ -108,6 +119,7 @@ class Problem {
   }
 
   const Nest& nest_;
+  int64_t largest_offset_ = kLargestOffset;
   std::vector<int64_t> sizes_;
   std::set<std::string> instances_;
   std::set<std::string> dependences_;
