@@ -23,7 +23,7 @@ from test_schedules import SMALL
 
 FIRST_SEED = int(os.environ.get("FIRST_SEED", "0"))
 SCALE = float(os.environ.get("RANDOM_SCHEDULES", "1"))
-CPU_LISTS, SIMULATED_LISTS = 88, 3
+CPU_LISTS, SIMULATED_LISTS = 84, 6
 # At least one in so many of the lists that are tried for a verb must run with it.
 MOST_TRIES = 8
 
