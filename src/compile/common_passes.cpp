@@ -23,10 +23,11 @@ TileProgram merge_operations(TileProgram tiles, const OpNames& kept) {
 
 }  // namespace
 
-TileProgram fuse(const Program& program, const std::optional<SourceFile>& schedule) {
+TileProgram fuse(const Program& program, const std::optional<SourceFile>& schedule, TargetKind kind) {
   TileProgram tiles = to_tile_program(program);
   mask_ragged_softmaxes(tiles);
-  extract_reductions(tiles);
+  // A CPU cuts a triangle into blocks, and skips its empty half.
+  extract_reductions(tiles, kind != TargetKind::Cpu);
   if (!schedule) return merge_operations(std::move(tiles), {});
   // A schedule that names only what fusion leaves, as a printed one does, must meet that very program.
   TileProgram fused = merge_operations(tiles, {});

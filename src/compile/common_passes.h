@@ -12,7 +12,7 @@ namespace tw {
 // The passes that every target starts with.
 
 /// Keeps the intermediates that a user's schedule names, where it would otherwise merge them into their readers.
-TileProgram fuse(const Program& program, const std::optional<SourceFile>& schedule);
+TileProgram fuse(const Program& program, const std::optional<SourceFile>& schedule, TargetKind kind);
 /// Applies a user's schedule, with the default in each hole, and gives its steps. Errors quote its text.
 Schedule replay(const SourceFile& schedule, TileProgram& tiles, const Target& target);
 

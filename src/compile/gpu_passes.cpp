@@ -41,7 +41,7 @@ class GpuCompiler {
       : passing_(passing),
         options_(options),
         gpu_(options.target.gpu),
-        fused_(fuse(program, options.schedule)),
+        fused_(fuse(program, options.schedule, options.target.kind)),
         fit_(fused_, gpu_, recipes_) {
     for (size_t i = 0; i < passing.size(); ++i) recipes_.alignments[fused_.arguments[i]] = passing[i].alignment;
     if (options.tile) recipes_.tile = parse_tile_request(*options.tile);

@@ -268,7 +268,8 @@ ScheduleTemplate Kernel::schedule_template(const Signature& signature) const {
   ensure(options().schedule.has_value(), "there is no schedule to be a template");
   const SourceFile& schedule = *options().schedule;
   return state_->compiling([&] {
-    const TileProgram tiles = fuse(state_->program(state_->resolve_for_code(signature)), schedule);
+    const TileProgram tiles =
+        fuse(state_->program(state_->resolve_for_code(signature)), schedule, options().target.kind);
     return with_source(schedule,
                        [&] { return ScheduleTemplate(parse_schedule(schedule.text), tiles, options().target); });
   });

@@ -18,7 +18,7 @@ struct Scheduled {
 };
 
 Scheduled schedule(const Program& program, const CompileOptions& options) {
-  Scheduled result{.tiles = fuse(program, options.schedule)};
+  Scheduled result{.tiles = fuse(program, options.schedule, options.target.kind)};
   result.schedule = options.schedule ? replay(*options.schedule, result.tiles, options.target)
                                      : schedule_automatically(result.tiles, options.target, options.threads);
   verify(result.tiles);

@@ -49,8 +49,8 @@ Expr open_reduction(const Expr& reduction, AxisKind kind, Domain& axes) {
 class Extractor {
  public:
   /// `loops` are the indices of the loops around the block.
-  Extractor(TileBlock& block, ExprSet loops, NameSupply& names)
-      : block_(block), loops_(std::move(loops)), names_(names) {}
+  Extractor(TileBlock& block, ExprSet loops, NameSupply& names, bool fills_triangles)
+      : block_(block), loops_(std::move(loops)), names_(names), fills_triangles_(fills_triangles) {}
 
   void run() {
     std::vector<TileStatement> statements = std::exchange(block_.statements, {});
@@ -64,7 +64,7 @@ class Extractor {
       for (TileBlock* inner : blocks_of(statement)) {
         ExprSet loops = loops_;
         if (const auto* loop = std::get_if<TileLoop>(&statement.node)) loops.insert(loop->index);
-        Extractor(*inner, std::move(loops), names_).run();
+        Extractor(*inner, std::move(loops), names_, fills_triangles_).run();
       }
       for_each_op(statement, [&](const TileOp& writer) {
         std::erase_if(known_, [&](const auto& entry) { return reads(entry.first, writer.target->buffer); });
@@ -84,7 +84,7 @@ class Extractor {
   void find(const Expr& expr, const Domain& domain, bool guarded, std::array<ExprSet, 2>& seen,
             ExprMap<Expr>& results) {
     if (!contains(expr, Op::Reduce) || results.contains(expr) || !seen.at(guarded ? 1 : 0).insert(expr).second) return;
-    const Expr product = as_whole_product(expr, domain);
+    const Expr product = fills_triangles_ ? as_whole_product(expr, domain) : Expr();
     if (const Expr& whole = product ? product : expr; can_extract(whole, domain, guarded)) {
       results[expr] = extract(whole, used_by(whole, domain));
       return;
@@ -264,6 +264,7 @@ class Extractor {
   ExprSet loops_;
   const TileOp* owner_ = nullptr;
   NameSupply& names_;
+  bool fills_triangles_;
   std::vector<SourceIndex> opened_;  // of the owner's reductions
   ExprMap<Buffer> known_;
   std::map<std::pair<size_t, int64_t>, Var> placeholders_;
@@ -271,9 +272,9 @@ class Extractor {
 
 }  // namespace
 
-void extract_reductions(TileProgram& program) {
+void extract_reductions(TileProgram& program, bool fills_triangles) {
   NameSupply names = names_in(program);
-  Extractor(program.body, {}, names).run();
+  Extractor(program.body, {}, names, fills_triangles).run();
 }
 
 }  // namespace tw

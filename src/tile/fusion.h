@@ -19,7 +19,8 @@ void mask_ragged_softmaxes(TileProgram& program);
 
 /// Gives each reduction with constant bounds an operation of its own, over only the axes that it uses: so it is
 /// computed once however often it stands, and can be scheduled. `argmin` and `argmax` become two plain reductions.
-void extract_reductions(TileProgram& program);
+/// With `fills_triangles`, a triangular product becomes a whole one in which half of one factor is 0.
+void extract_reductions(TileProgram& program, bool fills_triangles = false);
 
 /// Drops the intermediates that nobody reads, and computes others where they are read if that does not multiply work.
 void inline_producers(TileProgram& program, const OpNames& kept = {});

@@ -76,13 +76,16 @@ def test_the_simulator_agrees_with_the_interpreter(body):
 def test_a_product_is_a_contraction_however_it_is_spelt(body, command):
     Path("f.tw").write_text(SQUARES.format(body))
     Path("empty").touch()
-    assert "mma" in command.text("emit", "f.tw", "--size", f"N={SIZE}", "--stage", "loops", "--schedule", "empty")
+    options = ["emit", "f.tw", "--size", "N=200", "--stage", "loops"]
+    assert "mma" in command.text(*options)
+    assert "mma" in command.text(*options, "--schedule", "empty", "--target", "cuda:sm_80")
 
 
-def test_what_lies_outside_a_triangle_does_not_reach_its_product():
+@pytest.mark.parametrize("target", ["cpu", "cuda:sm_80+sim"])
+def test_what_lies_outside_a_triangle_does_not_reach_its_product(target):
     values = arguments()
     values[0][3, 20], values[1][30, 5] = np.nan, np.inf
-    assert_agrees(PRODUCTS[7], "cpu", values)
+    assert_agrees(PRODUCTS[7], target, values)
 
 
 def test_an_accumulator_keeps_the_sign_of_zero():
