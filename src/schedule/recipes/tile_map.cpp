@@ -14,6 +14,7 @@ constexpr int64_t kMinorFactor = 8;
 constexpr int64_t kStencilRows = 4;
 constexpr size_t kMostUnrolledLoads = 6;
 constexpr int64_t kTurnsAhead = 6;
+constexpr int64_t kFewestGatheredLanes = 8;
 constexpr int64_t kMostFetchedBytes = 1024;
 constexpr int64_t kDearestUnrolled = 40;
 
@@ -67,19 +68,19 @@ bool schedule_tile_map(Scheduler& scheduler, const std::string& name) {
     return false;
   }
   const Axis& across = axis_named(op, axes.back());
-  int contiguous = 0;
-  int strided = 0;
-  for (const Expr& access : touched_by(op)) {
-    const int64_t stride = stride_along(access, across);
-    if (stride != 0) ++(stride <= 2 ? contiguous : strided);
-  }
+  const bool is_strided =
+      std::ranges::any_of(touched_by(op), [&](const Expr& access) { return stride_along(access, across) > 2; });
   const bool is_stencil = axes.size() > 1 && shares_reads(op, axis_named(op, axes[axes.size() - 2]));
   const bool is_edge = is_minor(op, *loops.back());
   const bool is_unrolled = !is_edge && arithmetic_cost(op.value) <= kDearestUnrolled &&
                            collect(op.value, Op::Load).size() <= kMostUnrolledLoads;
-  // Points that are far apart are independent chains, which the core overlaps without vectors.
-  if (axes.size() > 1 || strided == 0) {
-    if (!is_edge && (!is_stencil || strided > 0)) return false;
+  // Points that are far apart are independent chains, which the core overlaps without vectors. Only many lanes pay for
+  // gathering them.
+  if (axes.size() == 1 && is_strided) {
+    const int64_t lanes = lanes_for(op, across, scheduler.cpu());
+    if (lanes >= kFewestGatheredLanes) scheduler.vectorize(name, across.name, lanes);
+  } else {
+    if (!is_edge && (!is_stencil || is_strided)) return false;
     scheduler.reorder(name, axes);
     scheduler.vectorize(name, across.name, lanes_for(op, across, scheduler.cpu()));
     if (is_unrolled) scheduler.unroll(name, axes[axes.size() - 2], kStencilRows);
