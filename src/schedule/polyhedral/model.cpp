@@ -196,7 +196,7 @@ Model::Model(std::span<const TileStatement> region, std::span<const TileLoop* co
   StatementFinder(translator_, statements_).add(region, {.points = context_});
 }
 
-isl::Map Model::earlier(const Statement& a, const Statement& b) const {
+isl::Map Model::earlier(const Statement& a, const Statement& b) {
   isl::Map tied = all_pairs(a, b);
   isl::Map pairs = no_pairs(a, b);
   for (size_t dimension = 0; dimension < common_depth(a, b); ++dimension) {
@@ -207,7 +207,7 @@ isl::Map Model::earlier(const Statement& a, const Statement& b) const {
   return make(isl_map_intersect_range, make(isl_map_intersect_domain, pairs, a.instances), b.instances);
 }
 
-Conflicts Model::conflicts(const Statement& a, const Statement& b, const Buffer& through) const {
+Conflicts Model::conflicts(const Statement& a, const Statement& b, const Buffer& through) {
   Conflicts found{.ordered = no_pairs(a, b), .commuting = no_pairs(a, b)};
   const bool commute = a.accumulation && b.accumulation && a.accumulation->kind == b.accumulation->kind;
   bool has_any = false;

@@ -66,9 +66,9 @@ class Model {
   [[nodiscard]] AffineTranslator& translator() const { return translator_; }
 
   /// The pairs of an instance of `a` and one of `b` in which the first runs earlier. Both are among `statements()`.
-  [[nodiscard]] isl::Map earlier(const Statement& a, const Statement& b) const;
+  [[nodiscard]] static isl::Map earlier(const Statement& a, const Statement& b);
   /// Those among the earlier pairs, through one buffer or, without one, through any.
-  [[nodiscard]] Conflicts conflicts(const Statement& a, const Statement& b, const Buffer& through = nullptr) const;
+  [[nodiscard]] static Conflicts conflicts(const Statement& a, const Statement& b, const Buffer& through = nullptr);
   /// An expression of the dimensions and the parameters as a function on the instances, if it is affine.
   [[nodiscard]] std::optional<isl::Function> function_of(const Statement& statement, const Expr& expr) const;
 

@@ -79,7 +79,7 @@ Nest whole_nest(const Model& model, std::vector<Buffer> locals) {
       if (b.op->target->buffer != written[0]) written.push_back(b.op->target->buffer);
       for (const Buffer& buffer : written) {
         if (!touches(a, buffer) || !touches(b, buffer)) continue;
-        Conflicts conflicts = model.conflicts(a, b, buffer);
+        Conflicts conflicts = Model::conflicts(a, b, buffer);
         if (from == to) order_scattered_terms(a, conflicts);
         if (!isl::is_empty(conflicts.ordered)) nest.dependences.push_back({from, to, buffer, false, conflicts.ordered});
         if (!isl::is_empty(conflicts.commuting))

@@ -311,6 +311,7 @@ class NestScheduler {
         make(isl_set_from_pw_aff, make(isl_pw_aff_intersect_params, translator_.variable(shares.number), occupied)), 0);
     TileBlock block;
     std::vector<TileStatement> totals;
+    totals.reserve(sums.size());
     for (const auto& [tensor, kind] : sums)
       totals.push_back({start_copies(block, tensor, kind, numbers.highest - numbers.lowest + 1)});
     const std::vector<Buffer> copies = block.locals;

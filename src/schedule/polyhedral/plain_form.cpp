@@ -47,7 +47,6 @@ std::string find_obstacle(const TileOp& op, AffineTranslator& translator) {
 /// An axis counts from 0, so `for i < k < N` has `i + k + 1` in its subscripts. This is what all of them add to the
 /// first of `axes`, but for constants. Counting from there instead makes the tiles of a loop boxes in memory.
 Expr find_origin(const TileOp& op, std::span<const Axis> axes) {
-  const Expr zero = index_constant(0);
   Expr origin;
   std::vector<Expr> accesses = loads_of(op);
   accesses.insert(accesses.begin(), op.target);
@@ -58,13 +57,13 @@ Expr find_origin(const TileOp& op, std::span<const Axis> axes) {
       const auto moves_it = [&](const Axis& axis) { return uses(rest, axis.index); };
       if (std::ranges::any_of(axes, moves_it) || std::ranges::any_of(op.axes, moves_it) || uses_inner_value(op, rest) ||
           (origin && !as_integer(simplify(rest - origin)))) {
-        return zero;
+        return index_constant(0);
       }
       if (!origin) origin = rest;
     }
   }
   // A window of constant width is rectangular as it is.
-  return origin && (as_integer(origin) || !axes.front().is_constant()) ? origin : zero;
+  return origin && (as_integer(origin) || !axes.front().is_constant()) ? origin : index_constant(0);
 }
 
 class Flattener {

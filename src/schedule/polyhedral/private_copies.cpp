@@ -89,7 +89,7 @@ class PrivacyAnalysis {
       isl::Map uncovered = make(isl_map_intersect_domain, read->elements, reader->instances);
       for (const auto& [writer, write] : uses_) {
         if (!write->writes || writer->accumulation) continue;
-        isl::Map pairs = model_.earlier(*writer, *reader);
+        isl::Map pairs = Model::earlier(*writer, *reader);
         for (size_t dimension = 0; dimension < depth; ++dimension) pairs = agreeing(pairs, dimension);
         uncovered =
             make(isl_map_subtract, uncovered, make(isl_map_apply_range, make(isl_map_reverse, pairs), write->elements));
