@@ -32,8 +32,9 @@ else()
 endif()
 add_library(tilewright_core STATIC ${core_sources})
 target_include_directories(tilewright_core PUBLIC src)
+# isl comes first, since a shared LLVM exports another version of it.
 target_link_libraries(tilewright_core PUBLIC fmt::fmt Threads::Threads
-                      PRIVATE tilewright_llvm tilewright_isl nlohmann_json::nlohmann_json)
+                      PRIVATE tilewright_isl tilewright_llvm nlohmann_json::nlohmann_json)
 
 # GCC 12's vectoriser drops the rounding from a pair of double-to-float-to-double conversions, on which these depend.
 file(GLOB rounding_sources CONFIGURE_DEPENDS src/program/*.cpp src/expr/scalar.cpp)
