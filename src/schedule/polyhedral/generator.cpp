@@ -43,6 +43,22 @@ isl::Set convex_hull(const isl::Set& set) {
   return make(isl_set_from_basic_set, make(isl_set_simple_hull, make(isl_set_remove_divs, set)));
 }
 
+/// Whether an operation runs over all of one dimension of a buffer. Those that add up the threads' shares or fill a
+/// transposed copy do, however little of it the statements touch.
+bool spans_dimension(const TileBlock& block, const Buffer& buffer, size_t dimension) {
+  bool spans = false;
+  for (const TileStatement& statement : block.statements) {
+    for_each_op(statement, [&](const TileOp& op) {
+      for (const Expr& access : touched_by(op)) {
+        if (access->buffer != buffer) continue;
+        const auto axis = std::ranges::find(op.axes, access[dimension], &Axis::index);
+        spans = spans || (axis != op.axes.end() && axis->extent == buffer->shape[dimension]);
+      }
+    });
+  }
+  return spans;
+}
+
 }  // namespace
 
 Generator::Generator(const Model& model, std::span<const TileLoop* const> around, NameSupply& names)
@@ -159,7 +175,7 @@ void Generator::allocate(TileBlock& block, const Nest& nest, const Buffer& local
       const auto offset = make(isl_multi_aff_get_at, offsets.get(), dimension);
       const bool is_whole = isl::integer(make(isl_aff_get_denominator_val, offset.get())) == 1 &&
                             isl_aff_dim(offset.get(), isl_dim_div) == 0;
-      if (!is_whole || size >= *as_integer(node.shape[dimension])) continue;
+      if (!is_whole || size >= *as_integer(node.shape[dimension]) || spans_dimension(block, local, dimension)) continue;
       node.shape[dimension] = index_constant(size);
       origin[dimension] = expression_of(offset);
     }
