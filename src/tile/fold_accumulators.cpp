@@ -28,6 +28,18 @@ std::optional<Contribution> contribution_of(const Expr& accumulator, const Expr&
   return std::nullopt;
 }
 
+/// Whether a reduction stands in the term of another that does not move it, and would be computed again for each term.
+/// It gets an operation of its own only if both have constant bounds, and it is free to run before the update.
+bool repeats_a_reduction(const Update& update) {
+  const std::vector<Expr> reductions = collect(update.value, Op::Reduce);
+  const auto moves = [](const Expr& reduction) { return !as_integer(reduction[1]) || !as_integer(reduction[2]); };
+  return std::ranges::any_of(reductions, [&](const Expr& outer) {
+    return std::ranges::any_of(collect(outer[3], Op::Reduce), [&](const Expr& inner) {
+      return !uses(inner, outer[0]) && (moves(inner) || moves(outer) || reads(inner, update.target->buffer));
+    });
+  });
+}
+
 /// Runs statements that write only their own `var`s, on expressions in place of values.
 class Folder {
  public:
@@ -44,7 +56,7 @@ class Folder {
       return reads(reduction, update.target->buffer) && !as_integer(simplify(reduction[2] - reduction[1]));
     };
     if (update.target != last->target || update.value->tree_size > kLargestFoldedTree ||
-        !std::ranges::all_of(checked_, is_kept) ||
+        !std::ranges::all_of(checked_, is_kept) || repeats_a_reduction(update) ||
         std::ranges::any_of(collect(update.value, Op::Reduce), is_recurrence)) {
       return std::nullopt;
     }
