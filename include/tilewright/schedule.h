@@ -82,6 +82,7 @@ class Schedule {
     std::optional<Word> to = std::nullopt;
     std::optional<Word> cache = std::nullopt;
     std::optional<Word> threads = std::nullopt;
+    std::optional<Word> blocks = std::nullopt;
     std::vector<Words> tiles = std::vector<Words>();  // the sizes of each level
     std::optional<Word> budget = std::nullopt;
   };
@@ -132,7 +133,8 @@ class Schedule {
       levels.words_.insert(levels.words_.end(), sizes.words_.begin(), sizes.words_.end());
     }
     return add({"polyhedral", first, option("to", options.to), option("cache", options.cache),
-                option("threads", options.threads), levels, option("budget", options.budget)});
+                option("threads", options.threads), option("blocks", options.blocks), levels,
+                option("budget", options.budget)});
   }
 
   // Where values are computed and kept.

@@ -145,13 +145,14 @@ class Schedule:
         *,
         cache: _Number | None = None,
         threads: _Number | None = None,
+        blocks: _Number | None = None,
         tiles: Iterable[Sequence[_Number]] = (),
         budget: _Number | None = None,
     ) -> Self:
         """Reschedules the statements from `first` to `to` by their dependences. `tiles` has each level's sizes."""
         options = (*_option("to", to), *_option("cache", cache), *_option("threads", threads))
         levels = (word for sizes in _each(tiles) for word in ("tile", *_each(sizes)))
-        return self._add("polyhedral", first, *options, *levels, *_option("budget", budget))
+        return self._add("polyhedral", first, *options, *_option("blocks", blocks), *levels, *_option("budget", budget))
 
     def pair(self, axis: str) -> Self:
         """On a CPU, takes two terms at a time of a sum of products of small integers."""

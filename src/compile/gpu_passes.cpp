@@ -92,6 +92,7 @@ class GpuCompiler {
     }
     if (!options_.schedule && !recipes_.tile.shapes_contractions())
       std::ranges::move(advise_on_online_loops(fused_, gpu_, recipes_.alignments), std::back_inserter(report.advice));
+    std::ranges::copy(attempt.tiles.remarks, std::back_inserter(report.advice));
     const auto is_contraction = [](const GpuKernel& kernel) { return kernel.tile.has_value(); };
     if (recipes_.tile.shapes_contractions() && std::ranges::none_of(kernels, is_contraction)) {
       report.advice.emplace_back(

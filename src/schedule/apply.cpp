@@ -144,7 +144,7 @@ constexpr auto kVerbs = std::to_array<Verb>({
     {"online", "OP.AXIS by SIZE as LOOP", apply_online},
     {"arrange", "OP layout DIMENSION...", apply_arrange},
     {"overlay", "OP.TENSOR", apply_overlay},
-    {"polyhedral", "FIRST [to LAST] [cache BYTES] [threads COUNT] [tile SIZE...]... [budget COUNT]",
+    {"polyhedral", "FIRST [to LAST] [cache BYTES] [threads COUNT] [blocks COUNT] [tile SIZE...]... [budget COUNT]",
      polyhedral::apply_step},
 });
 

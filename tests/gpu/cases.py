@@ -16,6 +16,7 @@ import numpy as np
 TESTS = Path(__file__).resolve().parents[1]
 sys.path.insert(0, str(TESTS / "python"))
 
+from gpu_nests import NESTS  # noqa: E402
 from known_kernels import BENCHMARKS, Problem  # noqa: E402
 from random_programs import comparison, generate  # noqa: E402
 from test_cuda_online import RAGGED  # noqa: E402
@@ -150,6 +151,14 @@ def online(texts):
         yield from (known(text, "f16"), known(text, "bf16"), known(text, "f16", "instruction=16x8x16"))
 
 
+def check_nest(nest, target):
+    got, want = nest.arguments(), nest.arguments()
+    for arrays, where in ((got, target), (want, "interp")):
+        tw.compile(nest.source, target=where)(*arrays)
+    for a, b in zip(got, want, strict=True):
+        np.testing.assert_array_equal(a, b)
+
+
 def ragged():
     yield from contractions(RAGGED_CONTRACTIONS)
     yield known(RAGGED_CONTRACTIONS[0], "bf16", SM_80)
@@ -165,6 +174,7 @@ def ragged():
 
 def crowded():
     yield from (known(text, "f16") for text in CROWDED_CONTRACTIONS)
+    yield from ((name, partial(check_nest, nest)) for name, nest in NESTS.items())
     for text in CROWDED_FOR_WARPS:
         yield from (known(text, "f32"), known(text, "bf16", SM_80), known(text, "f16", SM_75))
     yield from online(CROWDED_ONLINE)

@@ -134,7 +134,7 @@ void schedule_gpu_op(const GpuSite& site, const std::string& name) {
   }
   free_scatter(site, name);
   if (schedule_as_asked(site, name) || schedule_histogram(site, name) || schedule_ragged(site, name) ||
-      schedule_transpose(site, name))
+      schedule_stencil(site, name) || schedule_transpose(site, name))
     return;
   schedule_results(site, name);
 }

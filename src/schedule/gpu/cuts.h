@@ -82,12 +82,20 @@ void apply_cuts(Scheduler& scheduler, const std::string& op_name, const AxisCuts
 /// A name for a new operation, such that the one with `suffix` is free too.
 std::string new_name_pair(Scheduler& scheduler, const std::string& wanted, const std::string& suffix);
 
+/// Schedules a statement that no step has touched, with its loops in the order that they have.
+void schedule_gpu_statement(const GpuSite& site, TileStatement statement);
+/// Gives the affine nests in one of the program's outermost statements a `polyhedral` step, if that makes much better
+/// launches of them. Gives what stands in its place, which is yet to be scheduled.
+std::vector<TileStatement> reorder_loop_nests(const GpuSite& site, const TileStatement& statement);
 /// Chooses a recipe for an operation that no step has touched.
 void schedule_gpu_op(const GpuSite& site, const std::string& name);
 /// Maps, reductions and scans: each result goes to one thread, or to several that combine.
 void schedule_results(const GpuSite& site, const std::string& name);
 /// Takes a map that reads along another axis than it writes through shared memory. Does nothing to any other.
 bool schedule_transpose(const GpuSite& site, const std::string& name);
+/// Takes the box that a block reads of a tensor through shared memory, if windows overlap much in it. Else does
+/// nothing.
+bool schedule_stencil(const GpuSite& site, const std::string& name);
 /// Makes one launch of each group that `online` can keep from storing its scores. Gives its operations.
 std::unordered_set<std::string> schedule_gpu_online(const GpuSite& site);
 /// Makes one launch of neighbours that pass rows or columns on. Gives the operations that it has dealt with.

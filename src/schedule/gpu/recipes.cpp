@@ -34,6 +34,18 @@ bool can_batch(const TileStatement& statement) {
          has_independent_turns(statement);
 }
 
+/// The points in all the turns of the block's largest nest.
+int64_t count_all_work(const TileBlock& block) {
+  int64_t most = 0;
+  for (const TileStatement& statement : block.statements) {
+    if (const auto* op = std::get_if<TileOp>(&statement.node)) most = std::max(most, point_count(*op));
+    const auto* loop = std::get_if<TileLoop>(&statement.node);
+    for (const TileBlock* inner : blocks_of(statement))
+      most = std::max(most, saturating_mul(count_all_work(*inner), loop != nullptr ? count_turns(*loop) : 1));
+  }
+  return most;
+}
+
 /// The most points of an operation in the block, and with `counts_loops` of a loop's independent turns too.
 int64_t count_parallel_work(const TileBlock& block, bool counts_loops) {
   int64_t most = 0;
@@ -48,6 +60,8 @@ int64_t count_parallel_work(const TileBlock& block, bool counts_loops) {
     }
     const auto* loop = std::get_if<TileLoop>(&statement.node);
     if (counts_loops && loop != nullptr && can_batch(statement)) {
+      // The tiles of a wavefront are few and narrow, but long.
+      if (loop->independent) work = std::max(work, count_all_work(loop->body));
       work = saturating_mul(std::max(work, kPointsPerTurn), count_turns(*loop));
     }
     most = std::max(most, work);
@@ -95,10 +109,8 @@ void free_turns(const GpuSite& site, TileStatement& statement) {
   statement = std::move(freed);
 }
 
-void schedule_statement(const GpuSite& site, TileStatement statement);
-
 void schedule_block(const GpuSite& site, const TileBlock& block) {
-  for (const TileStatement& statement : block.statements) schedule_statement(site, statement);
+  for (const TileStatement& statement : block.statements) schedule_gpu_statement(site, statement);
 }
 
 /// Gives the independent turns of a nest a thread or a block each. Does nothing if its operations are better launched.
@@ -119,9 +131,12 @@ bool share_turns(const GpuSite& site, const TileLoop& outermost) {
   if ((!takes_threads && !takes_blocks) || turns > INT64_MAX / 16) return false;
 
   const bool is_one_block = takes_threads && (!site.has_grid || turns <= site.usual_threads());
+  // Few turns go in small blocks, so that more multiprocessors have one.
+  const int64_t spread_thin =
+      std::clamp<int64_t>(power_below(turns / site.multiprocessors()), kWarpThreads, kTurnsPerBlock);
   const int64_t size = !takes_threads ? 1
                        : is_one_block ? site.usual_threads()
-                                      : std::min(kTurnsPerBlock, site.most_threads());
+                                      : std::min(spread_thin, site.most_threads());
   const std::string batches = site.scheduler.new_name(outermost.name + "_batch");
   site.scheduler.step("batch {} by {} as {}", fmt::join(nest, " "), size, batches);
   if (!is_one_block) site.scheduler.parallel({batches});
@@ -131,22 +146,6 @@ bool share_turns(const GpuSite& site, const TileLoop& outermost) {
     schedule_block(site.in_one_block(), site.scheduler.loop(batches).body);
   }
   return true;
-}
-
-void schedule_statement(const GpuSite& site, TileStatement statement) {
-  if (const auto* op = std::get_if<TileOp>(&statement.node)) {
-    schedule_gpu_op(site, op->name);
-  } else if (std::holds_alternative<TileBranch>(statement.node)) {
-    for (const TileBlock* block : blocks_of(statement)) {
-      schedule_block(site_inside(site, *block, has_stable_condition(statement), true), *block);
-    }
-  } else {
-    if (!can_batch(statement)) free_turns(site, statement);
-    const auto& loop = std::get<TileLoop>(statement.node);
-    if (can_batch(statement) && share_turns(site, loop)) return;
-    const bool varies = !as_integer(loop.begin) || !as_integer(loop.end);
-    schedule_block(site_inside(site, loop.body, has_static_bounds(loop), varies), loop.body);
-  }
 }
 
 /// A launch for a scalar or a small table costs more than working it out wherever it is read.
@@ -173,6 +172,22 @@ void inline_small_definitions(const GpuSite& site) {
 
 }  // namespace
 
+void schedule_gpu_statement(const GpuSite& site, TileStatement statement) {
+  if (const auto* op = std::get_if<TileOp>(&statement.node)) {
+    schedule_gpu_op(site, op->name);
+  } else if (std::holds_alternative<TileBranch>(statement.node)) {
+    for (const TileBlock* block : blocks_of(statement)) {
+      schedule_block(site_inside(site, *block, has_stable_condition(statement), true), *block);
+    }
+  } else {
+    if (!can_batch(statement)) free_turns(site, statement);
+    const auto& loop = std::get<TileLoop>(statement.node);
+    if (can_batch(statement) && share_turns(site, loop)) return;
+    const bool varies = !as_integer(loop.begin) || !as_integer(loop.end);
+    schedule_block(site_inside(site, loop.body, has_static_bounds(loop), varies), loop.body);
+  }
+}
+
 Schedule schedule_for_gpu(TileProgram& program, const Target& target, const GpuRecipeOptions& options) {
   checked_block_size("the tile", options.tile.threads, target.gpu);
   Scheduler scheduler(program, target, 1);
@@ -186,7 +201,8 @@ Schedule schedule_for_gpu(TileProgram& program, const Target& target, const GpuR
   }
   for (const TileStatement& statement : statements) {
     const auto* op = std::get_if<TileOp>(&statement.node);
-    if (op == nullptr || !chained.contains(op->name)) schedule_statement(site, statement);
+    if (op != nullptr && chained.contains(op->name)) continue;
+    for (const TileStatement& part : reorder_loop_nests(site, statement)) schedule_gpu_statement(site, part);
   }
   return scheduler.take_steps();
 }

@@ -6,6 +6,8 @@
 
 #include "schedule/levels.h"
 #include "schedule/lookup.h"
+#include "schedule/polyhedral/boxes.h"
+#include "schedule/polyhedral/launch_scheduler.h"
 #include "schedule/polyhedral/nest_scheduler.h"
 #include "schedule/polyhedral/plain_form.h"
 #include "tile/loop_analysis.h"
@@ -62,12 +64,13 @@ TileBlock schedule_region(const TileProgram& program, const Place& place, std::s
   for (const TileStatement& statement : plain.statements) for_each_op(statement, [&](const TileOp&) { ++count; });
   if (count > kMostStatements) isl::fail_budget();
   privatize_tensors(plain, around, budget / 4, buffer_names);
+  if (options.blocks > 0) copy_overwritten_operands(plain, around, budget / 4, buffer_names);
   const std::map<Buffer, size_t> local_depths = expand_locals(plain);
   const Model model(plain.statements, around, budget);
   NameSupply names = names_around(program, region);
   Generator generator(model, around, names);
-  TileBlock block =
-      schedule_nest(whole_nest(model, plain.locals), local_depths, options, model.translator(), generator);
+  const auto schedule = options.blocks > 0 ? schedule_launches : schedule_nest;
+  TileBlock block = schedule(whole_nest(model, plain.locals), local_depths, options, model.translator(), generator);
   // What isl gave after it ran out cannot be trusted.
   if (model.translator().is_exhausted()) isl::fail_budget();
   return block;
@@ -144,6 +147,7 @@ void apply_step(TileProgram& program, StepArguments& arguments) {
   if (takes("to")) last = arguments.word("a loop or an operation");
   if (takes("cache")) options.cache_bytes = arguments.number();
   if (takes("threads")) options.threads = limited(arguments, kMostThreads);
+  if (takes("blocks")) options.blocks = limited(arguments, kMostThreads);
   while (takes("tile")) {
     options.tiles.push_back({limited(arguments, kLargestTile)});
     while (!arguments.at_end() && !arguments.at("tile") && !arguments.at("budget"))

@@ -54,6 +54,11 @@ class Scheduler {
   void vectorize(const std::string& op_name, const std::string& axis_name, int64_t lanes);
   void unroll(const std::string& op_name, const std::string& axis_name, int64_t count);
 
+  /// Takes back the last `count` steps, given the program as it was before them.
+  void retract(size_t count, TileProgram before) {
+    steps_.resize(steps_.size() - count);
+    program_ = std::move(before);
+  }
   Schedule take_steps() { return std::move(steps_); }
 
  private:
