@@ -37,6 +37,10 @@ std::vector<Axis> parallel_axes(const TileOp& op) {
   return axes;
 }
 
+Expr is_infinite(const Expr& value) {
+  return equal(call(Op::Abs, {value}), real_constant(value.type(), std::numeric_limits<double>::infinity()));
+}
+
 class OnlineRewrite {
  public:
   OnlineRewrite(TileProgram& program, TileBlock& block, OnlineGroup group, int64_t size, const std::string& loop_name)
@@ -221,10 +225,10 @@ class OnlineRewrite {
     next.reduction = plain_reduction(ReduceKind::Max, type_);
     next.reduction->finish = maximum(running_, next.reduction->total);
     add_narrowed(next, scanned);
-    // While every score so far is masked, the weights must be 0 and not NaN.
+    // An infinite shift would make NaN of weights that are 0 under a mask, or infinite in a kernel that avoids it.
     const Expr shift = allocate(loop_.body, top_.name + "_shift", rows);
     add(loop_.body.statements,
-        map(rows, shift, select(equal(next.target, lowest), real_constant(type_, 0), next.target)));
+        map(rows, shift, select(is_infinite(next.target), real_constant(type_, 0), next.target)));
     decay_ = allocate(loop_.body, top_.name + "_decay", rows);
     add(loop_.body.statements, map(rows, decay_, weight_of(running_ - shift)));
     add(loop_.body.statements, map(rows, running_, next.target, holds_itself ? top_.name : ""));
@@ -253,6 +257,9 @@ class OnlineRewrite {
 
     Expr scale = call(Op::Exp, {substitute(sum.exponent, {{group_.score, at_sum(running_)}})});
     if (sum.scale != real_constant(type_, 1)) scale = scale * sum.scale;
+    // The term that overflows may be one that the guard hides, and NaN has the sum computed again.
+    if (sum.is_guarded)
+      scale = select(is_infinite(scale), real_constant(type_, std::numeric_limits<double>::quiet_NaN()), scale);
     scale = without_group_buffers(block_, group_, scale);
     std::vector<Axis> scale_axes = axes;
     std::erase_if(scale_axes, [&](const Axis& axis) { return axis.largest_extent() > 1 && !uses(scale, axis.index); });

@@ -191,6 +191,28 @@ def test_what_is_not_finite_goes_where_the_kernel_says(name, poison):
         assert_agrees(source, arguments)
 
 
+@pytest.mark.parametrize("term", ["", " if j != 70 else 0"])
+def test_an_infinite_score_stays_infinite_where_the_shift_avoids_it(term):
+    source = kernel(
+        f"""Score[b, h, i, j] = {DOT} + Bias[i, j]
+        Top[b, h, i] = max[j](Score[b, h, i, j])
+        Shift[b, h, i] = 0 if isinf(Top[b, h, i]) else Top[b, h, i]
+        O[b, h, i] = Shift[b, h, i] + log(sum[j](exp(Score[b, h, i, j] - Shift[b, h, i]){term}))""",
+        ", Bias: T[L, S]",
+    )
+    arguments = arguments_for(source, SHAPES[0])
+    arguments[3][[0, 1, 2], [0, 70, -1]] = np.inf
+    assert_agrees(source, arguments, schedule="online Top.j by 16 as keys")
+
+
+def test_a_term_that_a_guard_hides_may_overflow():
+    source = kernel(f"""
+        Score[b, h, i, j] = {DOT} + (95 if j == 70 else 0)
+        Top[b, h, i] = max[j](Score[b, h, i, j])
+        O[b, h, i] = sum[j](exp(Score[b, h, i, j] - min(Top[b, h, i], 0)) if j != 70 else 0)""")
+    assert_agrees(source, arguments_for(source, SHAPES[0]), schedule="online Top.j by 16 as keys")
+
+
 def test_scores_far_apart_do_not_overflow():
     source = SPELLINGS["plain"]
     queries, keys, values = arguments_for(source, SHAPES[0], np.float64)
