@@ -243,12 +243,16 @@ Expr simplify_node(const Expr& expr) {
 }  // namespace
 
 Expr simplify(const Expr& expr) {
-  return rewrite(expr, [](const Expr& node) {
-    if (node.op() != Op::Reduce || node[0].op() == Op::Var) return simplify_node(node);
-    // An index with one value has been folded, in the body and in its own place.
-    return simplify_node(
-        with_operands(node, {make_var("once", ScalarType::I64, node[0]->range), node[1], node[2], node[3]}));
-  });
+  // An index with one value folds in the body. Its own place gets a twin, so that a schedule can still name it.
+  ExprSet twins;
+  const auto with_twin = [&](const Expr& node) {
+    if (node.op() != Op::Reduce || simplify_node(node[0]).op() == Op::Var) return node;
+    const Var twin = make_var(node[0].op() == Op::Var ? node[0]->name : "once", ScalarType::I64, node[0]->range);
+    twins.insert(twin);
+    return with_operands(node, {twin, node[1], node[2], node[3]});
+  };
+  return rewrite(contains(expr, Op::Reduce) ? rewrite(expr, with_twin) : expr,
+                 [&](const Expr& node) { return twins.contains(node) ? node : simplify_node(node); });
 }
 
 }  // namespace tw
