@@ -111,8 +111,7 @@ bool fits_as_axis(const TileOp& op, const TileLoop& loop, const std::string& nam
   const auto varies = [&](const Axis& axis) { return uses(axis.extent, loop.index); };
   const bool counts_turns =
       op.reduction && (uses(op.reduction->first, loop.index) || uses(op.reduction->last, loop.index));
-  return is_plain_loop(loop) && is_plain_index(loop.begin) && is_plain_index(loop.end) && !op.instruction &&
-         std::ranges::none_of(op.axes, varies) && !counts_turns && !has_axis(op, name);
+  return !op.instruction && std::ranges::none_of(op.axes, varies) && !counts_turns && !has_axis(op, name);
 }
 
 TileOp with_loop_as_axis(TileOp op, const TileLoop& loop, const std::string& name, AxisKind kind) {
@@ -135,11 +134,19 @@ TileOp with_loop_as_axis(TileOp op, const TileLoop& loop, const std::string& nam
 /// Makes a loop, and those inside it, into axes of the one operation that they hold.
 FreeAxis sink_loop(const Place& place, const std::string& name) {
   const TileLoop& loop = place.loop();
+  if (!is_plain_loop(loop))
+    return {.obstacle = "it is already shared out or unrolled", .hint = "move this step before that one"};
+  if (!is_plain_index(loop.begin) || !is_plain_index(loop.end)) {
+    return {.obstacle = "its bounds depend on data",
+            .hint = "choose a loop whose bounds use sizes and outer indices alone"};
+  }
   const auto misfit = [&] {
     if (const std::optional<std::string> words = find_carried_dependence(place))
       return FreeAxis{.obstacle = *words, .hint = independence_hint(place.statement())};
     return FreeAxis{.obstacle = "it is not a plain loop around one operation whose extents stay the same",
-                    .hint = "choose an innermost loop: `split`, `reorder` and `distribute` can make one"};
+                    .hint =
+                        "move this step before any that adds to the loop, or choose an innermost loop: `split`, "
+                        "`reorder` and `distribute` can make one"};
   };
   if (loop.body.statements.size() != 1 || !loop.body.locals.empty()) return misfit();
   if (const TileLoop* inner = only_loop_in(place.loop())) {

@@ -104,6 +104,14 @@ Expr stored_value(const TileOp& op) {
   return substitute(op.reduction->finish, {{op.reduction->total, total}});
 }
 
+/// One copy of a value may come to stand inside another, as in `A[A[i] % N]`, so no two can share an index.
+Expr with_own_indices(const Expr& value) {
+  ExprMap<Expr> renewed;
+  for (const Expr& reduction : collect(value, Op::Reduce))
+    renewed[reduction[0]] = make_var(reduction[0]->name, ScalarType::I64, reduction[0]->range);
+  return substitute(value, renewed);
+}
+
 void check_lanes_agree(const TileOp& op) {
   for (const Axis& axis : op.axes) {
     if (axis.lanes == 1 || !find_ragged_reduction(op, axis)) continue;
@@ -233,8 +241,12 @@ void inline_definition(TileProgram& program, const std::string& op_name) {
   check_inputs_stay(place, last, what);
   const TileOp producer = take_out(place);
   for (TileStatement& statement : std::span(place.block->statements).subspan(place.position)) {
-    redirect_accesses(statement, producer.target->buffer,
-                      [&](const Expr& access) { return at_element(producer, value, access); });
+    ExprMap<Expr> copies;
+    redirect_accesses(statement, producer.target->buffer, [&](const Expr& access) {
+      Expr& copy = copies[access];
+      if (!copy) copy = at_element(producer, with_own_indices(value), access);
+      return copy;
+    });
     if (contains(value, Op::Reduce)) for_each_op(statement, check_lanes_agree);
   }
 }

@@ -85,6 +85,16 @@ kernel scatter(At: i64[K], V: i32[K], inout Y: i32[N], inout Z: i32[N]) {
   for v < K { Z[At[v]] = V[v] }
 }
 
+kernel chase(X: i32[N, K]) -> Y {
+  Next[i] = sum[k](X[i, k] * i32(k))
+  Then[i] = Next[i] + 1
+  Y[i] = Next[Next[i] % N] - Next[Then[i] % N]
+}
+
+kernel ragged(At: i64[K], X: i32[N], inout Y: i32[K]) { for u < K, j < At[u] { Y[u] += X[j] } }
+
+kernel one_term(A: i32[M, K]) -> Y { Y[i] = sum[r < 1, s < 1](A[i, r] * A[i, s + 1]) }
+
 kernel snapshot(inout A: i32[N]) {
   Old[i] = A[i] * A[i]
   for 1 <= j < N { A[j] = Old[j - 1] }
@@ -123,6 +133,7 @@ ON_CPU = [
     "matmul: tile C.i C.j by 5 16 as io jo; parallel io jo; vectorize C.j by 8; unroll C.i by 3",
     "matmul: tile i j k by 5 16 4 as io jo ko; reorder ko jo io; unroll ko by 3; vectorize j by 8",
     "matmul: reorder C.i C.k C.j; vectorize C.j by 8",
+    "matmul: split j by 8 as jo; split j by 3 as jm; reorder jm jo",
     "matmul: split C.k by 4 as ko; reorder C.i ko C.j C.k",
     "matmul: split C.k by 4 as ko; reorder C.k ko",
     "matmul: split C.k by 4 as ko; cache_write C as Sum",
@@ -146,6 +157,8 @@ ON_CPU = [
     "resample: split Up.i by 7 as a; compute_at Square a; split Down.i by 4 as b; compute_at Less b",
     "resample: split Picked.k by 4 as c; compute_at More c",
     "row_sums: split E.j S.j by 8 as jo; vectorize E.j by 8",
+    "chase: inline Next; inline Then",
+    "one_term: split Y.r by 4 as ro; unroll Y.s by 2",
     "prefix: unroll i by 4",
     "wave: reorder j i; split i by 5 as io",
     "prefix: fuse t i as ti; split ti by 10 as part",
@@ -269,6 +282,8 @@ REFUSALS = {
     "matmul: split i by 4 as io; distribute io": "does not hold several statements",
     "matmul: parallel i; split i by 2 as io": "already shared out",
     "matmul: parallel i j; cache_read C.A as Copy at i": "nothing can stand between them",
+    "matmul: parallel i j; vectorize j by 4": "already shared out",
+    "ragged: vectorize j by 4": "bounds depend on data",
     "blur: vectorize j by 4": "several axes are named 'j'",
     "blur: compute_at Across Across.i": "its own axis",
     "blur: split Across.i by 2 as a; compute_at Across Y.i": "does not define all of 'Across'",

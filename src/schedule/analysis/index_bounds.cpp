@@ -138,7 +138,8 @@ bool narrow_range(IndexRange& range, const Expr& slack) {
   if (!divisor) return false;
   std::vector<Expr> parts;
   add_slacks(coefficient > 0 ? atom[0] - limit * *divisor : limit * *divisor + (*divisor - 1) - atom[0], parts);
-  return std::ranges::all_of(parts, [&](const Expr& part) { return narrow_range(range, part); });
+  return std::ranges::all_of(parts,
+                             [&](const Expr& part) { return part->range.lowest >= 0 || narrow_range(range, part); });
 }
 
 }  // namespace tw
