@@ -32,7 +32,7 @@ bool precedes_all_writes(const Model& model, const Statement& reader, const Acce
     const Access& write = writer.accesses.front();
     if (write.element->buffer != read.element->buffer) return true;
     const isl::Map meeting = make(isl_map_apply_range, write.elements, make(isl_map_reverse, read.elements));
-    return isl::is_empty(meeting & model.earlier(writer, reader));
+    return isl::is_empty(meeting & Model::earlier(writer, reader));
   });
 }
 

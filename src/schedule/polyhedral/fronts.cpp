@@ -110,7 +110,7 @@ std::vector<Row> find_straight_fronts(const Nest& nest) { return StraightSearch(
 std::optional<Row> find_diagonal_front(const Nest& nest, const std::vector<Row>& rows) {
   for (auto end = rows.begin(); end != rows.end();) {
     if (++end - rows.begin() == 1) continue;
-    const Row row = std::accumulate(rows.begin() + 1, end, rows.front(), sum_of);
+    Row row = std::accumulate(rows.begin() + 1, end, rows.front(), sum_of);
     const auto is_broken = [&](const Dependence& dependence) { return goes_back(nest, dependence, row); };
     if (std::ranges::none_of(nest.dependences, is_broken) && leaves_no_cycle(nest, row)) return row;
   }
