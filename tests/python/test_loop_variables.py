@@ -1,5 +1,7 @@
 """What becomes of the `var`s of a loop nest: their copies, their memory, and the sums that they hold."""
 
+import math
+import re
 from pathlib import Path
 
 import numpy as np
@@ -47,3 +49,44 @@ def test_a_sum_is_not_computed_again_for_each_term_of_the_next(first, second, co
     loops = loops_of(command, source)
     assert "reduce mean_update" in loops
     assert "reduce spread_update" in loops
+
+
+def test_threads_do_not_copy_a_whole_tensor_to_add_to_one_element(command):
+    source = """kernel f(inout A: i32[9000], inout B: i32[9000], inout S: i32[20000]) {
+      for t < 20000 {
+        for i < 9000 { var v = 3 * A[i] + B[8999 - i]; A[i] = v; S[t] += v }
+        for i < 9000 { B[i] += S[t] * A[i] }
+      }
+    }"""
+    assert "S_shares" not in loops_of(command, source)
+    assert "S_shares" in loops_of(command, source.replace("20000", "20"))
+
+
+NEAREST = """kernel f(X: i32[{points}, 8], C: i32[50, 8], inout L: i32[{points}]) {{
+  for i < {points} {{
+    var best = i32(1000000)
+    for c < 50 {{
+      var d = i32(0); for k < 8 {{ d += abs(X[i, k] - C[c, k]) }}
+      if d < best {{ best = d; L[i] = i32(c) }}
+    }}
+  }}
+}}"""
+
+
+def test_a_var_of_an_inner_loop_leaves_the_outer_loop_parallel(command):
+    loops = loops_of(command, NEAREST.format(points=1000000))
+    assert "parallel i_tile" in loops
+    assert "front" not in loops
+    assert_agrees(NEAREST.format(points=1400), (1400, 8), (50, 8), 1400)
+
+
+def test_expanded_vars_take_no_more_memory_than_the_tensors_warrant(command):
+    source = """kernel f(X: f64[3000], W: u8[3000, 3000], inout Y: f64[3000]) {
+      for i < 3000, j < 3000 {
+        var a = X[i] - X[j]; var b = a * a; var c = a * b + W[i, j]
+        Y[i] = Y[i] * a + b
+        Y[j] += c
+      }
+    }"""
+    shapes = re.findall(r"allocate \w+: f64\[(.*)\]", loops_of(command, source))
+    assert sum(math.prod(map(int, re.findall(r"\d+", shape))) for shape in shapes) * 8 < 3 * 3000 * 3000

@@ -21,6 +21,9 @@ namespace {
 
 using isl::make;
 
+/// Of a thread's share, for each element of its copies.
+constexpr int64_t kFewestPointsPerCopy = 4;
+
 /// What the loops around a nest have done already.
 struct Progress {
   bool is_outermost = false;
@@ -36,6 +39,26 @@ struct Tiling {
   int64_t origin = 0;
   Var number;
 };
+
+/// The tensors to which several turns of a row add.
+std::vector<std::pair<Buffer, ReduceKind>> find_sums(const Nest& nest, const Row& row) {
+  std::vector<std::pair<Buffer, ReduceKind>> sums;
+  for (const Dependence& dependence : nest.dependences) {
+    if (!dependence.commutes || !direction_of(nest, dependence, row).is_carried()) continue;
+    const std::pair sum(dependence.buffer, nest.parts[dependence.from].statement->accumulation->kind);
+    if (std::ranges::count(sums, sum) == 0) sums.push_back(sum);
+  }
+  return sums;
+}
+
+/// Each thread's copy of a tensor is emptied and added up whole, however little of it the nest adds to.
+bool shares_pay(const Nest& nest, const Row& row, int64_t threads) {
+  int64_t points = 0;
+  for (const Part& part : nest.parts) points = saturating_add(points, point_count(as_operation(part, spans_of(part))));
+  int64_t copied = 0;
+  for (const auto& [tensor, kind] : find_sums(nest, row)) copied = saturating_add(copied, element_count(tensor));
+  return points / threads / kFewestPointsPerCopy >= copied;
+}
 
 class NestScheduler {
  public:
@@ -284,7 +307,8 @@ class NestScheduler {
     const int64_t size =
         options_.tiles.empty() ? choose_strip_size(nest, band, options_for(progress)) : options_.tiles[0][0];
     const std::vector<Tiling> tilings = plan_tiles(nest, band, {std::min(size, band.rows[0].span - 1)}, false);
-    if (band.rows[0].sums && progress.idle_threads > 1) {
+    if (band.rows[0].sums && progress.idle_threads > 1 &&
+        (!options_.tiles.empty() || shares_pay(nest, row, progress.idle_threads))) {
       add_shares(out, nest, tilings[0], progress);
       return;
     }
@@ -298,12 +322,7 @@ class NestScheduler {
     const Tiling shares{.row = strips.row,
                         .size = round_up(ceil_div(strips.row->span, progress.idle_threads), strips.size),
                         .number = make_var("share")};
-    std::vector<std::pair<Buffer, ReduceKind>> sums;
-    for (const Dependence& dependence : nest.dependences) {
-      if (!dependence.commutes || !direction_of(nest, dependence, row).is_carried()) continue;
-      const std::pair sum(dependence.buffer, nest.parts[dependence.from].statement->accumulation->kind);
-      if (std::ranges::count(sums, sum) == 0) sums.push_back(sum);
-    }
+    const std::vector<std::pair<Buffer, ReduceKind>> sums = find_sums(nest, row);
     const Nest share = narrowed(nest, [&](const Part& part) { return in_tile(part, {shares}); });
     isl::Set occupied = translator_.nowhere();
     for (const Part& part : share.parts) occupied = occupied | make(isl_set_params, part.instances);

@@ -52,6 +52,18 @@ NameSupply names_around(const TileProgram& program, std::span<const TileStatemen
   return names;
 }
 
+TileBlock schedule_plain(TileBlock plain, int64_t most_elements, std::span<const TileLoop* const> around,
+                         NameSupply names, const Options& options) {
+  const std::map<Buffer, size_t> local_depths = expand_locals(plain, most_elements);
+  const Model model(plain.statements, around, static_cast<uint64_t>(options.budget));
+  Generator generator(model, around, names);
+  const auto schedule = options.blocks > 0 ? schedule_launches : schedule_nest;
+  TileBlock block = schedule(whole_nest(model, plain.locals), local_depths, options, model.translator(), generator);
+  // What isl gave after it ran out cannot be trusted.
+  if (model.translator().is_exhausted()) isl::fail_budget();
+  return block;
+}
+
 TileBlock schedule_region(const TileProgram& program, const Place& place, std::span<const TileStatement> region,
                           Options options) {
   const std::vector<const TileLoop*> around(place.loops.begin(), place.loops.end());
@@ -65,14 +77,12 @@ TileBlock schedule_region(const TileProgram& program, const Place& place, std::s
   if (count > kMostStatements) isl::fail_budget();
   privatize_tensors(plain, around, budget / 4, buffer_names);
   if (options.blocks > 0) copy_overwritten_operands(plain, around, budget / 4, buffer_names);
-  const std::map<Buffer, size_t> local_depths = expand_locals(plain);
-  const Model model(plain.statements, around, budget);
-  NameSupply names = names_around(program, region);
-  Generator generator(model, around, names);
-  const auto schedule = options.blocks > 0 ? schedule_launches : schedule_nest;
-  TileBlock block = schedule(whole_nest(model, plain.locals), local_depths, options, model.translator(), generator);
-  // What isl gave after it ran out cannot be trusted.
-  if (model.translator().is_exhausted()) isl::fail_budget();
+  TileBlock block;
+  // A GPU's launches pass their locals through memory, so few of those would shrink again.
+  for (const int64_t limit : options.blocks > 0 ? std::vector{most_elements_in(plain)} : expansion_limits(plain)) {
+    block = schedule_plain(plain, limit, around, names_around(program, region), options);
+    if (!has_outsized_locals(block, options.threads)) break;
+  }
   return block;
 }
 

@@ -2,6 +2,7 @@
 #include <isl/set.h>
 
 #include <algorithm>
+#include <set>
 
 #include "expr/interval.h"
 #include "expr/simplify.h"
@@ -14,8 +15,12 @@ namespace {
 
 using isl::make;
 
-/// A local may grow as large as the largest tensor of its nest, or to this many elements.
+/// Any local may grow to this many elements.
 constexpr int64_t kSmallExpansion = int64_t{1} << 16;
+/// Its strides in bytes are still far from wrapping.
+constexpr int64_t kWholeExpansion = int64_t{1} << 48;
+/// All locals together may take twice the memory of the tensors, and this much more.
+constexpr double kSpareBytes = 1 << 23;
 
 int64_t turns_of(const TileLoop& loop) {
   const Interval range = loop.index->range;
@@ -168,6 +173,35 @@ TileLoop* find_loop(TileBlock& block, const TileLoop* wanted) {
   return nullptr;
 }
 
+/// A broadcast dimension takes no memory.
+double stored_bytes(const Buffer& buffer) {
+  auto bytes = static_cast<double>(bytes_of(buffer->type));
+  const std::vector<int64_t> extents = extents_of(buffer);
+  for (size_t i = 0; i < extents.size(); ++i)
+    bytes *= buffer->strides.empty() || buffer->strides[i] != 0 ? static_cast<double>(extents[i]) : 1;
+  return bytes;
+}
+
+/// The most that are alive at once. Takes them out of `tensors`.
+double bytes_of_locals(const TileBlock& block, int64_t threads, std::set<Buffer>& tensors) {
+  double bytes = 0;
+  for (const TileStatement& statement : block.statements) {
+    const auto* loop = std::get_if<TileLoop>(&statement.node);
+    const int64_t copies = loop != nullptr && loop->independent ? std::min(threads, turns_of(*loop)) : 1;
+    for (const TileBlock* inner : blocks_of(statement)) {
+      const double each = bytes_of_locals(*inner, copies > 1 ? threads / copies : threads, tensors);
+      bytes = std::max(bytes, static_cast<double>(copies) * each);
+    }
+  }
+  for (const Buffer& local : block.locals) {
+    bytes += stored_bytes(local);
+    tensors.erase(local);
+  }
+  return bytes;
+}
+
+}  // namespace
+
 int64_t most_elements_in(const TileBlock& plain) {
   int64_t most = kSmallExpansion;
   for (const TileStatement& statement : plain.statements) {
@@ -175,8 +209,6 @@ int64_t most_elements_in(const TileBlock& plain) {
   }
   return most;
 }
-
-}  // namespace
 
 void privatize_tensors(TileBlock& plain, std::span<const TileLoop* const> around, uint64_t budget, NameSupply& names) {
   std::optional<Model> model;
@@ -196,13 +228,36 @@ void privatize_tensors(TileBlock& plain, std::span<const TileLoop* const> around
   }
 }
 
-std::map<Buffer, size_t> expand_locals(TileBlock& plain) {
+std::map<Buffer, size_t> expand_locals(TileBlock& plain, int64_t most_elements) {
   std::vector<const TileLoop*> loops;
   std::vector<Buffer> expanded;
   std::map<Buffer, size_t> depths;
-  expand(plain, loops, most_elements_in(plain), expanded, depths);
+  expand(plain, loops, most_elements, expanded, depths);
   plain.locals = std::move(expanded);
   return depths;
+}
+
+std::vector<int64_t> expansion_limits(const TileBlock& plain) {
+  std::vector<int64_t> limits;
+  int64_t last_total = -1;
+  for (const int64_t limit : {kWholeExpansion, std::min(most_elements_in(plain), kWholeExpansion), kSmallExpansion}) {
+    TileBlock trial = plain;
+    expand_locals(trial, limit);
+    int64_t total = 0;
+    for (const Buffer& local : trial.locals) total = saturating_add(total, element_count(local));
+    if (std::exchange(last_total, total) != total) limits.push_back(limit);
+  }
+  return limits;
+}
+
+bool has_outsized_locals(const TileBlock& scheduled, int64_t threads) {
+  std::set<Buffer> tensors;
+  for (const TileStatement& statement : scheduled.statements) {
+    for (const Expr& access : accesses_of(statement)) tensors.insert(access->buffer);
+  }
+  double excess = bytes_of_locals(scheduled, threads, tensors);
+  for (const Buffer& tensor : tensors) excess -= 2 * stored_bytes(tensor);
+  return excess > kSpareBytes;
 }
 
 void redirect(TileBlock& block, const Buffer& buffer, const std::function<Expr(const Expr&)>& replacement) {
