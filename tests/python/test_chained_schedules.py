@@ -46,7 +46,7 @@ def test_the_calls_write_every_step():
         .vectorize("C.j", 8)
         .unroll("C.i", 6)
         .polyhedral("t")
-        .polyhedral("i", to="Y", cache=4096, threads=2, tiles=[[64, 32], [8]], budget=100_000)
+        .polyhedral("i", to="Y", cache=4096, threads=2, blocks=4, tiles=[[64, 32], [8]], budget=100_000)
         .compute_at("Blur", "y")
         .inline("Blur")
         .cache_read("C.A", "Plain")

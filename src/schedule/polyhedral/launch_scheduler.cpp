@@ -11,6 +11,7 @@
 #include "schedule/polyhedral/fronts.h"
 #include "schedule/polyhedral/groups.h"
 #include "schedule/polyhedral/pivots.h"
+#include "schedule/polyhedral/turns.h"
 #include "support/integer.h"
 
 namespace tw::polyhedral {
@@ -95,20 +96,6 @@ std::vector<Group> fuse_at_locals(const Nest& nest) {
     }
   }
   return groups;
-}
-
-/// The name of the last index that a row has in the statement with the most.
-std::string name_after(const Row& row) {
-  std::string name = "turn";
-  size_t depth = 0;
-  for (const auto& [statement, form] : row) {
-    if (form.coefficients.size() <= depth) continue;
-    depth = form.coefficients.size();
-    for (size_t dimension = 0; dimension < depth; ++dimension) {
-      if (form.coefficients[dimension] != 0) name = statement->dimensions[dimension].index->name;
-    }
-  }
-  return name;
 }
 
 class LaunchScheduler {
@@ -273,17 +260,10 @@ class LaunchScheduler {
   /// A local through which the loops carry a dependence lives outside them, and any other inside.
   void add_nested(TileBlock& out, const Nest& nest, Nest turn, const std::vector<Level>& levels,
                   const std::vector<LoopRequest>& loops, const Body& body) {
-    std::vector<Buffer> outside;
-    for (Dependence dependence : nest.dependences) {
-      if (std::ranges::count(turn.locals, dependence.buffer) == 0) continue;
-      for (size_t depth = 0; depth < local_depths_.at(dependence.buffer); ++depth)
-        dependence.pairs = agreeing(dependence.pairs, depth);
-      const auto carries = [&](const Level& level) { return direction_of(nest, dependence, level.row).is_carried(); };
-      if (std::ranges::any_of(levels, carries)) {
-        std::erase(turn.locals, dependence.buffer);
-        outside.push_back(dependence.buffer);
-      }
-    }
+    std::vector<Row> rows;
+    rows.reserve(levels.size());
+    for (const Level& level : levels) rows.push_back(level.row);
+    const std::vector<Buffer> outside = take_carried_locals(turn, nest, rows, local_depths_);
     TileBlock block;
     generator_.add_loops(block, turn, loops, [&](TileBlock& inside, const isl::Set& context) {
       turn.context = context;

@@ -14,6 +14,7 @@
 #include "schedule/polyhedral/layouts.h"
 #include "schedule/polyhedral/pivots.h"
 #include "schedule/polyhedral/plain_form.h"
+#include "schedule/polyhedral/turns.h"
 #include "support/integer.h"
 
 namespace tw::polyhedral {
@@ -180,16 +181,6 @@ class NestScheduler {
     return tilings;
   }
 
-  /// After the last index of the row in the deepest statement.
-  static std::string name_of(const Row& row) {
-    const auto& [statement, form] =
-        *std::ranges::max_element(row, {}, [](const auto& entry) { return entry.second.coefficients.size(); });
-    for (size_t dimension = form.coefficients.size(); dimension-- > 0;) {
-      if (form.coefficients[dimension] != 0) return statement->dimensions[dimension].index->name;
-    }
-    return "turn";
-  }
-
   static Nest narrowed(const Nest& nest, const std::function<isl::Set(const Part&)>& select) {
     std::vector<Selection> selections;
     for (const Part& part : nest.parts) {
@@ -215,24 +206,9 @@ class NestScheduler {
     return selected;
   }
 
-  /// Takes from a nest the locals in which some row carries a value: they must live outside its loop.
-  std::vector<Buffer> take_carried_locals(Nest& inner, const Nest& nest, const std::vector<Row>& rows) const {
-    std::vector<Buffer> carried;
-    for (Dependence dependence : nest.dependences) {
-      if (std::ranges::count(inner.locals, dependence.buffer) == 0) continue;
-      for (size_t depth = 0; depth < local_depths_.at(dependence.buffer); ++depth)
-        dependence.pairs = agreeing(dependence.pairs, depth);
-      const auto carries = [&](const Row& row) { return direction_of(nest, dependence, row).is_carried(); };
-      if (std::ranges::none_of(rows, carries)) continue;
-      std::erase(inner.locals, dependence.buffer);
-      carried.push_back(dependence.buffer);
-    }
-    return carried;
-  }
-
   void add_nested(TileBlock& out, const Nest& nest, Nest inner, const std::vector<Row>& rows,
                   const std::vector<LoopRequest>& loops, const std::function<void(TileBlock&, const Nest&)>& body) {
-    const std::vector<Buffer> carried = take_carried_locals(inner, nest, rows);
+    const std::vector<Buffer> carried = take_carried_locals(inner, nest, rows, local_depths_);
     TileBlock block;
     generator_.add_loops(block, inner, loops, [&](TileBlock& inside, const isl::Set& context) {
       inner.context = context;
@@ -247,7 +223,7 @@ class NestScheduler {
     std::vector<Row> rows;
     for (const Tiling& tiling : tilings) {
       const bool is_parallel = tiling.row->is_parallel();
-      loops.push_back({.name = name_of(tiling.row->row) + "_tile",
+      loops.push_back({.name = name_after(tiling.row->row) + "_tile",
                        .parameter = tiling.number,
                        .independent = is_parallel,
                        .is_whole = is_parallel && !loops.empty() && progress.idle_threads > 1});
@@ -334,18 +310,19 @@ class NestScheduler {
     for (const auto& [tensor, kind] : sums)
       totals.push_back({start_copies(block, tensor, kind, numbers.highest - numbers.lowest + 1)});
     const std::vector<Buffer> copies = block.locals;
-    add_nested(
-        block, nest, share, {row}, {{.name = name_of(row) + "_share", .parameter = shares.number, .independent = true}},
-        [&](TileBlock& inside, const Nest& inner) {
-          add_tiles(inside, inner, {}, {strips}, false, {.tile_levels = progress.tile_levels});
-          for (size_t i = 0; i < sums.size(); ++i) {
-            redirect(inside, sums[i].first, [&](const Expr& access) {
-              std::vector<Expr> subscripts = access->operands;
-              subscripts.insert(subscripts.begin(), simplify(generator_.value_of(shares.number) - numbers.lowest));
-              return load(copies[i], std::move(subscripts), access->loc);
-            });
-          }
-        });
+    add_nested(block, nest, share, {row},
+               {{.name = name_after(row) + "_share", .parameter = shares.number, .independent = true}},
+               [&](TileBlock& inside, const Nest& inner) {
+                 add_tiles(inside, inner, {}, {strips}, false, {.tile_levels = progress.tile_levels});
+                 for (size_t i = 0; i < sums.size(); ++i) {
+                   redirect(inside, sums[i].first, [&](const Expr& access) {
+                     std::vector<Expr> subscripts = access->operands;
+                     subscripts.insert(subscripts.begin(),
+                                       simplify(generator_.value_of(shares.number) - numbers.lowest));
+                     return load(copies[i], std::move(subscripts), access->loc);
+                   });
+                 }
+               });
     std::ranges::move(totals, std::back_inserter(block.statements));
     add_guarded(out, bool_constant(true), std::move(block));
   }
@@ -407,7 +384,7 @@ class NestScheduler {
   }
 
   void add_loop(TileBlock& out, const Nest& nest, const Row& row, const Progress& progress) {
-    const LoopRequest loop{.name = name_of(row), .parameter = make_var("turn")};
+    const LoopRequest loop{.name = name_after(row), .parameter = make_var("turn")};
     const Nest turn = narrowed(nest, [&](const Part& part) {
       return same(function_of(row.at(part.statement), part), on_instances(translator_.variable(loop.parameter), part));
     });

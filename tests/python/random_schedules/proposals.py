@@ -144,6 +144,7 @@ class Proposals:
         step = f"polyhedral {first}" + "".join(f" to {last}" for last in others[-1:])
         step += f" cache {self._pick((64, 256, 1024, 4096))}" * self._chance(0.5)
         step += f" threads {self._pick((1, 2, 3, 8))}" * self._chance(0.6)
+        step += f" blocks {self._pick((1, 2, 132))}" * self._chance(0.2)
         for _ in range(self._pick((0, 1, 1, 2))):
             step += " tile " + " ".join(str(self._factor()) for _ in range(self._pick((1, 2, 3))))
         return step + f" budget {self._pick((100, 10_000))}" * self._chance(0.05)

@@ -38,7 +38,8 @@ TEST(ChainedSchedule, WritesEveryStep) {
       .vectorize("C.j", 8)
       .unroll("C.i", 6)
       .polyhedral("t")
-      .polyhedral("i", {.to = "Y", .cache = 4096, .threads = 2, .tiles = {{64, 32}, {8}}, .budget = 100000})
+      .polyhedral("i",
+                  {.to = "Y", .cache = 4096, .threads = 2, .blocks = 4, .tiles = {{64, 32}, {8}}, .budget = 100000})
       .compute_at("Blur", "y")
       .compute_inline("Blur")
       .cache_read("C.A", "Plain")
