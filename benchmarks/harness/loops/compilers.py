@@ -35,7 +35,7 @@ class Compiler:
             result = subprocess.run(command, input="", capture_output=True, text=True, check=False)
         except OSError as error:
             return f"cannot run {self.program} ({error.strerror})"
-        complaints = [line for line in result.stderr.splitlines() if "error" in line]
+        complaints = [line for line in result.stderr.splitlines() if "error:" in line]
         return [*complaints, f"status {result.returncode}"][0] if result.returncode else None
 
     def why_absent(self, folder: Path) -> str | None:

@@ -14,8 +14,8 @@ namespace {
 
 constexpr size_t kLongestChain = 32;
 /// A contraction packs its other operand again for each block, which this many rows pay for.
-constexpr int64_t kFewestMultipliedRows = 4;  // that share the loads of a vector
 constexpr int64_t kFewestContractedRows = 192;
+constexpr int64_t kFewestMultipliedRows = 4;  // that share the loads of a vector
 /// A strip down the columns is at least this wide, so that it is read in runs of whole cache lines.
 constexpr int64_t kNarrowestStripBytes = 512;
 
@@ -65,6 +65,21 @@ int64_t fewest_points(const Chain& chain) {
   return fewest;
 }
 
+/// Whether each operation reads a large argument that none before it has brought into the cache.
+bool keeps_memory_busy(const Chain& chain, const CpuDescription& cpu) {
+  std::vector<Buffer> fetched;
+  for (const TileOp& op : chain.ops) {
+    const size_t before = fetched.size();
+    for (const Expr& access : loads_of(op)) {
+      const bool is_large = footprint(op, access) > cpu.l2_bytes / bytes_of(access.type());
+      if (is_large && access->buffer->role < BufferRole::Result && std::ranges::count(fetched, access->buffer) == 0)
+        fetched.push_back(access->buffer);
+    }
+    if (fetched.size() == before || arithmetic_cost(op.value) > kCheapCost) return false;
+  }
+  return true;
+}
+
 class ChainSteps {
  public:
   ChainSteps(Scheduler& scheduler, const Chain& chain) : scheduler_(scheduler), chain_(chain) {}
@@ -109,7 +124,7 @@ class ChainSteps {
   /// While the dearest operation works in cache, memory would be idle.
   void prefetch_next_block(const std::string& loop) {
     const CpuDescription& cpu = scheduler_.cpu();
-    if (bytes_per_point(chain_) > cpu.l2_bytes / 4) return;
+    if (bytes_per_point(chain_) > cpu.l2_bytes / 4 || keeps_memory_busy(chain_, cpu)) return;
     const TileOp& dearest = *std::ranges::max_element(
         chain_.ops, {}, [&](const TileOp& op) { return saturating_mul(point_count(op), arithmetic_cost(op.value)); });
     // Light arithmetic hides little, and what the last cache holds comes quickly enough without asking.
