@@ -43,13 +43,24 @@ bool repeats_a_reduction(const Update& update) {
 /// Runs statements that write only their own `var`s, on expressions in place of values.
 class Folder {
  public:
-  std::optional<Update> fold(const Statements& body) {
-    const auto* last = body.empty() ? nullptr : std::get_if<Update>(&body.back().node);
-    if (last == nullptr || !run(std::span(body).first(body.size() - 1)) || !has_looped_ ||
-        values_.contains(last->target)) {
+  std::optional<Statement> fold(const Statements& body) {
+    if (body.size() < 2 || !run(std::span(body).first(body.size() - 1))) return std::nullopt;
+    const auto* branch = std::get_if<IfStatement>(&body.back().node);
+    if (branch == nullptr) return fold_into(body.back());
+    if (has_looped_ || !checked_.empty() || branch->then_body.size() != 1 || !branch->else_body.empty())
       return std::nullopt;
-    }
-    Update update{.target = known(last->target), .value = known(last->value)};
+    const std::optional<Statement> update = fold_into(branch->then_body.front());
+    const Expr condition = known(branch->condition);
+    // The condition and the update must see the same bits, which two evaluations of a sum need not give.
+    if (!update || contains(condition, Op::Reduce) || condition->tree_size > kLargestFoldedTree) return std::nullopt;
+    return Statement{IfStatement{.condition = condition, .then_body = {*update}}};
+  }
+
+ private:
+  [[nodiscard]] std::optional<Statement> fold_into(const Statement& statement) const {
+    const auto* last = std::get_if<Update>(&statement.node);
+    if (last == nullptr || values_.contains(last->target)) return std::nullopt;
+    const Update update{.target = known(last->target), .value = known(last->value)};
     const auto is_kept = [&](const Expr& value) { return always_evaluates(update.value, value); };
     // In a loop of its own, such a reduction can be shared among lanes and threads.
     const auto is_recurrence = [&](const Expr& reduction) {
@@ -60,10 +71,8 @@ class Folder {
         std::ranges::any_of(collect(update.value, Op::Reduce), is_recurrence)) {
       return std::nullopt;
     }
-    return update;
+    return Statement{update};
   }
-
- private:
   [[nodiscard]] Expr known(const Expr& expr) const { return substitute(expr, values_); }
 
   bool run(std::span<const Statement> statements) {
@@ -142,6 +151,6 @@ class Folder {
 
 }  // namespace
 
-std::optional<Update> fold_accumulators(const Statements& body) { return Folder().fold(body); }
+std::optional<Statement> fold_accumulators(const Statements& body) { return Folder().fold(body); }
 
 }  // namespace tw

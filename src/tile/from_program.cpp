@@ -163,8 +163,8 @@ class Converter {
     if (!loads_bounds && begin->range.lowest >= end->range.highest) return;
     // Nothing in an empty loop has been proven in range, so none of it may be hoisted.
     if (!loads_bounds && (end - begin)->range.is_bounded() && simplify(end - begin)->range.highest <= 0) return;
-    const std::optional<Update> folded = fold_accumulators(loop.body);
-    TileBlock body = folded ? convert_unclassified({{*folded}}) : convert_unclassified(loop.body);
+    const std::optional<Statement> folded = fold_accumulators(loop.body);
+    TileBlock body = folded ? convert_unclassified({*folded}) : convert_unclassified(loop.body);
     auto* op =
         body.statements.size() == 1 && body.locals.empty() ? std::get_if<TileOp>(&body.statements[0].node) : nullptr;
     const auto depends_on_loop = [&](const Axis& axis) { return uses(axis.extent, loop.index); };

@@ -78,6 +78,15 @@ NESTS = {
              var change = D[i - 1, j - 1] + i32(A[i] != B[j])
              D[i, j] = min(change, min(D[i - 1, j], D[i, j - 1]) + 1)
            }""",
+        r"polyhedral.*parallel \w+_tile.*spread D_update.i",
+    ),
+    "edit distance with gaps": GpuNest(
+        "inout D: i32[203, 331], inout Gap: i32[203, 331], A: i32[203], B: i32[331]",
+        """for 1 <= i < 203, 1 <= j < 331 {
+             var change = D[i - 1, j - 1] + i32(A[i] != B[j])
+             D[i, j] = min(change, min(Gap[i - 1, j], D[i, j - 1]) + 1)
+             Gap[i, j] = min(change + 2, Gap[i - 1, j] + 1)
+           }""",
         r"polyhedral.*parallel \w+_tile.*bind i to threads",
     ),
     "sweeps in place": GpuNest(

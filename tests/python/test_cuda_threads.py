@@ -277,7 +277,7 @@ kernel f(A: f32[N, N], Rows: i64[N], inout S: f32[N, N], inout Bytes: u8[N]) -> 
   Ragged[i] = argmax[k <= i](A[i, k])
   for u < N, v < N { S[Rows[u], v] += A[u, v] }
   for u < N { Bytes[Rows[u]] += 1 }
-  for 1 <= step < N { var s = S[step - 1, 0]; S[step, 0] = s }
+  for 1 <= step < N { var s = S[step - 1, 0]; S[step, 0] = s; S[step, 4] = s }
   for row < N { var s = f32(0); for j < N { s += A[row, j] }; S[row, 1] = s; S[row, 3] = s }
   for some < Rows[0] { S[some, 2] = 0 }
 }

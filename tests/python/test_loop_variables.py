@@ -90,3 +90,28 @@ def test_expanded_vars_take_no_more_memory_than_the_tensors_warrant(command):
     }"""
     shapes = re.findall(r"allocate \w+: f64\[(.*)\]", loops_of(command, source))
     assert sum(math.prod(map(int, re.findall(r"\d+", shape))) for shape in shapes) * 8 < 3 * 3000 * 3000
+
+
+@pytest.mark.parametrize(
+    ("with_var", "without"),
+    [
+        ("var p = A[i, k] * A[k, j]; D[i, j] += p", "D[i, j] += A[i, k] * A[k, j]"),
+        (
+            "var t = D[i, k] + D[k, j]; if t < D[i, j] { D[i, j] = t }",
+            "if D[i, k] + D[k, j] < D[i, j] { D[i, j] = D[i, k] + D[k, j] }",
+        ),
+    ],
+)
+def test_naming_a_value_changes_neither_the_schedule_nor_the_result(with_var, without, command, tmp_path):
+    schedules = []
+    for body in (without, with_var):
+        source = f"kernel f(A: i32[N, N], inout D: i32[N, N]) {{ for k < N, i < N, j < N {{ {body} }} }}"
+        (tmp_path / "f.tw").write_text(source)
+        schedules.append(command.schedule("f.tw", "--size", "N=500"))
+    assert "vectorize" in schedules[0]
+    assert schedules[1] == schedules[0]
+    given = np.random.default_rng(0).integers(1, 99, (61, 61), dtype=np.int32)
+    got, want = given.copy(), given.copy()
+    tw.compile(source)(given, got)
+    tw.compile(source, target="interp")(given, want)
+    np.testing.assert_array_equal(got, want)
