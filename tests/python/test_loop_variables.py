@@ -115,3 +115,21 @@ def test_naming_a_value_changes_neither_the_schedule_nor_the_result(with_var, wi
     tw.compile(source)(given, got)
     tw.compile(source, target="interp")(given, want)
     np.testing.assert_array_equal(got, want)
+
+
+def test_a_choice_between_stores_to_one_element_takes_no_memory(command, tmp_path):
+    source = """kernel f(inout D: i32[N, N], A: i32[N]) {
+      for 1 <= i < N, 1 <= j < N {
+        if A[i] == A[j] { D[i, j] = D[i - 1, j - 1] + 1 }
+        else if D[i - 1, j] > D[i, j - 1] { D[i, j] = D[i - 1, j] }
+        else { D[i, j] = D[i, j - 1] }
+      }
+    }"""
+    (tmp_path / "f.tw").write_text(source)
+    assert "polyhedral" in command.schedule("f.tw", "--size", "N=301")
+    assert "allocate" not in command.text("emit", "f.tw", "--size", "N=301", "--stage", "loops")
+    letters = np.random.default_rng(0).integers(0, 4, 301, dtype=np.int32)
+    got, want = np.zeros((2, 301, 301), np.int32)
+    tw.compile(source)(got, letters)
+    tw.compile(source, target="interp")(want, letters)
+    np.testing.assert_array_equal(got, want)

@@ -370,7 +370,9 @@ class NestScheduler {
       return std::tuple(cycles_in(row->row), !row->is_time, row->is_contiguous());
     });
     const auto best = std::ranges::min_element(costs);
-    if (std::get<0>(*best) > 0 && rows.size() == 2 && !blocked &&
+    // A recurrence of integers has too little latency to hide for scattered accesses to pay.
+    const auto is_slow = [](const Part& part) { return is_float(part.statement->op->target.type()); };
+    if (std::get<0>(*best) > 0 && rows.size() == 2 && !blocked && std::ranges::any_of(nest.parts, is_slow) &&
         std::ranges::none_of(band.rows, &BandRow::is_parallel)) {
       Row diagonal = rows[0]->row;
       for (auto& [statement, form] : diagonal) {

@@ -30,6 +30,25 @@ bool can_predicate(const TileStatement& branch) {
   return can;
 }
 
+std::optional<TileOp> as_one_choice(const TileBranch& branch);
+
+std::optional<TileOp> as_one_store(const TileBlock& block) {
+  if (block.statements.size() != 1 || !block.locals.empty()) return std::nullopt;
+  if (const auto* branch = std::get_if<TileBranch>(&block.statements[0].node)) return as_one_choice(*branch);
+  const auto* op = std::get_if<TileOp>(&block.statements[0].node);
+  const bool is_plain = op != nullptr && op->axes.empty() && !op->reduction && !contains(op->value, Op::Reduce);
+  return is_plain ? std::optional(*op) : std::nullopt;
+}
+
+/// A branch whose sides store to one element, as one store of a choice, which needs no array of conditions.
+std::optional<TileOp> as_one_choice(const TileBranch& branch) {
+  std::optional<TileOp> taken = as_one_store(branch.then_body);
+  const std::optional<TileOp> other = taken ? as_one_store(branch.else_body) : std::nullopt;
+  if (!taken || !other || taken->target != other->target) return std::nullopt;
+  taken->value = select(branch.condition, taken->value, other->value);
+  return taken;
+}
+
 std::string find_obstacle(const TileOp& op, AffineTranslator& translator) {
   const auto is_shaped = [](const Axis& axis) { return axis.lanes > 1 || axis.threads > 1 || axis.unroll > 1; };
   const bool is_split = op.reduction && !accumulation_of(op) &&
@@ -103,6 +122,10 @@ class Flattener {
       append(copy.else_body, branch.else_body, guard);
       is_rectangular_ = was_rectangular;
       out.statements.push_back({std::move(copy)});
+      return;
+    }
+    if (std::optional<TileOp> choice = as_one_choice(branch)) {
+      append(out, std::move(*choice), guard);
       return;
     }
     const auto guarded = [&](const Expr& test) { return guard ? select(guard, test, bool_constant(false)) : test; };
