@@ -7,6 +7,7 @@
 #include "expr/simplify.h"
 #include "schedule/lookup.h"
 #include "support/integer.h"
+#include "tile/rewrite_block.h"
 
 namespace tw {
 namespace {
@@ -61,18 +62,6 @@ std::vector<Piece> pieces_for(const TileOp& op, const std::vector<Digit>& layout
   return pieces;
 }
 
-void transform_block(TileBlock& block, const std::function<Expr(const Expr&)>& transform) {
-  for (TileStatement& statement : block.statements) {
-    if (auto* op = std::get_if<TileOp>(&statement.node)) transform_expressions(*op, transform);
-    if (auto* branch = std::get_if<TileBranch>(&statement.node)) branch->condition = transform(branch->condition);
-    if (auto* loop = std::get_if<TileLoop>(&statement.node)) {
-      loop->begin = transform(loop->begin);
-      loop->end = transform(loop->end);
-    }
-    for (TileBlock* inner : blocks_of(statement)) transform_block(*inner, transform);
-  }
-}
-
 TileBlock* find_owner(TileBlock& block, const Buffer& buffer) {
   if (std::ranges::count(block.locals, buffer) > 0) return &block;
   for (TileStatement& statement : block.statements) {
@@ -102,13 +91,12 @@ void arrange(TileProgram& program, const std::string& op_name, const std::vector
   const Buffer arranged = make_buffer(std::move(node));
   std::ranges::replace(owner->locals, old, arranged);
   const auto redirect = [&](const Expr& access) {
-    if (access.op() != Op::Load || access->buffer != old) return access;
     std::vector<Expr> subscripts;
     subscripts.reserve(pieces.size());
     for (const Piece& piece : pieces) subscripts.push_back(piece.subscript(access[piece.dimension]));
     return load(arranged, std::move(subscripts), access->loc);
   };
-  transform_block(*owner, [&](const Expr& root) { return rewrite(root, redirect); });
+  for (TileStatement& statement : owner->statements) redirect_accesses(statement, old, redirect);
 }
 
 }  // namespace tw
