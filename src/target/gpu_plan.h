@@ -31,7 +31,7 @@ struct GpuParameter {
   enum class Kind : uint8_t {
     Argument,   // the address of element 0 of argument number `position`, results counted after parameters
     Value,      // the `bytes` bytes of that argument, which is given by value
-    Scratch,    // the address `position` bytes into the scratch memory
+    Scratch,    // the address `position` bytes into the scratch memory; always 0 in OpenCL, whose buffers are opaque
     LoopIndex,  // the `int64_t` index of the GpuLoop at depth `position`, the outermost being 0
     Failure,    // the address of the GpuFailure
     TensorMap,  // the 128 bytes that encode `GpuLaunch::tensor_maps[position]`

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -29,7 +30,7 @@ constexpr int kWarpThreads = 32;
 
 /// All that the compiler knows of a GPU.
 struct GpuDescription {
-  int capability = 80;  // 86 for compute capability 8.6
+  int capability = 80;  // 86 for compute capability 8.6, and 0 for any device that is reached through OpenCL
   int multiprocessors = 1;
   int max_threads = 1024;    // of one block
   int64_t shared_bytes = 0;  // that one block may ask for
@@ -43,12 +44,16 @@ struct GpuDescription {
 
   /// As NVRTC spells it: "sm_80", "sm_90a".
   [[nodiscard]] std::string architecture() const;
+  /// Without them the threads of a block meet only in shared memory and at barriers, and there is no PTX.
+  [[nodiscard]] bool has_warps() const { return capability > 0; }
   [[nodiscard]] bool has_async_copies() const { return capability >= 80; }
   /// TMA with `wgmma`, which later chips lack again.
   [[nodiscard]] bool has_warpgroups() const { return capability == 90; }
 };
 
-enum class TargetKind : uint8_t { Interpreter, Cpu, Cuda };
+struct OpenClDescription;
+
+enum class TargetKind : uint8_t { Interpreter, Cpu, Cuda, OpenCl };
 
 struct Target {
   TargetKind kind = TargetKind::Cpu;
@@ -56,8 +61,9 @@ struct Target {
   std::string name;      // of the device, for people
   CpuDescription cpu;
   GpuDescription gpu;
-  int ordinal = -1;        // of a GPU that is present
+  int ordinal = -1;        // of a device that is present, among those of its kind
   bool simulated = false;  // `+sim`
+  std::shared_ptr<const OpenClDescription> opencl;
 };
 
 /// Reads `cpu`, `interp`, a described device such as `cpu:x86-64-v3`, or a path that ends in `.json`.
