@@ -32,6 +32,7 @@ else()
 endif()
 add_library(tilewright_core STATIC ${core_sources})
 target_include_directories(tilewright_core PUBLIC src)
+target_include_directories(tilewright_core SYSTEM PRIVATE ${OPENCL_INCLUDE_DIR})
 # isl comes first, since a shared LLVM exports another version of it.
 target_link_libraries(tilewright_core PUBLIC fmt::fmt Threads::Threads
                       PRIVATE tilewright_isl tilewright_llvm nlohmann_json::nlohmann_json)

@@ -3,6 +3,9 @@ find_package(fmt REQUIRED)
 find_package(nlohmann_json REQUIRED)
 find_package(CLI11 REQUIRED)
 
+# Only the headers: the ICD loader is opened at run time.
+find_path(OPENCL_INCLUDE_DIR CL/cl.h REQUIRED)
+
 find_path(ISL_INCLUDE_DIR isl/ctx.h REQUIRED)
 find_library(ISL_LIBRARY isl REQUIRED)
 add_library(tilewright_isl INTERFACE)

@@ -51,7 +51,8 @@ create_venv() {
 
 # Arguments name more packages.
 install_build_packages() {
-  install_packages g++ cmake ninja-build ccache mold libisl-dev libfmt-dev libcli11-dev nlohmann-json3-dev "$@"
+  install_packages g++ cmake ninja-build ccache mold libisl-dev libfmt-dev libcli11-dev nlohmann-json3-dev \
+    opencl-c-headers "$@"
 }
 
 install_build_requirements() {
@@ -83,9 +84,13 @@ prepare_cuda() {
   export CUDA_HOME LD_LIBRARY_PATH=$CUDA_HOME/lib${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}
 }
 
+# PoCL gives every machine an OpenCL device, and Oclgrind checks the code for races and bounds.
+prepare_opencl() { install_packages ocl-icd-libopencl1 pocl-opencl-icd oclgrind; }
+
 prepare_tests() {
   prepare_build
   prepare_cuda
+  prepare_opencl
   install_packages libgtest-dev libgmock-dev clang-19 qemu-user
   pip_install --requirement scripts/requirements/test.txt
 }

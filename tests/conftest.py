@@ -1,4 +1,4 @@
-"""What shortens a run: the option `--sample`, and simulated kernels that are compiled once for all runs."""
+"""What shortens a run: the option `--sample`, and simulated and OpenCL kernels that are compiled once for all runs."""
 
 import os
 import zlib
@@ -9,15 +9,19 @@ import pytest
 
 WHOLE_TABLE_ROWS = 8
 ONE_ROW_IN = 4
+KEPT = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "tilewright-tests"
 
 
 @pytest.fixture(scope="session", autouse=True)
 def kept_simulator_objects(tilewright_home):
     """An object depends only on its source and on the host's compiler, and both are in its key."""
-    kept = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "tilewright-tests"
-    kept.mkdir(parents=True, exist_ok=True)
+    KEPT.mkdir(parents=True, exist_ok=True)
     (tilewright_home / "cache").mkdir(exist_ok=True)
-    (tilewright_home / "cache" / "simulator").symlink_to(kept)
+    (tilewright_home / "cache" / "simulator").symlink_to(KEPT)
+
+
+def pytest_configure():
+    os.environ.setdefault("POCL_CACHE_DIR", f"{KEPT}-opencl")
 
 
 def pytest_addoption(parser):

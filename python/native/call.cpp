@@ -86,7 +86,8 @@ const Kernel& kernel_for_gpu(CallableKernel& callable, const Operand& operand) {
   options.gpu = gpu;
   if (callable.follows_tensors) {
     options.target = fmt::format("cuda:{}", gpu);
-  } else if (route_to(callable.kernel.options().target) != Route::Copies) {
+  } else if (const Target& target = callable.kernel.options().target;
+             target.kind != TargetKind::Cuda || target.simulated) {
     fail(Code::Device,
          fmt::format("'{}' is on cuda:{}, and the target '{}' takes tensors in the host's memory", *operand.name, gpu,
                      options.target),

@@ -44,7 +44,7 @@ const Operand* find_gpu_operand(std::span<const Operand> operands) {
 }
 
 Route route_to(const Target& target) {
-  if (target.kind != TargetKind::Cuda) return Route::Host;
+  if (target.kind != TargetKind::Cuda && target.kind != TargetKind::OpenCl) return Route::Host;
   return target.simulated ? Route::Simulator : Route::Copies;
 }
 

@@ -12,7 +12,7 @@ namespace tw::python {
 enum class Route : uint8_t {
   Host,       // code on the CPU uses them where they lie
   Simulator,  // likewise, where a GPU could
-  Copies,     // they are in the host's memory, and dense copies go to a GPU
+  Copies,     // they are in the host's memory, and go to a GPU or an OpenCL device, dense
   Gpu,        // they are on a GPU
 };
 

@@ -46,12 +46,12 @@ void add_kernel_options(CLI::App& command, CommandOptions& options, RawOptions& 
   add_repeated(command, "--input", raw.inputs, "A=a.npy", "An argument; a scalar also takes a number: alpha=0.5");
   add_repeated(command, "--size", raw.sizes, "M=64,N=32", "Sizes that no input gives");
   add_repeated(command, "--type", raw.types, "T=f16", "Type parameters that no input gives (default: f32)");
-  command.add_option("--target", options.target, "cpu (default), cuda, interp, cuda:sm_80+sim, FILE.json, ...")
+  command.add_option("--target", options.target, "cpu (default), cuda, opencl, interp, cuda:sm_80+sim, FILE.json, ...")
       ->type_name("TARGET");
   add_optional(command, "--threads", raw.threads, "N", "Threads to use on a CPU (default: the target's cores)");
   add_optional(command, "--schedule", options.schedule_file, "FILE", "A schedule, in place of the automatic one");
   add_optional(command, "--tile", options.tile, "TILE",
-               "On a GPU: block=128x128x32,warp=64x64x32,instruction=16x8x8,stages=3 or threads=16x16");
+               "On cuda and opencl: block=128x128x32,warp=64x64x32,instruction=16x8x8,stages=3 or threads=16x16");
   command.add_option("--precision", raw.precision, "Let a device that has tf32 use it for f32 products")
       ->type_name("tf32");
 }

@@ -6,7 +6,9 @@
 #include <limits>
 #include <nlohmann/json.hpp>
 
+#include "runtime/memory.h"
 #include "target/devices.h"
+#include "target/opencl_devices.h"
 
 namespace tw {
 namespace {
@@ -114,6 +116,40 @@ std::string describe_gpu_launch(const LaunchReport& launch, Json& entry) {
                     100 * launch.occupancy, counted(launch.resident_blocks, "block"));
 }
 
+/// OpenCL tells nothing of registers, and so nothing of occupancy.
+std::string describe_opencl_launch(const LaunchReport& launch, Json& entry) {
+  entry["blocks"] = launch.tasks;
+  entry["shared_bytes"] = launch.shared_bytes;
+  if (!launch.tile.empty()) entry["tile"] = launch.tile;
+  return fmt::format("{} of {}, with {} of local memory each\n{}", counted(launch.tasks, "work-group"),
+                     counted(launch.threads, "thread"), counted(launch.shared_bytes, "byte"),
+                     launch.tile.empty() ? "" : fmt::format("    tile       {}\n", launch.tile));
+}
+
+std::string describe_launch(TargetKind kind, const LaunchReport& launch, Json& entry) {
+  if (kind == TargetKind::OpenCl) return describe_opencl_launch(launch, entry);
+  return kind == TargetKind::Cuda ? describe_gpu_launch(launch, entry) : describe_cpu_launch(launch, entry);
+}
+
+std::string describe_opencl_device(const Target& target) {
+  constexpr size_t kLineWidth = 100;
+  const OpenClDescription& device = *target.opencl;
+  std::string text = fmt::format(
+      ": {} on {} {}, {}\n"
+      "            memory      {}, up to {} in one buffer\n"
+      "            work-group  up to {}, and {} of local memory\n"
+      "            extensions ",
+      name_of(device.type), device.platform, device.driver, counted(target.gpu.multiprocessors, "compute unit"),
+      describe_bytes(device.memory_bytes), describe_bytes(device.max_buffer_bytes),
+      counted(target.gpu.max_threads, "thread"), describe_bytes(target.gpu.shared_bytes));
+  const size_t indent = text.size() - text.rfind('\n') - 1;
+  for (const std::string& extension : device.extensions) {
+    if (text.size() - text.rfind('\n') + extension.size() > kLineWidth) text += '\n' + std::string(indent, ' ');
+    text += ' ' + extension;
+  }
+  return device.extensions.empty() ? text + " none" : text;
+}
+
 std::string describe_template(const ScheduleTemplate& schedule, Json& object) {
   const std::vector<Hole>& holes = schedule.holes();
   const int64_t space = schedule.space();
@@ -157,13 +193,12 @@ Report report_check(const Kernel& kernel, const FitReport& fit, const std::optio
   object["target"] = kernel.options().target.spelling;
   object["launches"] = Json::array();
   std::string text = fmt::format("{} fits {}\n", kernel.name(), kernel.options().target.spelling);
-  const bool on_gpu = kernel.options().target.kind == TargetKind::Cuda;
   for (const LaunchReport& launch : fit.launches) {
     Json& entry = object["launches"].emplace_back();
     entry["tensors"] = launch.tensors;
     entry["threads"] = launch.threads;
     text += fmt::format("  launch {} computes {}: {}", object["launches"].size(), fmt::join(launch.tensors, ", "),
-                        on_gpu ? describe_gpu_launch(launch, entry) : describe_cpu_launch(launch, entry));
+                        describe_launch(kernel.options().target.kind, launch, entry));
   }
   object["scratch_bytes"] = fit.scratch.shared_bytes;
   object["advice"] = fit.advice;
@@ -179,11 +214,13 @@ Report report_devices(const std::vector<Target>& devices) {
   std::string text;
   for (const Target& device : devices) {
     object["devices"].push_back(Json::parse(to_json(device)));
-    text += fmt::format("{:<8}{}", device.spelling, device.name);
+    text += fmt::format("{:<9} {}", device.spelling, device.name);
     if (device.kind == TargetKind::Cpu) {
       text += fmt::format(": {}, {}-bit vectors", counted(device.cpu.cores, "core"), 8 * device.cpu.vector_bytes);
     } else if (device.kind == TargetKind::Cuda) {
       text += fmt::format(": {}, {}", device.gpu.architecture(), counted(device.gpu.multiprocessors, "multiprocessor"));
+    } else if (device.kind == TargetKind::OpenCl) {
+      text += describe_opencl_device(device);
     }
     text += '\n';
   }

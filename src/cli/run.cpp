@@ -8,6 +8,7 @@
 #include "cli/inputs.h"
 #include "cli/output_file.h"
 #include "compile/gpu_specialization.h"
+#include "compile/opencl_specialization.h"
 #include "expr/buffer_bytes.h"
 #include "runtime/memory.h"
 #include "support/integer.h"
@@ -115,10 +116,12 @@ void time_warm_calls(const TimedCall& call, RunReport& report) {
 }
 
 void measure(const Specialization& code, Workspace& workspace, RunReport& report) {
+  // On a device the first call's time includes copies, so however long it was, there is another.
+  const auto time_resident = [&](const auto& call) { time_warm_calls([&] { return call.time(); }, report); };
   if (const auto* on_gpu = dynamic_cast<const GpuSpecialization*>(&code)) {
-    // The first call's time includes copies, so however long it was, there is another.
-    const cuda::StagedCall resident = on_gpu->stage(workspace.initial());
-    time_warm_calls([&] { return resident.time(); }, report);
+    time_resident(on_gpu->stage(workspace.initial()));
+  } else if (const auto* on_opencl = dynamic_cast<const OpenClSpecialization*>(&code)) {
+    time_resident(on_opencl->stage(workspace.initial()));
   } else if (!report.simulated && report.seconds < kLongCallSeconds) {
     time_warm_calls([&] { return workspace.call(code); }, report);
   }
@@ -155,15 +158,15 @@ RunReport run_opened(const Kernel& kernel, const CommandOptions& options) {
   require_memory(saturating_add(code->scratch_bytes(), workspace.bytes_except(BufferRole::Input)),
                  "the kernel's results and intermediates");
   const Target& target = kernel.options().target;
-  RunReport report = {
-      .kernel = kernel.name(),
-      .target = options.target,
-      .threads = target.kind == TargetKind::Cuda ? std::nullopt : std::optional(kernel.options().threads),
-      .simulated = target.simulated,
-      .seconds = first_call(*code, workspace, inputs),
-      .compile_seconds = code->compile_seconds(),
-      .work = count_work(*program),
-      .random_inputs = inputs.random_names()};
+  const bool is_on_device = target.kind == TargetKind::Cuda || target.kind == TargetKind::OpenCl;
+  RunReport report = {.kernel = kernel.name(),
+                      .target = options.target,
+                      .threads = is_on_device ? std::nullopt : std::optional(kernel.options().threads),
+                      .simulated = target.simulated,
+                      .seconds = first_call(*code, workspace, inputs),
+                      .compile_seconds = code->compile_seconds(),
+                      .work = count_work(*program),
+                      .random_inputs = inputs.random_names()};
   measure(*code, workspace, report);
   const Processor processor = target.kind == TargetKind::Cuda ? Processor::Gpu : Processor::Cpu;
   if (options.verify) report.verification = verify(*program, workspace.initial(), workspace.current(), processor);

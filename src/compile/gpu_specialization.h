@@ -8,6 +8,11 @@
 
 namespace tw {
 
+/// How each parameter, and then each result, gets to a device that has its own memory.
+std::vector<Transfer> transfers_of(const Program& program, const std::vector<GpuArgument>& passing);
+/// Only dense tensors are copied there.
+void require_dense(const Program& program);
+
 /// Code on a GPU that is present.
 class GpuSpecialization final : public Specialization {
  public:
@@ -26,7 +31,7 @@ class GpuSpecialization final : public Specialization {
 
  private:
   cuda::LoadedPlan plan_;
-  std::vector<cuda::Transfer> transfers_;
+  std::vector<Transfer> transfers_;
 };
 
 }  // namespace tw

@@ -11,6 +11,8 @@
 #include "compile/build_identity.h"
 #include "compile/common_passes.h"
 #include "compile/gpu_specialization.h"
+#include "compile/opencl_passes.h"
+#include "compile/opencl_specialization.h"
 #include "compile/signature.h"
 #include "compile/simulated_specialization.h"
 #include "compile/stored_code.h"
@@ -23,6 +25,7 @@
 #include "support/lru_cache.h"
 #include "target/devices.h"
 #include "target/gpus.h"
+#include "target/opencl_devices.h"
 #include "target/process_limits.h"
 #include "tile/gpu_tile.h"
 
@@ -67,9 +70,9 @@ void check_tile(const KernelOptions& options, const Target& target) {
     fail(Code::Schedule, "a tile is shorthand for a schedule, so the two cannot be given together", {},
          "keep one; `tilewright emit --tile ... --stage schedule` prints the steps that a tile means");
   }
-  if (target.kind != TargetKind::Cuda) {
+  if (target.kind != TargetKind::Cuda && target.kind != TargetKind::OpenCl) {
     fail(Code::Unsupported, fmt::format("a tile divides work on a GPU, and the target is '{}'", target.spelling), {},
-         "leave the tile out, or choose a target such as cuda or cuda:sm_80");
+         "leave the tile out, or choose a target such as cuda, cuda:sm_80 or opencl");
   }
 }
 
@@ -120,6 +123,7 @@ struct Kernel::State {
   }
 
   [[nodiscard]] bool is_for_gpu() const { return options.target.kind == TargetKind::Cuda; }
+  [[nodiscard]] bool is_for_opencl() const { return options.target.kind == TargetKind::OpenCl; }
 
   [[nodiscard]] Program program(const ResolvedSignature& signature) const {
     Program specialised =
@@ -137,6 +141,8 @@ struct Kernel::State {
 
   /// What shapes the code beside the target's description.
   [[nodiscard]] std::string toolchain() const {
+    // The limits of a built kernel are the real device's, whichever one is described.
+    if (is_for_opencl()) return std::to_string(options.threads) + to_json(choose_opencl_device(options.target));
     if (!is_for_gpu()) return std::to_string(options.threads);
     return options.target.simulated ? "simulator" : "NVRTC " + nvrtc_version();
   }
@@ -180,6 +186,16 @@ struct Kernel::State {
                                                      options.target.gpu, folder.empty() ? "" : folder + "/simulator");
   }
 
+  [[nodiscard]] std::unique_ptr<Specialization> build_for_opencl(Program specialised,
+                                                                 const std::vector<GpuArgument>& passing,
+                                                                 const std::string& key) const {
+    CompileOptions placed = options;
+    placed.target.ordinal = choose_opencl_device(options.target).ordinal;
+    GpuCode code = load_or_compile(key, [&] { return compile_for_opencl(specialised, passing, placed); });
+    return std::make_unique<OpenClSpecialization>(module, std::move(specialised), passing, std::move(code),
+                                                  placed.target.ordinal);
+  }
+
   [[nodiscard]] std::unique_ptr<Specialization> build(const ResolvedSignature& signature,
                                                       const std::string& key) const {
     require_runnable(options.target);
@@ -187,6 +203,7 @@ struct Kernel::State {
     if (options.target.kind == TargetKind::Interpreter)
       return std::make_unique<Interpreted>(module, std::move(specialised));
     if (is_for_gpu()) return build_for_gpu(std::move(specialised), signature.passing, key);
+    if (is_for_opencl()) return build_for_opencl(std::move(specialised), signature.passing, key);
     const CpuCode code = load_or_compile(key, [&] { return compile_for_cpu(specialised, options); });
     return std::make_unique<Compiled>(module, std::move(specialised), code, parallelism);
   }
@@ -250,6 +267,7 @@ std::string Kernel::emit(const Signature& signature, Stage stage) const {
   return state_->compiling([&] {
     const ResolvedSignature resolved = state_->resolve_for_code(signature);
     const Program program = state_->program(resolved);
+    if (state_->is_for_opencl()) return emit_for_opencl(program, resolved.passing, options(), stage);
     return state_->is_for_gpu() ? emit_for_gpu(program, resolved.passing, options(), stage)
                                 : tw::emit(program, options(), stage);
   });
@@ -259,6 +277,7 @@ FitReport Kernel::report_fit(const Signature& signature) const {
   return state_->compiling([&] {
     const ResolvedSignature resolved = state_->resolve_for_code(signature);
     const Program program = state_->program(resolved);
+    if (state_->is_for_opencl()) return report_opencl_fit(program, resolved.passing, options());
     return state_->is_for_gpu() ? report_gpu_fit(program, resolved.passing, options())
                                 : tw::report_fit(program, options());
   });
@@ -268,10 +287,9 @@ ScheduleTemplate Kernel::schedule_template(const Signature& signature) const {
   ensure(options().schedule.has_value(), "there is no schedule to be a template");
   const SourceFile& schedule = *options().schedule;
   return state_->compiling([&] {
-    const TileProgram tiles =
-        fuse(state_->program(state_->resolve_for_code(signature)), schedule, options().target.kind);
-    return with_source(schedule,
-                       [&] { return ScheduleTemplate(parse_schedule(schedule.text), tiles, options().target); });
+    const Target target = scheduled_target(options());
+    const TileProgram tiles = fuse(state_->program(state_->resolve_for_code(signature)), schedule, target.kind);
+    return with_source(schedule, [&] { return ScheduleTemplate(parse_schedule(schedule.text), tiles, target); });
   });
 }
 

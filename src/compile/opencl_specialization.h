@@ -4,7 +4,7 @@
 
 #include "compile/gpu_passes.h"
 #include "compile/specialization.h"
-#include "runtime/opencl/loaded_plan.h"
+#include "runtime/opencl/staged_call.h"
 
 namespace tw {
 
@@ -23,8 +23,12 @@ class OpenClSpecialization final : public Specialization {
   /// `LoadedPlan::enqueue`.
   void enqueue(std::span<std::byte* const> data, double* seconds = nullptr) const;
 
+  /// Copies the parameters to the device for any number of timed calls.
+  [[nodiscard]] opencl::StagedCall stage(std::span<std::byte* const> parameters) const;
+
  private:
   opencl::LoadedPlan plan_;
+  std::vector<Transfer> transfers_;
 };
 
 }  // namespace tw

@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
-#include "runtime/cuda/run_plan.h"
 #include "runtime/float_mode.h"
 #include "runtime/memory.h"
+#include "runtime/run_plan.h"
 #include "support/integer.h"
 
 namespace tw {

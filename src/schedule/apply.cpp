@@ -187,6 +187,13 @@ Verb find_verb(const Word& word, TargetKind kind) {
 
 }  // namespace
 
+bool is_for_gpus_alone(const Step& step) {
+  const auto is_among = [&](std::span<const Verb> verbs) {
+    return std::ranges::count(verbs, step.words.front().text, &Verb::name) > 0;
+  };
+  return is_among(thread_verbs()) || is_among(matrix_verbs());
+}
+
 void apply(TileProgram& program, const Step& step, const Target& target) {
   const Word& first = step.words.front();
   const Verb verb = find_verb(first, target.kind);

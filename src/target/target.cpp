@@ -12,6 +12,7 @@
 #include "target/features.h"
 #include "target/gpus.h"
 #include "target/host.h"
+#include "target/opencl_devices.h"
 #include "target/process_limits.h"
 
 namespace tw {
@@ -20,7 +21,7 @@ namespace {
 constexpr size_t kMaxFileBytes = 64 << 10;
 constexpr const char* kTargetsHint =
     "the targets are cpu, interp, cpu:x86-64, cpu:x86-64-v2, cpu:x86-64-v3, cpu:x86-64-v4, cpu:aarch64, cuda, "
-    "cuda:N, a described GPU such as cuda:sm_80 or cuda:sm_80+sim, and FILE.json";
+    "cuda:N, a described GPU such as cuda:sm_80 or cuda:sm_80+sim, opencl, opencl:N, and FILE.json";
 constexpr std::string_view kSimulatorSuffix = "+sim";
 
 std::optional<CpuDescription> describe_level(std::string_view level) {
@@ -51,11 +52,13 @@ Target read_target(const std::string& path) {
 Target find_simulated(std::string_view spelling) {
   const std::string_view device = spelling.substr(0, spelling.size() - kSimulatorSuffix.size());
   const auto refuse = [&] {
-    fail(Code::Device, fmt::format("there is no target '{}': only a described GPU can be simulated", spelling), {},
+    fail(Code::Device, fmt::format("there is no target '{}': only a described CUDA GPU can be simulated", spelling), {},
          "write it as in cuda:sm_80+sim or FILE.json+sim");
   };
   const bool is_gpu_by_name = device.starts_with("cuda") && !device.ends_with(".json");
-  if (device.ends_with(kSimulatorSuffix) || (is_gpu_by_name && !device.starts_with("cuda:sm_"))) refuse();
+  if (device.ends_with(kSimulatorSuffix) || (device.starts_with("opencl") && !device.ends_with(".json")) ||
+      (is_gpu_by_name && !device.starts_with("cuda:sm_")))
+    refuse();
   Target target = find_target(device);
   if (target.kind != TargetKind::Cuda) refuse();
   target.spelling = spelling;
@@ -76,6 +79,7 @@ Target find_target(std::string_view spelling) {
   if (spelling.ends_with(kSimulatorSuffix)) return find_simulated(spelling);
   if (spelling.ends_with(".json")) return read_target(text);
   if (spelling == "cuda" || spelling.starts_with("cuda:")) return find_gpu(spelling);
+  if (spelling == "opencl" || spelling.starts_with("opencl:")) return find_opencl_device(spelling);
   if (spelling.starts_with("cpu:")) {
     if (std::optional<CpuDescription> cpu = describe_level(spelling.substr(4))) {
       cpu->cores = usable_cores();
@@ -83,7 +87,7 @@ Target find_target(std::string_view spelling) {
     }
   }
   const std::string_view family = spelling.substr(0, spelling.find_first_of(":+"));
-  if (family == "opencl" || family == "ascend") {
+  if (family == "ascend") {
     fail(Code::Device, fmt::format("cannot use '{}': this version of Tilewright has no {} back end", spelling, family),
          {}, kTargetsHint);
   }
@@ -93,6 +97,7 @@ Target find_target(std::string_view spelling) {
 std::vector<Target> list_devices() {
   std::vector<Target> devices = present_gpus();
   devices.insert(devices.begin(), find_target("cpu"));
+  for (Target& device : present_opencl_devices()) devices.push_back(std::move(device));
   devices.push_back(find_target("interp"));
   return devices;
 }
@@ -101,6 +106,10 @@ void require_runnable(const Target& target) {
   if (target.kind == TargetKind::Interpreter || target.spelling == "cpu" || target.simulated) return;
   if (target.kind == TargetKind::Cuda) {
     choose_gpu(target);
+    return;
+  }
+  if (target.kind == TargetKind::OpenCl) {
+    choose_opencl_device(target);
     return;
   }
   const CpuDescription host = host_cpu();

@@ -1,5 +1,6 @@
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <bit>
 #include <nlohmann/json.hpp>
 
@@ -8,6 +9,7 @@
 #include "target/features.h"
 #include "target/gpus.h"
 #include "target/occupancy.h"
+#include "target/opencl_devices.h"
 #include "target/process_limits.h"
 
 namespace tw {
@@ -63,6 +65,14 @@ class Fields {
     return value.get<Integer>();
   }
 
+  bool flag(const char* key) {
+    const Json value = take(key);
+    if (!value.is_boolean()) refuse(fmt::format("'{}' must be true or false", key));
+    return value.get<bool>();
+  }
+
+  [[nodiscard]] bool has(const char* key) const { return object_.contains(key); }
+
   void require_all_taken() const {
     if (!object_.empty()) refuse(fmt::format("{:.40} is not a field of this kind", Json(object_.begin().key()).dump()));
   }
@@ -92,8 +102,8 @@ CpuDescription read_instructions(Fields& fields) {
   return describe_cpu(architecture, std::move(features));
 }
 
-CpuDescription read_cpu(Fields& fields) {
-  CpuDescription cpu = read_instructions(fields);
+/// `cpu` comes with the most vectors that it may have.
+void read_vectors_and_caches(Fields& fields, CpuDescription& cpu) {
   cpu.vector_bytes = fields.integer("vector_bytes", 16, cpu.vector_bytes);
   if (!std::has_single_bit(static_cast<unsigned>(cpu.vector_bytes)))
     fields.refuse("'vector_bytes' must be 16, 32 or 64");
@@ -101,8 +111,28 @@ CpuDescription read_cpu(Fields& fields) {
   cpu.l1_bytes = fields.integer<int64_t>("l1_bytes", 4 << 10, 16 << 20);
   cpu.l2_bytes = fields.integer<int64_t>("l2_bytes", cpu.l1_bytes, 1 << 30);
   cpu.l3_bytes = fields.integer<int64_t>("l3_bytes", cpu.l1_bytes, int64_t{1} << 36);
+}
+
+void write_vectors_and_caches(const CpuDescription& cpu, Json& object) {
+  object["vector_bytes"] = cpu.vector_bytes;
+  object["vector_registers"] = cpu.vector_registers;
+  object["l1_bytes"] = cpu.l1_bytes;
+  object["l2_bytes"] = cpu.l2_bytes;
+  object["l3_bytes"] = cpu.l3_bytes;
+}
+
+CpuDescription read_cpu(Fields& fields) {
+  CpuDescription cpu = read_instructions(fields);
+  read_vectors_and_caches(fields, cpu);
   cpu.cores = fields.integer("cores", 1, kMaxThreads);
   return cpu;
+}
+
+void write_cpu(const CpuDescription& cpu, Json& object) {
+  object["architecture"] = name_of(cpu.architecture);
+  object["features"] = cpu.features;
+  write_vectors_and_caches(cpu, object);
+  object["cores"] = cpu.cores;
 }
 
 GpuDescription read_gpu(Fields& fields) {
@@ -136,6 +166,59 @@ void write_gpu(const GpuDescription& gpu, Json& object) {
   object["multiprocessor_shared_bytes"] = gpu.multiprocessor_shared_bytes;
 }
 
+OpenClType read_opencl_type(Fields& fields) {
+  const std::string name = fields.text("type");
+  for (const OpenClType type : {OpenClType::Gpu, OpenClType::Accelerator, OpenClType::Cpu}) {
+    if (name == name_of(type)) return type;
+  }
+  fields.refuse(R"('type' must be "gpu", "accelerator" or "cpu")");
+}
+
+void read_opencl(Fields& fields, Target& target) {
+  OpenClDescription device{.type = read_opencl_type(fields),
+                           .platform = fields.text("platform"),
+                           .driver = fields.text("driver"),
+                           .extensions = fields.texts("extensions"),
+                           .memory_bytes = fields.integer<int64_t>("memory_bytes", 1, INT64_MAX),
+                           .max_buffer_bytes = fields.integer<int64_t>("max_buffer_bytes", 1, INT64_MAX),
+                           .max_parameter_bytes = fields.integer("max_parameter_bytes", 256, INT32_MAX),
+                           .has_subnormals = fields.flag("subnormals"),
+                           .has_fma = fields.flag("fma"),
+                           .has_exact_division = fields.flag("exact_division")};
+  std::ranges::sort(device.extensions);
+  const int units = fields.integer("compute_units", 1, kMostComputeUnits);
+  const int threads = fields.integer("max_threads", 1, kMostOpenClThreads);
+  const auto shared_bytes = fields.integer<int64_t>("shared_bytes", 0, 1 << 30);
+  const auto cache_bytes = fields.integer<int64_t>("cache_bytes", 0, int64_t{1} << 36);
+  target.gpu = describe_work_groups(units, threads, shared_bytes, cache_bytes);
+  CpuDescription cpu = describe_opencl_cpu(device, target.gpu);
+  cpu.vector_bytes = 64;
+  cpu.vector_registers = 32;
+  // A CPU's file may be given another type, to see what a GPU would get.
+  if (device.type == OpenClType::Cpu || fields.has("vector_bytes")) read_vectors_and_caches(fields, cpu);
+  if (device.type == OpenClType::Cpu) target.cpu = std::move(cpu);
+  target.opencl = std::make_shared<const OpenClDescription>(std::move(device));
+}
+
+void write_opencl(const Target& target, Json& object) {
+  const OpenClDescription& device = *target.opencl;
+  object["type"] = name_of(device.type);
+  object["platform"] = device.platform;
+  object["driver"] = device.driver;
+  object["compute_units"] = target.gpu.multiprocessors;
+  object["max_threads"] = target.gpu.max_threads;
+  object["shared_bytes"] = target.gpu.shared_bytes;
+  object["cache_bytes"] = target.gpu.l2_bytes;
+  object["memory_bytes"] = device.memory_bytes;
+  object["max_buffer_bytes"] = device.max_buffer_bytes;
+  object["max_parameter_bytes"] = device.max_parameter_bytes;
+  object["subnormals"] = device.has_subnormals;
+  object["fma"] = device.has_fma;
+  object["exact_division"] = device.has_exact_division;
+  object["extensions"] = device.extensions;
+  if (device.type == OpenClType::Cpu) write_vectors_and_caches(target.cpu, object);
+}
+
 }  // namespace
 
 std::string to_json(const Target& target) {
@@ -143,18 +226,20 @@ std::string to_json(const Target& target) {
   object["version"] = kFormatVersion;
   object["target"] = target.spelling;
   object["name"] = target.name;
-  object["kind"] = target.kind == TargetKind::Cpu ? "cpu" : target.kind == TargetKind::Cuda ? "cuda" : "interp";
-  if (target.kind == TargetKind::Cuda) write_gpu(target.gpu, object);
-  if (target.kind == TargetKind::Cpu) {
-    const CpuDescription& cpu = target.cpu;
-    object["architecture"] = name_of(cpu.architecture);
-    object["features"] = cpu.features;
-    object["vector_bytes"] = cpu.vector_bytes;
-    object["vector_registers"] = cpu.vector_registers;
-    object["l1_bytes"] = cpu.l1_bytes;
-    object["l2_bytes"] = cpu.l2_bytes;
-    object["l3_bytes"] = cpu.l3_bytes;
-    object["cores"] = cpu.cores;
+  switch (target.kind) {
+    case TargetKind::Interpreter: object["kind"] = "interp"; break;
+    case TargetKind::Cpu:
+      object["kind"] = "cpu";
+      write_cpu(target.cpu, object);
+      break;
+    case TargetKind::Cuda:
+      object["kind"] = "cuda";
+      write_gpu(target.gpu, object);
+      break;
+    case TargetKind::OpenCl:
+      object["kind"] = "opencl";
+      write_opencl(target, object);
+      break;
   }
   return object.dump(-1, ' ', false, Json::error_handler_t::replace);
 }
@@ -173,10 +258,13 @@ Target target_from_json(std::string_view text, std::string_view path) {
   } else if (kind == "cuda") {
     target.kind = TargetKind::Cuda;
     target.gpu = read_gpu(fields);
+  } else if (kind == "opencl") {
+    target.kind = TargetKind::OpenCl;
+    read_opencl(fields, target);
   } else if (kind == "interp") {
     target.kind = TargetKind::Interpreter;
   } else {
-    fields.refuse(R"('kind' must be "cpu", "cuda" or "interp")");
+    fields.refuse(R"('kind' must be "cpu", "cuda", "opencl" or "interp")");
   }
   fields.require_all_taken();
   return target;

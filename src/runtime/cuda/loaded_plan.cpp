@@ -6,8 +6,8 @@
 #include <map>
 #include <mutex>
 
-#include "runtime/cuda/run_plan.h"
 #include "runtime/cuda/tensor_map.h"
+#include "runtime/run_plan.h"
 #include "support/diagnostic.h"
 #include "support/fork.h"
 #include "support/integer.h"

@@ -5,16 +5,9 @@
 #include <vector>
 
 #include "runtime/cuda/loaded_plan.h"
+#include "runtime/transfer.h"
 
 namespace tw::cuda {
-
-/// How one dense argument or result travels.
-struct Transfer {
-  int64_t bytes = 0;
-  bool by_value = false;
-  bool read = false;
-  bool written = false;
-};
 
 /// A call whose tensors are in the host's memory, with their copies on the GPU. It stays on the thread that made it.
 class StagedCall {

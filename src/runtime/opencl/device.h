@@ -24,8 +24,7 @@ class Memory {
   /// Stands for `host`, which must be usable in place, and must outlive the work on it.
   Memory(const Device& device, std::byte* host, int64_t bytes, bool is_written, std::string_view purpose);
   ~Memory();
-  Memory(Memory&& other) noexcept
-      : device_(other.device_), bytes_(other.bytes_), host_(other.host_), handle_(std::exchange(other.handle_, {})) {}
+  Memory(Memory&& other) noexcept : device_(other.device_), handle_(std::exchange(other.handle_, {})) {}
   Memory(const Memory&) = delete;
   Memory& operator=(const Memory&) = delete;
   Memory& operator=(Memory&&) = delete;
@@ -36,14 +35,12 @@ class Memory {
   /// What a plan takes in place of an address. It is opaque, and takes no offset.
   [[nodiscard]] std::byte* handle() const { return handle_; }
 
-  /// These copy all of it, after the work that is in the queue, and return when that is done.
-  void upload(const std::byte* from) const;
-  void download(std::byte* to) const;
+  /// These copy its first bytes, after the work that is in the queue, and return when that is done.
+  void upload(const std::byte* from, int64_t bytes) const;
+  void download(std::byte* to, int64_t bytes) const;
 
  private:
   const Device& device_;
-  int64_t bytes_;
-  std::byte* host_ = nullptr;
   std::byte* handle_ = nullptr;
 };
 

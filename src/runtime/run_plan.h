@@ -9,7 +9,7 @@ namespace tw {
 
 constexpr size_t kTensorMapBytes = 128;
 
-/// What carries out the launches of a plan: the driver, or the simulator.
+/// What carries out the launches of a plan: a driver, or the simulator.
 class GpuLauncher {
  public:
   virtual void encode(const TensorMapShape& shape, std::byte* base, std::span<std::byte, kTensorMapBytes> encoded) = 0;

@@ -1,4 +1,4 @@
-#include "runtime/cuda/run_plan.h"
+#include "runtime/run_plan.h"
 
 #include <array>
 #include <cstring>
