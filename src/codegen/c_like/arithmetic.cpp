@@ -32,15 +32,6 @@ bool lies_within(const Expr& expr, int64_t low, int64_t high) {
   return value ? *value >= low && *value <= high : expr.type() != U64 && expr->range.within(low, high);
 }
 
-/// The type of the operands as C's operator gets them.
-ScalarType working_type(const Expr& node) {
-  const ScalarType type = node[0].type();
-  if (bytes_of(type) < 4) return type == U16 ? U32 : I32;  // the product of two `u16`s overflows an `int`
-  if (type != I64) return type;
-  const auto is_wide = [](const Expr& expr) { return held_type(expr) == I64; };
-  return is_wide(node) || std::ranges::any_of(node->operands, is_wide) ? I64 : I32;
-}
-
 ScalarType unsigned_type(ScalarType type) { return integer_type(bytes_of(type), false); }
 
 Code logic(Op op, const Code& left, const Code& right) {
@@ -50,8 +41,18 @@ Code logic(Op op, const Code& left, const Code& right) {
 
 }  // namespace
 
-ScalarType held_type(const Expr& expr) {
-  return expr.type() == I64 && expr->range.within(INT32_MIN, INT32_MAX) ? I32 : expr.type();
+ScalarType Arithmetic::held_type(const Expr& expr) const {
+  if (expr.lanes() > 1) return expr.type() == Bool ? I32 : expr.type();
+  const bool may_narrow = expr.op() == Op::Const || dialect_.narrows_indices();
+  return may_narrow && expr.type() == I64 && expr->range.within(INT32_MIN, INT32_MAX) ? I32 : expr.type();
+}
+
+ScalarType Arithmetic::working_type(const Expr& node) const {
+  const ScalarType type = node[0].type();
+  if (bytes_of(type) < 4) return type == U16 ? U32 : I32;  // the product of two `u16`s overflows an `int`
+  if (type != I64) return type;
+  const auto is_wide = [&](const Expr& expr) { return held_type(expr) == I64; };
+  return is_wide(node) || std::ranges::any_of(node->operands, is_wide) ? I64 : I32;
 }
 
 Code Arithmetic::literal(ScalarType type, Scalar value) const {

@@ -7,15 +7,15 @@
 
 namespace tw::c_like {
 
-/// The type in which a value is computed and kept: its own, but `i32` for an `i64` whose range allows that.
-ScalarType held_type(const Expr& expr);
-
 /// Spells operations with the language's meaning and no undefined behaviour: by C's operator where the operands' ranges
 /// make that the same, and else by a function of the dialect.
 class Arithmetic {
  public:
   explicit Arithmetic(const Dialect& dialect) : dialect_(dialect) {}
 
+  /// The type in which a value is computed and kept: its own, but `i32` for an `i64` where its range and the dialect
+  /// allow that, and for a mask.
+  [[nodiscard]] ScalarType held_type(const Expr& expr) const;
   [[nodiscard]] Code literal(ScalarType type, Scalar value) const;
   /// An integer wrapped into another integer type, or any value that has the type already.
   [[nodiscard]] Code as(ScalarType type, const Code& value) const;
@@ -23,6 +23,8 @@ class Arithmetic {
   [[nodiscard]] Code apply(const Expr& node, const std::vector<Code>& operands) const;
 
  private:
+  /// The type of the operands as C's operator gets them.
+  [[nodiscard]] ScalarType working_type(const Expr& node) const;
   [[nodiscard]] Code real_literal(ScalarType type, Scalar value) const;
   [[nodiscard]] Code any_operation(const Expr& node, const std::vector<Code>& operands) const;
   [[nodiscard]] Code by_function(Op op, ScalarType type, std::vector<Code> operands) const;

@@ -24,20 +24,17 @@ bool is_conditional_operand(const Expr& node, size_t position) {
   return position > 0 && (is_logic || node.op() == Op::Select);
 }
 
-std::string declaration(const std::string& name, const Code& code) {
-  return fmt::format("const {} {} = {};", name_of(code.type), name, code.text);
-}
-
 }  // namespace
 
 BodyPrinter::BodyPrinter(const Dialect& dialect, const LaneBlock& body)
-    : body_(body), usage_(usage_of(body)), arithmetic_(dialect), identifiers_(dialect) {
+    : dialect_(dialect), body_(body), usage_(usage_of(body)), arithmetic_(dialect), identifiers_(dialect) {
   open_block();
 }
 
 std::string BodyPrinter::print_body() {
   for (const Var& var : usage_.registers) {
-    if (usage_.declarations.at(var) == nullptr) set_register(var, integer_constant(var.type(), 0), true);
+    if (usage_.declarations.at(var) == nullptr)
+      set_register(var, broadcast(integer_constant(var.type(), 0), var.lanes()), true);
   }
   print(body_);
   std::string text;
@@ -48,6 +45,10 @@ std::string BodyPrinter::print_body() {
 }
 
 void BodyPrinter::line(const std::string& text) { lines_.push_back(std::string(indent(), ' ') + text); }
+
+std::string BodyPrinter::declaration(const std::string& name, const Code& code) const {
+  return fmt::format("const {} {} = {};", dialect_.type_name(code.type, code.lanes), name, code.text);
+}
 
 void BodyPrinter::open_block() { blocks_.push_back({.number = ++blocks_opened_}); }
 
@@ -78,7 +79,7 @@ std::string BodyPrinter::name_buffer(const Buffer& buffer, bool is_variable) {
 
 std::string BodyPrinter::name_variable(const Var& var, ScalarType type) {
   std::string name = is_anonymous(var) ? identifiers_.temporary() : scoped_name(var);
-  bind(var, {.code = {.text = name, .type = type, .reads = usage_.declarations.contains(var)}});
+  bind(var, {.code = {.text = name, .type = type, .lanes = var.lanes(), .reads = usage_.declarations.contains(var)}});
   return name;
 }
 
@@ -93,8 +94,10 @@ void BodyPrinter::print(const LaneBlock& block) {
     shared_values_ = {};
     std::visit(
         Overloaded{[this](const LaneLet& let) { print(let); }, [this](const LaneAssign& assign) { print(assign); },
-                   [this](const LaneWrite& write) { print(write); }, [this](const LaneLoop& loop) { print(loop); },
-                   [this](const LaneBranch& branch) { print(branch); },
+                   [&](const LaneWrite& write) {
+                     write.value.lanes() > 1 ? this->print_special(statement) : this->print(write);
+                   },
+                   [this](const LaneLoop& loop) { print(loop); }, [this](const LaneBranch& branch) { print(branch); },
                    [&](const auto& /*other*/) { this->print_special(statement); }},
         statement.node);
     if (!std::holds_alternative<LaneLet>(statement.node)) ++writes_;
@@ -115,7 +118,9 @@ void BodyPrinter::print(const LaneLet& let) {
   }
   const auto mentions = usage_.mentions.find(&let);
   if (mentions == usage_.mentions.end()) return;
-  const Code code = value_as(held_type(let.var), let.value);
+  // A mask keeps the width that it has, and vectors keep the order in which the lowering interleaved them.
+  const bool is_vector = let.var.lanes() > 1;
+  const Code code = is_vector ? value(let.value) : value_as(held_type(let.var), let.value);
   if (is_anonymous(let.var) && is_name_or_literal(code)) {
     bind(let.var, {.code = code});
     return;
@@ -124,7 +129,7 @@ void BodyPrinter::print(const LaneLet& let) {
   bind(let.var, {.code = code,
                  .pending_line = lines_.size() - 1,
                  .name = is_anonymous(let.var) ? "" : scoped_name(let.var),
-                 .may_fold = is_anonymous(let.var) && mentions->second == 1,
+                 .may_fold = is_anonymous(let.var) && mentions->second == 1 && !is_vector,
                  .block = blocks_.back().number,
                  .writes_before = writes_});
 }
@@ -133,7 +138,7 @@ void BodyPrinter::set_register(const Var& var, const Expr& value, bool declares)
   const ScalarType type = held_type(var);
   const Code code = value_as(type, value);
   if (declares) {
-    line(fmt::format("{} {} = {};", name_of(type), name_variable(var, type), code.text));
+    line(fmt::format("{} {} = {};", dialect_.type_name(type, var.lanes()), name_variable(var, type), code.text));
   } else {
     line(assignment(variables_.at(var).code, code));
   }
@@ -151,7 +156,8 @@ void BodyPrinter::print(const LaneWrite& write) {
 
 void BodyPrinter::print(const LaneLoop& loop) {
   ensure(!loop.parallel, "a parallel loop is in the program of one thread");
-  const bool is_narrow = held_type(loop.begin) == ScalarType::I32 && held_type(loop.end) == ScalarType::I32;
+  const bool is_narrow =
+      dialect_.narrows_indices() && held_type(loop.begin) == ScalarType::I32 && held_type(loop.end) == ScalarType::I32;
   const ScalarType type = is_narrow ? ScalarType::I32 : ScalarType::I64;
   const Code begin = value(loop.begin);
   const Code end = named(value(loop.end));
@@ -185,7 +191,7 @@ Code BodyPrinter::named(const Code& code) {
   if (is_name_or_literal(code)) return code;
   const std::string name = identifiers_.temporary();
   line(declaration(name, code));
-  return {.text = name, .type = code.type};
+  return {.text = name, .type = code.type, .lanes = code.lanes};
 }
 
 Code BodyPrinter::variable(const Var& var) {
@@ -197,9 +203,9 @@ Code BodyPrinter::variable(const Var& var) {
     if (known.may_fold && known.block == blocks_.back().number && is_unchanged) return known.code;
     if (known.name.empty()) known.name = identifiers_.temporary();
     lines_[*known.pending_line] += declaration(known.name, known.code);
-    known = {.code = {.text = known.name, .type = known.code.type}};
+    known = {.code = {.text = known.name, .type = known.code.type, .lanes = known.code.lanes}};
   }
-  return arithmetic_.as(held_type(var), known.code);
+  return var.lanes() > 1 ? known.code : arithmetic_.as(held_type(var), known.code);
 }
 
 Code BodyPrinter::value(const Expr& expr) {
@@ -221,6 +227,7 @@ Code BodyPrinter::operand(const Expr& expr, bool is_conditional) {
 }
 
 Code BodyPrinter::compute(const Expr& expr) {
+  if (expr.lanes() > 1 || expr.op() == Op::Shuffle || expr.op() == Op::Any) return compute_vector(expr);
   if (expr.op() == Op::Read) return load(expr);
   std::vector<Code> operands;
   operands.reserve(expr->operands.size());
@@ -230,7 +237,6 @@ Code BodyPrinter::compute(const Expr& expr) {
 }
 
 Code BodyPrinter::load(const Expr& read) {
-  ensure(read.lanes() == 1, "a vector is in the program of one thread");
   Code loaded = arithmetic_.as(read.type(), element(read->buffer, read[0]));
   if (read->operands.size() == 1) return loaded;
   return conditional(operand(read[1], false), loaded, arithmetic_.literal(read.type(), {}));

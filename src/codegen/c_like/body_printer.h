@@ -13,8 +13,8 @@ namespace tw::c_like {
 /// The type of a buffer's elements in memory, where a `bool` is any byte.
 constexpr ScalarType stored_type(ScalarType type) { return type == ScalarType::Bool ? ScalarType::U8 : type; }
 
-/// Prints the statements of one function of scalar Lane IR. A dialect derives from it to declare the function's inputs
-/// and to print the statements that C has no words for.
+/// Prints the statements of one function of Lane IR. A dialect derives from it to declare the function's inputs, and
+/// to print the statements and the vectors that C has no words for.
 class BodyPrinter {
  public:
   BodyPrinter(const Dialect& dialect, const LaneBlock& body);
@@ -25,8 +25,10 @@ class BodyPrinter {
   BodyPrinter& operator=(BodyPrinter&&) = delete;
 
  protected:
-  /// Any statement but a LaneLet, LaneAssign, LaneWrite, LaneLoop or LaneBranch.
+  /// Any statement but a LaneLet, LaneAssign, LaneLoop, LaneBranch or the LaneWrite of a scalar.
   virtual void print_special(const LaneStatement& statement) = 0;
+  /// A node that gives or takes a vector.
+  virtual Code compute_vector(const Expr& /*node*/) { fail_internal("a vector is in the program of one thread"); }
 
   /// The lines added so far, and then the body's.
   std::string print_body();
@@ -47,6 +49,8 @@ class BodyPrinter {
   /// These may add lines, so call them before adding the line that uses their result.
   Code value(const Expr& expr);
   Code value_as(ScalarType type, const Expr& expr) { return arithmetic_.as(type, value(expr)); }
+  /// As `value`, but a long one is named first.
+  Code operand(const Expr& expr, bool is_conditional = false);
   /// A literal, or a variable that keeps its value.
   Code named(const Code& code);
   Code element(const Buffer& buffer, const Expr& offset);
@@ -83,11 +87,13 @@ class BodyPrinter {
   std::string scoped_name(const Var& var);
   void set_register(const Var& var, const Expr& value, bool declares);
 
+  [[nodiscard]] ScalarType held_type(const Expr& expr) const { return arithmetic_.held_type(expr); }
+  [[nodiscard]] std::string declaration(const std::string& name, const Code& code) const;
   Code variable(const Var& var);
-  Code operand(const Expr& expr, bool is_conditional);
   Code compute(const Expr& expr);
   Code load(const Expr& read);
 
+  const Dialect& dialect_;
   const LaneBlock& body_;
   Usage usage_;
   Arithmetic arithmetic_;

@@ -18,6 +18,7 @@ enum class Binding : uint8_t { Choice, Or, And, Bits, Comparison, Shift, Sum, Pr
 struct Code {
   std::string text;
   ScalarType type = ScalarType::I32;  // exactly the text's, so `i32` for an index that is computed in 32 bits
+  int lanes = 1;                      // a vector of `bool` is a mask, and has the type of a signed integer
   Binding binding = Binding::Primary;
   bool reads = false;                       // memory or a register, so that it cannot move across a write
   std::optional<int64_t> integer;           // of an integer literal

@@ -31,6 +31,11 @@ class Dialect {
   [[nodiscard]] virtual std::string_view long_suffix() const = 0;
   /// Whether a variable must not have this name.
   [[nodiscard]] virtual bool reserves(std::string_view name) const = 0;
+  /// Whether an index is computed in 32 bits where its range allows. A CPU would only have to widen it again.
+  [[nodiscard]] virtual bool narrows_indices() const { return true; }
+  [[nodiscard]] virtual std::string type_name(ScalarType type, int /*lanes*/) const {
+    return std::string(name_of(type));
+  }
 };
 
 }  // namespace tw::c_like

@@ -78,6 +78,7 @@ class UsageFinder {
   }
   void note(const LaneAssign& assign) { use_register(assign.var, &assign); }
   void note(const LaneWrite& store) { write(store.buffer); }
+  void note(const LanePrefetch& prefetch) { usage_.touched.insert(prefetch.buffer); }
   void note(const LaneFail& /*failure*/) { usage_.can_fail = true; }
   void note(const LaneAtomic& atomic) { write(atomic.to->buffer); }
   void note(const LaneBarrier& /*barrier*/) { usage_.communicates = true; }
@@ -121,7 +122,9 @@ bool is_repeatable(const Expr& expr) {
 ExprMap<int> count_mentions(const LaneStatement& statement) {
   ExprMap<int> counts;
   const auto all = [&](std::initializer_list<Expr> roots) {
-    for (const Expr& root : roots) mention(root, counts);
+    for (const Expr& root : roots) {
+      if (root) mention(root, counts);
+    }
   };
   const auto of_atomic = [&](const LaneAtomic& atomic) {
     all({atomic.to[0]});
@@ -138,7 +141,8 @@ ExprMap<int> count_mentions(const LaneStatement& statement) {
   };
   std::visit(
       Overloaded{[&](const LaneLet& let) { all({let.value}); }, [&](const LaneAssign& assign) { all({assign.value}); },
-                 [&](const LaneWrite& write) { all({write.offset, write.value}); },
+                 [&](const LaneWrite& write) { all({write.offset, write.value, write.mask}); },
+                 [&](const LanePrefetch& prefetch) { all({prefetch.offset}); },
                  [&](const LaneFail& failure) { all({failure.value}); },
                  [&](const LaneCopy& copy) { all({copy.to[0], copy.from[0]}); },
                  [&](const LaneExchange& exchange) { all({exchange.value}); },
