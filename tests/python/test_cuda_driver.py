@@ -23,6 +23,7 @@ def _stand_in(command, monkeypatch):
     monkeypatch.setenv("LD_LIBRARY_PATH", str(BUILT), prepend=":")
     monkeypatch.setenv("TILEWRIGHT_NVRTC", str(BUILT / "libstand_in_nvrtc.so"))
     monkeypatch.setenv("STAND_IN_GPUS", "80,70,90")
+    monkeypatch.setenv("OCL_ICD_VENDORS", os.getcwd())  # which holds no OpenCL driver
     Path("axpy.tw").write_text(AXPY)
 
 
@@ -52,7 +53,7 @@ def test_devices_lists_the_gpus_that_are_new_enough(command):
         **{"multiprocessor_threads": 2048, "multiprocessor_blocks": 32, "multiprocessor_registers": 65536},
         "multiprocessor_shared_bytes": 233472,
     }
-    assert "cuda:2  Stand-in 2: sm_90a, 2 multiprocessors" in command.text("devices")
+    assert "cuda:2    Stand-in 2: sm_90a, 2 multiprocessors" in command.text("devices")
     Path("saved.json").write_text(json.dumps(devices[1]))
     assert command.json(*RUN, "saved.json", "--verify")["verified"]
     Path("larger.json").write_text(json.dumps(devices[2] | {"capability": 80}))

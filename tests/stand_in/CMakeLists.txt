@@ -1,3 +1,7 @@
+add_library(stand_in_opencl MODULE opencl.cpp)
+target_include_directories(stand_in_opencl PRIVATE ${PROJECT_SOURCE_DIR}/src)
+target_include_directories(stand_in_opencl SYSTEM PRIVATE ${OPENCL_INCLUDE_DIR})
+
 # A stand-in for NVIDIA's driver, on which tests/python/test_cuda_driver.py runs what a GPU would. It needs the CUDA
 # toolkit's headers and its NVRTC; without them those tests are skipped.
 set(cuda_roots ENV CUDA_HOME ENV CUDA_PATH /usr/local/cuda)

@@ -38,7 +38,7 @@ TEST(Target, FeaturesIncludeThoseTheyImply) {
 }
 
 TEST(Target, AbsentAndUnknownDevicesAreRefused) {
-  for (const char* spelling : {"opencl", "ascend:910"}) {
+  for (const char* spelling : {"ascend:310", "ascend:910"}) {
     const Diagnostic failure = failure_of([&] { return find_target(spelling); });
     EXPECT_EQ(failure.code, Code::Device);
     EXPECT_THAT(failure.message, HasSubstr("back end"));
