@@ -41,10 +41,14 @@ target_link_libraries(tilewright_core PUBLIC fmt::fmt Threads::Threads
 file(GLOB rounding_sources CONFIGURE_DEPENDS src/program/*.cpp src/expr/scalar.cpp)
 set_source_files_properties(${rounding_sources} PROPERTIES COMPILE_OPTIONS -fno-tree-vectorize)
 
-# The public headers.
-add_library(tilewright_headers INTERFACE)
-target_include_directories(tilewright_headers INTERFACE include)
-target_compile_features(tilewright_headers INTERFACE cxx_std_20)
+# What a program links to use the public headers, which are all that it sees.
+file(GLOB public_sources CONFIGURE_DEPENDS src/api/*.cpp src/builder/*.cpp src/graph/*.cpp)
+set_source_files_properties(${public_sources} PROPERTIES INCLUDE_DIRECTORIES ${PROJECT_SOURCE_DIR}/include)
+add_library(tilewright_public INTERFACE)
+add_library(Tilewright::tilewright ALIAS tilewright_public)
+target_include_directories(tilewright_public INTERFACE include)
+target_compile_features(tilewright_public INTERFACE cxx_std_20)
+target_link_libraries(tilewright_public INTERFACE $<LINK_ONLY:tilewright_core>)
 
 # The native executable and the Python package's console script both call this library.
 file(GLOB cli_sources CONFIGURE_DEPENDS src/cli/*.cpp)

@@ -21,7 +21,7 @@ file(GLOB native_sources CONFIGURE_DEPENDS native/*.cpp)
 nanobind_add_module(tilewright_python NOMINSIZE NOSTRIP NB_SUPPRESS_WARNINGS ${native_sources})
 target_compile_definitions(tilewright_python PRIVATE TILEWRIGHT_VERSION="${PROJECT_VERSION}")
 target_include_directories(tilewright_python SYSTEM PRIVATE ${numpy_include_dir} ${Python_INCLUDE_DIRS})
-target_link_libraries(tilewright_python PRIVATE tilewright_cli)
+target_link_libraries(tilewright_python PRIVATE tilewright_cli Tilewright::tilewright)
 # A RUNPATH would make a conda Python load the system's libstdc++, after which `import torch` fails.
 set_target_properties(tilewright_python PROPERTIES OUTPUT_NAME _native LIBRARY_OUTPUT_DIRECTORY ${package_dir}
                                                    SKIP_BUILD_RPATH ON)

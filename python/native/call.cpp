@@ -6,6 +6,7 @@
 #include <array>
 #include <cstring>
 
+#include "compile/call_checks.h"
 #include "compile/signature.h"
 #include "dlpack_tensors.h"
 #include "gpu_call.h"
@@ -34,33 +35,6 @@ std::string_view keyword_text(PyObject* keyword) {
     fail(Code::Name, "the name of a size is not valid Unicode");
   }
   return {text, static_cast<size_t>(length)};
-}
-
-[[noreturn]] void fail_overlap(Overlap overlap, const Operand& written, const Operand& other) {
-  fail(Code::Shape,
-       fmt::format("'{}' is written, and {} {}", *written.name, overlap == Overlap::Yes ? "overlaps" : "may overlap",
-                   &other == &written ? "itself" : fmt::format("'{}'", *other.name)),
-       {}, "pass a copy; to update a tensor in place, pass it once, as an inout");
-}
-
-Argument describe(const Operand& operand, Route route) {
-  const View& view = operand.view;
-  ArgumentLayout layout{{view.shape.begin(), view.shape.end()}, {}};
-  if (is_used_in_place(operand, false, route)) {
-    for (const int64_t stride : view.byte_strides) layout.strides.push_back(stride / view.element_bytes);
-  }
-  return {operand.type, std::move(layout)};
-}
-
-std::shared_ptr<const Plan> make_plan(const Kernel& kernel, const Signature& signature) {
-  auto plan = std::make_shared<Plan>();
-  plan->specialization = kernel.specialize(signature);
-  plan->scratch_bytes = plan->specialization->scratch_bytes();
-  for (const Buffer& result : plan->specialization->program().results) {
-    const std::vector<int64_t> shape = extents_of(result);
-    plan->results.push_back({result->type, shape, dense_bytes(shape, bytes_of(result->type))});
-  }
-  return plan;
 }
 
 /// The tile is for calls on a GPU, but its mistakes need not wait for one.
@@ -148,12 +122,7 @@ class Call {
     const bool several = PyTuple_Check(out.ptr()) || PyList_Check(out.ptr());
     if (several) outs_ = checked(PySequence_Tuple(out.ptr()));
     const size_t count = several ? nb::len(outs_) : 1;
-    if (count != results_.size()) {
-      fail(Code::Type,
-           fmt::format("'{}' has {} result{}, but `out` holds {}", kernel_.name, results_.size(),
-                       results_.size() == 1 ? "" : "s", count),
-           kernel_.loc, "pass a tuple with an array, or None, for each result");
-    }
+    require_result_count(kernel_, count, "pass a tuple with an array, or None, for each result");
     for (size_t position = 0; position < count; ++position) {
       Operand& result = results_[position];
       result.object = several ? PyTuple_GET_ITEM(outs_.ptr(), position) : out;
@@ -235,7 +204,10 @@ class Call {
     std::shared_ptr<const Plan> plan = callable_.plans.find(key);
     if (plan) return plan;
     Signature signature;
-    for (const Operand& argument : arguments_) signature.arguments.push_back(describe(argument, route_));
+    for (const Operand& argument : arguments_) {
+      signature.arguments.push_back(
+          describe_argument(argument.type, argument.view, is_used_in_place(argument, false, route_)));
+    }
     for (const NamedSize& size : sizes_) signature.sizes.emplace(size.name, size.value);
     for (size_t position = 0; route_ != Route::Host && position < operands_.size(); ++position) {
       signature.passing.push_back(passing_at(position));
@@ -243,7 +215,7 @@ class Call {
     const Kernel& kernel = on_gpu_ != nullptr ? kernel_for_gpu(callable_, *on_gpu_) : kernel_for_host(callable_);
     {
       const WithoutGil released;
-      plan = make_plan(kernel, signature);
+      plan = plan_call(kernel, signature);
     }
     callable_.plans.insert(key, plan);
     return plan;
@@ -258,12 +230,8 @@ class Call {
         given.name = &name;
         if (!like_.is_valid() && on_gpu_ == nullptr && wanted.bytes != INT64_MAX)
           require_numpy_array(wanted.type, wanted.shape, name);
-      } else if (given.type != wanted.type) {
-        fail(Code::Type,
-             fmt::format("'{}' is {}, but its `out` is {}", name, name_of(wanted.type), name_of(given.type)));
-      } else if (!std::ranges::equal(given.view.shape, wanted.shape)) {
-        fail(Code::Shape, fmt::format("'{}' has the shape [{}], but its `out` has [{}]", name,
-                                      fmt::join(wanted.shape, ", "), fmt::join(given.view.shape, ", ")));
+      } else {
+        require_result(name, wanted.type, wanted.shape, given.type, given.view.shape);
       }
     }
   }
@@ -274,12 +242,9 @@ class Call {
       for (const Operand& other : operands_) {
         if (other.kind == OperandKind::Absent || other.kind == OperandKind::Number || other.gpu != written.gpu)
           continue;
-        const Overlap found = &other == &written ? self_overlap(written.view) : overlap(written.view, other.view);
-        if (found != Overlap::No) fail_overlap(found, written, other);
+        require_apart(*written.name, written.view, *other.name, other.view);
       }
-      if (written.read_only) {
-        fail(Code::Type, fmt::format("'{}' is written, but its array is read-only", *written.name), {}, "pass a copy");
-      }
+      if (written.read_only) fail_read_only(*written.name);
     }
   }
 

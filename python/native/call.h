@@ -4,24 +4,14 @@
 #include <memory>
 #include <vector>
 
+#include "compile/call_plan.h"
 #include "compile/kernel.h"
 #include "support.h"
 #include "support/lru_cache.h"
 
 namespace tw::python {
 
-/// What a warm call needs, worked out once for a signature.
-struct Plan {
-  struct Result {
-    ScalarType type = ScalarType::F32;
-    std::vector<int64_t> shape;
-    int64_t bytes = 0;
-  };
-
-  std::shared_ptr<const Specialization> specialization;
-  std::vector<Result> results;
-  int64_t scratch_bytes = 0;
-};
+using Plan = CallPlan;
 
 /// A Kernel as Python calls it. The GIL guards `on_gpus` and `plans`.
 struct CallableKernel {

@@ -62,6 +62,10 @@ PyObject* get_target(PyObject* self, void* /*closure*/) {
   return for_python([&] { return to_str(kernel_of(self).options().target.spelling); });
 }
 
+PyObject* get_source(PyObject* self, void* /*closure*/) {
+  return for_python([&] { return to_str(kernel_of(self).source().text); });
+}
+
 PyObject* get_threads(PyObject* self, void* /*closure*/) { return PyLong_FromLong(kernel_of(self).options().threads); }
 
 PyObject* represent(PyObject* self) {
@@ -82,6 +86,7 @@ nb::object make_kernel_type() {
                                   {}});
   static auto properties =
       std::to_array<PyGetSetDef>({{"name", get_name, nullptr, "Its name in the source."},
+                                  {"source", get_source, nullptr, "The text that it was compiled from."},
                                   {"target", get_target, nullptr, "The target that was given, or else 'cpu'."},
                                   {"threads", get_threads, nullptr, "The most that a call on a CPU uses."},
                                   {}});

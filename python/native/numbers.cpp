@@ -4,27 +4,19 @@
 
 #include <tuple>
 
+#include "compile/call_checks.h"
 #include "expr/scalar.h"
 #include "numpy_arrays.h"
 
 namespace tw::python {
 namespace {
 
-int kind_of(ScalarType type) { return is_float(type) ? 2 : is_integer(type) ? 1 : 0; }
-
 ScalarType type_for(const KernelSignature& kernel, std::span<const Operand> arguments, size_t position) {
-  const ParameterSignature& parameter = kernel.parameters[position];
-  if (parameter.type) return *parameter.type;
+  const auto is_number = [](const Operand& operand) { return operand.kind == OperandKind::Number; };
   const auto authority = [](const Operand& operand) {
-    return std::tuple(kind_of(operand.type), numpy_scalar_type(operand.object).has_value(), bytes_of(operand.type));
+    return std::tuple(number_kind(operand.type), numpy_scalar_type(operand.object).has_value(), bytes_of(operand.type));
   };
-  const Operand* best = &arguments[position];
-  for (size_t other = 0; other < arguments.size(); ++other) {
-    if (kernel.parameters[other].type_parameter != parameter.type_parameter) continue;
-    if (arguments[other].kind != OperandKind::Number) return arguments[other].type;
-    if (other != position && authority(arguments[other]) > authority(*best)) best = &arguments[other];
-  }
-  return best->type;
+  return type_for_number(kernel, arguments, position, is_number, authority);
 }
 
 /// Absent, perhaps with a Python error set, when the number is out of the type's range.
@@ -44,26 +36,12 @@ std::optional<Scalar> value_of(const Operand& operand, ScalarType type) {
 }
 
 void convert(Operand& operand, const ParameterSignature& parameter, ScalarType type, Arena& arena) {
-  if (parameter.rank > 0) {
-    fail(Code::Shape,
-         fmt::format("'{}' is a tensor of rank {}, but its argument is a number", parameter.name, parameter.rank),
-         parameter.loc, "pass an array");
-  }
-  if (parameter.inout) {
-    fail(Code::Type, fmt::format("'{}' is inout, and a number cannot be updated in place", parameter.name),
-         parameter.loc, "pass an array of rank 0, such as numpy.array(0, dtype)");
-  }
-  if (kind_of(operand.type) > kind_of(type)) {
-    fail(Code::Type,
-         fmt::format("'{}' takes {}, but its argument is of type {}", parameter.name, name_of(type),
-                     Py_TYPE(operand.object.ptr())->tp_name),
-         parameter.loc, is_integer(type) ? "pass an int" : "pass a bool");
-  }
+  require_takes_number(parameter, type, operand.type, Py_TYPE(operand.object.ptr())->tp_name,
+                       "pass an array of rank 0, such as numpy.array(0, dtype)");
   const std::optional<Scalar> value = value_of(operand, type);
   if (!value) {
     PyErr_Clear();
-    fail(Code::Type, fmt::format("'{}' takes {}, which cannot hold its argument", parameter.name, name_of(type)),
-         parameter.loc, "pass a number in range, or give the parameter a wider type");
+    fail_number_range(parameter, type);
   }
   operand.view = {.data = static_cast<std::byte*>(arena.allocate(8, 8)), .element_bytes = bytes_of(type)};
   store_scalar(type, operand.view.data, *value);

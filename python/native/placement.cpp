@@ -3,7 +3,6 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <bit>
 
 #include "support/diagnostic.h"
 
@@ -11,11 +10,6 @@ namespace tw::python {
 namespace {
 
 bool is_host_scalar(const Operand& operand) { return !operand.gpu && !operand.written && operand.view.shape.empty(); }
-
-int alignment_of(const View& view) {
-  if (is_empty(view)) return kGpuVectorBytes;
-  return 1 << std::countr_zero(reinterpret_cast<uintptr_t>(view.data) | uintptr_t{kGpuVectorBytes});
-}
 
 std::string place_of(const Operand& operand) {
   return operand.gpu ? fmt::format("on cuda:{}", *operand.gpu) : "in the host's memory";
@@ -43,22 +37,13 @@ const Operand* find_gpu_operand(std::span<const Operand> operands) {
   return &*first;
 }
 
-Route route_to(const Target& target) {
-  if (target.kind != TargetKind::Cuda && target.kind != TargetKind::OpenCl) return Route::Host;
-  return target.simulated ? Route::Simulator : Route::Copies;
-}
-
 bool is_used_in_place(const Operand& operand, bool is_result, Route route) {
-  const View& view = operand.view;
-  if (operand.kind == OperandKind::Absent) return false;
-  if (route == Route::Simulator && alignment_of(view) < view.element_bytes) return false;
-  return is_result || route == Route::Copies ? is_dense(view) : is_addressable(view);
+  return operand.kind != OperandKind::Absent && tw::is_used_in_place(operand.view, is_result, route);
 }
 
 GpuArgument passing_of(const Operand& operand, bool is_result, Route route) {
   if (!is_result && is_host_scalar(operand)) return {.by_value = true};
-  if (route == Route::Copies || !is_used_in_place(operand, is_result, route)) return {};
-  return {.alignment = alignment_of(operand.view)};
+  return operand.kind == OperandKind::Absent ? GpuArgument{} : tw::passing_of(operand.view, is_result, route);
 }
 
 }  // namespace tw::python

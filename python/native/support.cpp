@@ -4,21 +4,24 @@
 
 #include <new>
 
+#include "api/internals.h"
 #include "support/diagnostic.h"
 
 namespace tw::python {
 namespace {
 
-void raise(const Diagnostic& diagnostic) {
-  const bool placed = diagnostic.loc.line > 0;
+void raise(const tilewright::Error& from) {
+  const bool placed = from.line() > 0;
   const nb::object type = nb::module_::import_("tilewright._error").attr("Error");
   const nb::object error =
-      type(to_str(name_of(diagnostic.code)), to_str(diagnostic.message),
-           placed ? nb::cast(diagnostic.loc.line) : nb::none(), placed ? nb::cast(diagnostic.loc.column) : nb::none(),
-           diagnostic.hint.empty() ? nb::none() : nb::object(to_str(diagnostic.hint)), to_str(render(diagnostic)));
-  if (!diagnostic.tile.empty()) error.attr("tile") = to_str(diagnostic.tile);
+      type(to_str(from.code()), to_str(from.message()), placed ? nb::cast(from.line()) : nb::none(),
+           placed ? nb::cast(from.column()) : nb::none(),
+           from.hint().empty() ? nb::none() : nb::object(to_str(from.hint())), to_str(from.what()));
+  if (!from.tile().empty()) error.attr("tile") = to_str(from.tile());
   PyErr_SetObject(type.ptr(), error.ptr());
 }
+
+void raise(const Diagnostic& diagnostic) { raise(tilewright::Internals::make_error(diagnostic)); }
 
 void translate_current_exception() {
   try {
@@ -27,6 +30,8 @@ void translate_current_exception() {
     error.restore();
   } catch (const Error& error) {
     raise(error.diagnostic());
+  } catch (const tilewright::Error& error) {
+    raise(error);
   } catch (const std::bad_alloc&) {
     raise({.code = Code::Resources, .message = "the process ran out of memory"});
   } catch (const std::exception& error) {

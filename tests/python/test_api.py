@@ -34,7 +34,7 @@ def identity(type_name):
 
 def test_the_public_names():
     assert {name for name in dir(tw) if not name.startswith("_")} == {"Error", "Kernel", "Schedule", "compile", "load"}
-    assert {name for name in dir(tw.Kernel) if not name.startswith("_")} == {"name", "target", "threads"}
+    assert {name for name in dir(tw.Kernel) if not name.startswith("_")} == {"name", "source", "target", "threads"}
 
 
 @pytest.mark.parametrize("dtype", [*"?bhilqBHILQefd", ml_dtypes.bfloat16])
