@@ -116,6 +116,7 @@ struct TileLoop {
   int group = 1;   // of a parallel loop: this many of its turns are visited together, for each turn of the next loop
   int teams = 0;   // of the outermost parallel loop: if not 0, blocks stay and take turn after turn, this many at once
   int unroll = 1;  // copies of the body in one turn, which are made once the steps end
+  int lanes = 1;   // on a CPU: turns that run in step, one in each lane of a vector
   TileBlock body;
 };
 
