@@ -36,7 +36,9 @@ std::string GpuFit::default_tile(const std::string& op_name, bool is_online, int
   const std::optional<Contraction> contraction =
       op != nullptr ? preview_contraction(*op, gpu_, fused_.allows_tf32, {.alignments = options_.alignments})
                     : std::nullopt;
-  return contraction ? to_string(plan_gpu_contraction(*contraction, gpu_, {}, caution).tile) : "";
+  const std::optional<GpuTile> tile =
+      contraction ? default_contraction_tile(*contraction, gpu_, caution) : std::nullopt;
+  return tile ? to_string(*tile) : "";
 }
 
 void GpuFit::refuse_launch(const GpuKernel& kernel, const std::string& why, std::string hint) const {

@@ -2,26 +2,16 @@
 
 #include <algorithm>
 
-#include "compile/common_passes.h"
 #include "compile/fit_report.h"
-#include "compile/gpu_fit.h"
-#include "lower/gpu/lower_gpu.h"
-#include "lower/gpu/online/lower_online.h"
-#include "schedule/gpu/online_tile.h"
+#include "compile/gpu_planner.h"
 #include "tile/print.h"
-#include "tile/verify.h"
 
 namespace tw {
 namespace {
 
 constexpr int kMostCaution = 2;
 
-/// One way through the passes.
-struct Attempt {
-  TileProgram tiles;
-  Schedule schedule;
-  GpuProgram launches;
-  CudaSource source;
+struct Attempt : GpuAttempt {
   CudaBinary binary;  // empty until it is assembled
 
   [[nodiscard]] const FunctionResources& resources(size_t kernel) const {
@@ -38,14 +28,7 @@ struct Attempt {
 class GpuCompiler {
  public:
   GpuCompiler(const Program& program, const std::vector<GpuArgument>& passing, const CompileOptions& options)
-      : passing_(passing),
-        options_(options),
-        gpu_(options.target.gpu),
-        fused_(fuse(program, options.schedule, options.target.kind)),
-        fit_(fused_, gpu_, recipes_) {
-    for (size_t i = 0; i < passing.size(); ++i) recipes_.alignments[fused_.arguments[i]] = passing[i].alignment;
-    if (options.tile) recipes_.tile = parse_tile_request(*options.tile);
-  }
+      : options_(options), gpu_(options.target.gpu), planner_(program, passing, options), fit_(planner_.fit()) {}
 
   /// As far as source, for which no device's compiler is needed.
   [[nodiscard]] Attempt generate() const {
@@ -55,13 +38,9 @@ class GpuCompiler {
   }
 
   [[nodiscard]] Attempt schedule(int caution) const {
-    Attempt attempt{.tiles = fused_};
-    GpuRecipeOptions recipes = recipes_;
+    GpuRecipeOptions recipes = planner_.recipes();
     recipes.caution = caution;
-    attempt.schedule = options_.schedule ? replay(*options_.schedule, attempt.tiles, options_.target)
-                                         : schedule_for_gpu(attempt.tiles, options_.target, recipes);
-    verify(attempt.tiles);
-    return attempt;
+    return {planner_.schedule(recipes)};
   }
 
   /// Only the assembler knows how many registers code takes. Where it spills, the recipes try again with less.
@@ -90,38 +69,15 @@ class GpuCompiler {
       report.launches.push_back(fit_.describe(kernels[i], attempt.resources(i)));
       std::ranges::move(fit_.advise(kernels[i], attempt.resources(i)), std::back_inserter(report.advice));
     }
-    if (!options_.schedule && !recipes_.tile.shapes_contractions())
-      std::ranges::move(advise_on_online_loops(fused_, gpu_, recipes_.alignments), std::back_inserter(report.advice));
-    std::ranges::copy(attempt.tiles.remarks, std::back_inserter(report.advice));
-    const auto is_contraction = [](const GpuKernel& kernel) { return kernel.tile.has_value(); };
-    if (recipes_.tile.shapes_contractions() && std::ranges::none_of(kernels, is_contraction)) {
-      report.advice.emplace_back(
-          "the tile has no effect, as nothing here is a contraction: `threads=` shapes other work");
-    }
+    std::ranges::move(planner_.advise(attempt), std::back_inserter(report.advice));
     return report;
   }
 
  private:
   void lower(Attempt& attempt) const {
-    try {
-      attempt.launches = lower_for_gpu(attempt.tiles, passing_, gpu_);
-    } catch (const Error& error) {
-      throw Error(with_tile(error.diagnostic(), attempt.tiles));
-    }
+    planner_.lower(attempt);
     for (const GpuKernel& kernel : attempt.launches.kernels) fit_.require_room(kernel);
     attempt.source = generate_cuda(attempt.launches, gpu_);
-  }
-
-  /// A hand schedule's contraction that the chip cannot take is told of a tile that it can.
-  [[nodiscard]] Diagnostic with_tile(Diagnostic diagnostic, const TileProgram& tiles) const {
-    if (diagnostic.code != Code::Resources && diagnostic.code != Code::Unsupported) return diagnostic;
-    for (const TileStatement& statement : tiles.body.statements) {
-      for_each_op(statement, [&](const TileOp& op) {
-        if (op.instruction && diagnostic.tile.empty())
-          diagnostic.tile = fit_.default_tile(op.name, is_online_launch(statement));
-      });
-    }
-    return diagnostic;
   }
 
   /// A function that spills to leave room for other blocks is better off without them.
@@ -139,12 +95,10 @@ class GpuCompiler {
     assemble(attempt);
   }
 
-  const std::vector<GpuArgument>& passing_;
   const CompileOptions& options_;
   const GpuDescription& gpu_;
-  TileProgram fused_;
-  GpuRecipeOptions recipes_;
-  GpuFit fit_;
+  GpuPlanner planner_;
+  const GpuFit& fit_;
 };
 
 bool has_nvrtc() {

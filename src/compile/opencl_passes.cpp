@@ -4,6 +4,8 @@
 
 #include <algorithm>
 
+#include "compile/opencl_fit.h"
+#include "compile/opencl_gpu_passes.h"
 #include "compile/specialization.h"
 #include "expr/buffer_bytes.h"
 #include "runtime/memory.h"
@@ -44,20 +46,24 @@ void require_device_memory(const Program& program, int64_t scratch_bytes, const 
 
 GpuCode compile_for_opencl(const Program& program, const std::vector<GpuArgument>& passing,
                            const CompileOptions& options) {
-  GpuCode code = compile_for_gpu(program, passing, options);
+  require_capabilities(program, options.target);
+  GpuCode code = compile_for_opencl_gpu(program, passing, options);
   require_device_memory(program, code.plan.scratch_bytes, options.target);
   return code;
 }
 
 std::string emit_for_opencl(const Program& program, const std::vector<GpuArgument>& passing,
                             const CompileOptions& options, Stage stage) {
-  return emit_for_gpu(program, passing, options, stage);
+  require_capabilities(program, options.target);
+  return emit_for_opencl_gpu(program, passing, options, stage);
 }
 
 FitReport report_opencl_fit(const Program& program, const std::vector<GpuArgument>& passing,
                             const CompileOptions& options) {
-  FitReport report = report_gpu_fit(program, passing, options);
+  require_capabilities(program, options.target);
+  FitReport report = report_opencl_gpu_fit(program, passing, options);
   require_device_memory(program, report.scratch.shared_bytes, options.target);
+  std::ranges::move(advise_on_arithmetic(program, options.target), std::back_inserter(report.advice));
   return report;
 }
 

@@ -56,8 +56,9 @@ Expr prepare(const Expr& expr, const CpuDescription& cpu) {
   return expand_math(rewrite(flatten(expr), fuse_multiply), cpu);
 }
 
-Expr prepare(const Expr& expr, const GpuDescription& /*gpu*/) {
-  return expand_gpu_math(rewrite(flatten(expr), fuse_multiply));
+Expr prepare(const Expr& expr, const GpuDescription& gpu) {
+  const Expr fused = rewrite(flatten(expr), fuse_multiply);
+  return gpu.has_warps() ? expand_gpu_math(fused) : expand_short_powers(fused);
 }
 
 Expr narrow_index(const Expr& expr) {

@@ -69,6 +69,7 @@ Target find_simulated(std::string_view spelling) {
 }  // namespace
 
 std::string GpuDescription::architecture() const {
+  if (!has_warps()) return "this OpenCL device";
   return fmt::format("sm_{}{}", capability, has_warpgroups() ? "a" : "");
 }
 

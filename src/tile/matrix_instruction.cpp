@@ -50,6 +50,7 @@ std::string list_instructions(FactorKind kind, const GpuDescription& gpu) {
 }
 
 std::string explain_lack(const MatrixShape& shape, FactorKind kind, const GpuDescription& gpu) {
+  if (!gpu.has_warps()) return "; OpenCL C has no matrix instructions";
   if (shape == MatrixShape{8, 8, 4}) return "; that shape is sm_70's, and is slow on the chips after it";
   if (kind == FactorKind::Scalar) {
     return fmt::format("; matrix instructions multiply f16 (here {}), bf16, 8-bit integers, or f32 at precision tf32",

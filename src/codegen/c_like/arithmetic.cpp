@@ -106,6 +106,14 @@ Code Arithmetic::apply(const Expr& node, const std::vector<Code>& operands) cons
   return as(held_type(node), any_operation(node, operands));
 }
 
+Code Arithmetic::inline_code(const Expr& expr, const ExprMap<Code>& leaves) const {
+  if (expr.op() == Op::Var) return leaves.at(expr);
+  std::vector<Code> operands;
+  operands.reserve(expr->operands.size());
+  for (const Expr& next : expr->operands) operands.push_back(inline_code(next, leaves));
+  return apply(expr, operands);
+}
+
 Code Arithmetic::any_operation(const Expr& node, const std::vector<Code>& operands) const {
   const Op op = node.op();
   ensure(op >= Op::Cast && op <= Op::DotPairs && node.lanes() == 1, "an operation is not a scalar one of Lane IR");
@@ -140,7 +148,8 @@ Code Arithmetic::choice(const Expr& node, const std::vector<Code>& operands) con
 Code Arithmetic::real_operation(Op op, const std::vector<Code>& operands) const {
   const ScalarType type = operands[0].type;
   if (op == Op::Neg) return prefix("-", operands[0]);
-  const bool has_operator = is_comparison(op) || (op >= Op::Add && op <= Op::Div);
+  const bool has_operator =
+      is_comparison(op) || (op >= Op::Add && op <= Op::Mul) || (op == Op::Div && dialect_.has_exact_quotient(type));
   return has_operator ? by_operator(op, type, operands[0], operands[1]) : by_function(op, type, operands);
 }
 

@@ -3,7 +3,7 @@
 #include <vector>
 
 #include "codegen/c_like/dialect.h"
-#include "expr/expr.h"
+#include "expr/traverse.h"
 
 namespace tw::c_like {
 
@@ -21,6 +21,8 @@ class Arithmetic {
   [[nodiscard]] Code as(ScalarType type, const Code& value) const;
   /// A node from `Cast` to `DotPairs`, given its operands. They and the result have their held types.
   [[nodiscard]] Code apply(const Expr& node, const std::vector<Code>& operands) const;
+  /// A small tree of such nodes as one expression, given its variables.
+  [[nodiscard]] Code inline_code(const Expr& expr, const ExprMap<Code>& leaves) const;
 
  private:
   /// The type of the operands as C's operator gets them.

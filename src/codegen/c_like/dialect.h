@@ -27,6 +27,8 @@ class Dialect {
   [[nodiscard]] virtual Code infinity(ScalarType type) const = 0;
   /// The function that has an operation's meaning for all operands of a type.
   [[nodiscard]] virtual std::string function(Op op, ScalarType type) const = 0;
+  /// Whether `/` of two floats is rounded as IEEE 754 says. If not, `function` has one for `Div`.
+  [[nodiscard]] virtual bool has_exact_quotient(ScalarType /*type*/) const { return true; }
   /// The suffix of a signed 64-bit literal.
   [[nodiscard]] virtual std::string_view long_suffix() const = 0;
   /// Whether a variable must not have this name.

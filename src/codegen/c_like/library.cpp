@@ -30,8 +30,7 @@ void add_words(std::string_view code, std::unordered_set<std::string_view>& word
 }  // namespace
 
 std::string definitions_for(std::string_view code, std::span<const Definition> library) {
-  std::unordered_set<std::string_view> words;
-  add_words(code, words);
+  std::unordered_set<std::string_view> words = words_in(code);
   std::vector<std::string_view> needed;
   for (size_t i = library.size(); i-- > 0;) {
     if (!words.contains(library[i].name)) continue;
@@ -41,6 +40,30 @@ std::string definitions_for(std::string_view code, std::span<const Definition> l
   std::string text;
   for (size_t i = needed.size(); i-- > 0;) text.append(needed[i]).append("\n");
   return text;
+}
+
+std::unordered_set<std::string_view> words_in(std::string_view code) {
+  std::unordered_set<std::string_view> words;
+  add_words(code, words);
+  return words;
+}
+
+std::string integer_function(Op op) {
+  switch (op) {
+    case Op::Neg: return "wrapping_neg";
+    case Op::Abs: return "wrapping_abs";
+    case Op::Add: return "wrapping_add";
+    case Op::Sub: return "wrapping_sub";
+    case Op::Mul: return "wrapping_mul";
+    case Op::Pow: return "wrapping_pow";
+    case Op::Min: return "minimum";
+    case Op::Max: return "maximum";
+    case Op::FloorDiv: return "floor_div";
+    case Op::Mod: return "floor_mod";
+    case Op::Shl: return "shift_left";
+    case Op::Shr: return "shift_right";
+    default: return std::string(name_of(op));
+  }
 }
 
 }  // namespace tw::c_like

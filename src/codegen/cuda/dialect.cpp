@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include "codegen/c_like/identifiers.h"
+#include "codegen/c_like/library.h"
 #include "codegen/cuda/library.h"
 
 namespace tw::cuda {
@@ -18,24 +19,6 @@ constexpr std::string_view kBuiltIns =
     "erff exp expf expm1 expm1f fabs fabsf floor floorf fma fmaf log log1p log1pf logf pow powf rint rintf rsqrt "
     "rsqrtf "
     "sin sinf sqrt sqrtf tan tanh tanhf ";
-
-std::string integer_function(Op op) {
-  switch (op) {
-    case Op::Neg: return "wrapping_neg";
-    case Op::Abs: return "wrapping_abs";
-    case Op::Add: return "wrapping_add";
-    case Op::Sub: return "wrapping_sub";
-    case Op::Mul: return "wrapping_mul";
-    case Op::Pow: return "wrapping_pow";
-    case Op::Min: return "minimum";
-    case Op::Max: return "maximum";
-    case Op::FloorDiv: return "floor_div";
-    case Op::Mod: return "floor_mod";
-    case Op::Shl: return "shift_left";
-    case Op::Shr: return "shift_right";
-    default: return std::string(name_of(op));
-  }
-}
 
 /// CUDA documents these as within 3 ulp of the rounded result, but for `tanf` and `powf`, which may be 4 from it.
 std::string real_function(Op op, ScalarType type) {
@@ -88,7 +71,7 @@ Code CudaDialect::bitcast(ScalarType type, const Code& value) const {
 Code CudaDialect::infinity(ScalarType type) const { return convert(type, invoke("infinity", {}, F32)); }
 
 std::string CudaDialect::function(Op op, ScalarType type) const {
-  return is_float(type) ? real_function(op, type) : integer_function(op);
+  return is_float(type) ? real_function(op, type) : c_like::integer_function(op);
 }
 
 bool CudaDialect::reserves(std::string_view name) const {

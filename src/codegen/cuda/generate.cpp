@@ -6,11 +6,10 @@
 
 #include "codegen/c_like/body_printer.h"
 #include "codegen/cuda/dialect.h"
-#include "codegen/cuda/interface.h"
 #include "codegen/cuda/library.h"
 #include "codegen/cuda/wrappers.h"
 #include "support/overloaded.h"
-#include "tile/names.h"
+#include "tile/alignment.h"
 
 namespace tw::cuda {
 namespace {
@@ -20,6 +19,7 @@ using c_like::stored_type;
 using enum ScalarType;
 
 constexpr int kTensorMapBytes = 128;
+constexpr int64_t kMostParameterBytes = 32764;
 
 /// What the functions of one source share.
 struct ModuleContext {
@@ -40,7 +40,7 @@ class KernelPrinter final : c_like::BodyPrinter {
     declare_buffers(launch);
     declare_scalars(launch);
     declare_arrays();
-    check_parameter_bytes(launch, kernel_);
+    c_like::check_parameter_bytes(launch, kernel_.name, kMostParameterBytes, "CUDA");
     const std::string head = fmt::format("extern \"C\" __global__ void __launch_bounds__({}, {})\n{}(", kernel_.threads,
                                          kernel_.least_resident_blocks, launch.function);
     return c_like::wrapped(head, parameters_, ") {\n", 4) + print_body() + "}\n";
@@ -65,14 +65,14 @@ class KernelPrinter final : c_like::BodyPrinter {
       add_parameter(launch, {.kind = GpuParameter::Kind::TensorMap, .position = position, .bytes = kTensorMapBytes},
                     "const __grid_constant__ TensorMap " + name);
       launch.tensor_maps.push_back(
-          {.base = source_of(map.tensor, module_.memory), .byte_offset = map.byte_offset, .shape = map.shape});
+          {.base = c_like::source_of(map.tensor, module_.memory), .byte_offset = map.byte_offset, .shape = map.shape});
       define(map.address, {.text = fmt::format("u64(&{})", name), .type = U64});
     }
   }
 
   void declare_buffers(GpuLaunch& launch) {
     for (const auto& [buffer, source, is_constant, is_restricted] :
-         buffer_parameters(kernel_, usage(), module_.memory)) {
+         c_like::buffer_parameters(kernel_, usage(), module_.memory)) {
       const bool by_value = source.kind == GpuParameter::Kind::Value;
       add_parameter(launch, source,
                     fmt::format("{}{}{} {}", is_constant ? "const " : "", name_of(stored_type(buffer->type)),
@@ -221,28 +221,17 @@ class KernelPrinter final : c_like::BodyPrinter {
   std::string swapping_update(ReduceKind kind, const Buffer& buffer, const std::string& at, const Code& term) {
     const ScalarType type = buffer->type;
     const ScalarType bits = integer_type(bytes_of(type), false);
-    ensure(bits != U8 || is_shared(buffer) || is_whole_pairs(buffer, module_.memory),
+    ensure(bits != U8 || is_shared(buffer) || fills_words(buffer, c_like::alignment_of(buffer, module_.memory), 2),
            "an atomic update of a byte would touch memory outside its tensor");
-    const ScalarType wide = is_half(term.type) ? F32 : term.type;
     const Var old = make_var("old", bits);
     const Var operand = make_var("term", term.type);
-    const Expr current = type == Bool ? cast(type, old) : bitcast(type, old);
-    const Expr updated = cast(type, call(combiner_of(kind), {cast(wide, current), cast(wide, operand)}));
     const std::string name = identifiers().claim(old->name);
-    const Code change = inline_code(bitcast(bits, updated), {{old, {.text = name, .type = bits}}, {operand, term}});
+    const Code change = arithmetic().inline_code(c_like::updated_bits(kind, type, old, operand),
+                                                 {{old, {.text = name, .type = bits}}, {operand, term}});
     identifiers().release(name);
     return fmt::format("{}({}, [=]({} {}) {{ return {}; }});",
                        bits == U8 ? "atomic_update_byte" : fmt::format("atomic_update<{}>", name_of(bits)), at,
                        name_of(bits), name, change.text);
-  }
-
-  /// A small tree as one expression.
-  [[nodiscard]] Code inline_code(const Expr& expr, const ExprMap<Code>& leaves) const {
-    if (expr.op() == Op::Var) return leaves.at(expr);
-    std::vector<Code> operands;
-    operands.reserve(expr->operands.size());
-    for (const Expr& next : expr->operands) operands.push_back(inline_code(next, leaves));
-    return arithmetic().apply(expr, operands);
   }
 
   const GpuKernel& kernel_;
@@ -251,39 +240,20 @@ class KernelPrinter final : c_like::BodyPrinter {
   std::string failure_;
 };
 
-std::string comment_on(const GpuKernel& kernel) {
-  std::vector<std::string> tensors(kernel.tensors.size());
-  std::ranges::transform(kernel.tensors, tensors.begin(), c_like::plain_name);
-  return fmt::format("// {}{}{} block{} of {} thread{}, with {} bytes of shared memory.\n", c_like::joined(tensors),
-                     tensors.empty() ? "" : ": ", kernel.blocks, kernel.blocks == 1 ? "" : "s", kernel.threads,
-                     kernel.threads == 1 ? "" : "s", kernel.shared_bytes);
-}
-
 }  // namespace
 }  // namespace tw::cuda
 
 namespace tw {
 
-CudaSource generate_cuda(const GpuProgram& program, const GpuDescription& gpu) {
+GpuSource generate_cuda(const GpuProgram& program, const GpuDescription& gpu) {
   cuda::ModuleContext module{.memory = program.memory, .gpu = gpu};
-  GpuPlan plan{.steps = program.steps, .scratch_bytes = program.memory.scratch_bytes};
-  NameSupply names;
-  std::string functions;
-  for (const GpuKernel& kernel : program.kernels) {
-    GpuLaunch launch{.function = names.claim("compute_" + c_like::plain_name(kernel.name)),
-                     .blocks = kernel.blocks,
-                     .threads = kernel.threads,
-                     .shared_bytes = kernel.shared_bytes};
-    functions += '\n';
-    functions += cuda::comment_on(kernel) + cuda::KernelPrinter(kernel, module).print(launch);
-    plan.can_fail =
-        plan.can_fail || std::ranges::count(launch.parameters, GpuParameter::Kind::Failure, &GpuParameter::kind) > 0;
-    plan.launches.push_back(std::move(launch));
-  }
-  const std::string code = module.wrappers.text() + functions;
-  return {.text = fmt::format("// CUDA C++ for {}, to be compiled with --fmad=false.\n", gpu.architecture()) +
-                  cuda::library_for(code, gpu) + code,
-          .plan = std::move(plan)};
+  GpuSource source = c_like::print_kernels(program, [&](const GpuKernel& kernel, GpuLaunch& launch) {
+    return cuda::KernelPrinter(kernel, module).print(launch);
+  });
+  const std::string code = module.wrappers.text() + source.text;
+  source.text = fmt::format("// CUDA C++ for {}, to be compiled with --fmad=false.\n", gpu.architecture()) +
+                cuda::library_for(code, gpu) + code;
+  return source;
 }
 
 }  // namespace tw

@@ -165,7 +165,8 @@ void BlockPlan::place(const Buffer& local) {
            {}, "split the operations that use it further, or bind an inner loop");
     }
     homes_[local] = {.array = builder_.registers(local->name, local->type, count), .strides = strides};
-  } else if (is_only_block_ && shared_.end_of(bytes) > kMostOptionalSharedBytes) {
+  } else if (is_only_block_ &&
+             shared_.end_of(bytes) > std::min(kMostOptionalSharedBytes, builder_.context().gpu.shared_bytes / 2)) {
     in_global_memory_.push_back(local);
   } else {
     homes_[local] = {.array = take_shared(local, local->name, local->type, count), .strides = strides};
@@ -174,7 +175,7 @@ void BlockPlan::place(const Buffer& local) {
 
 void BlockPlan::place_partials(const TileOp& op) {
   OpPlan& plan = ops_.at(&op);
-  int64_t count = ThreadCombiner(digits_of(op, plan.map, true), builder_.thread()).shared_elements();
+  int64_t count = ThreadCombiner(digits_of(op, plan.map, true), builder_).shared_elements();
   if (count == 0) return;
   for (size_t position = 0; position < op.axes.size(); ++position) {
     if (op.axes[position].kind != AxisKind::Reduce) count *= plan.map[position].slots();
@@ -192,6 +193,8 @@ Buffer BlockPlan::take_shared(const Buffer& owner, const std::string& name, Scal
 }
 
 void BlockPlan::release_shared(const Buffer& owner) {
+  // A lone thread has no barriers, and without one OpenCL C lets accesses of two types change places.
+  if (builder_.kernel().threads == 1 && !builder_.context().gpu.has_warps()) return;
   const auto stretch = std::ranges::find(stretches_, owner, &Stretch::buffer);
   if (stretch != stretches_.end() && stretch->end - stretch->begin >= kSmallestReusedBytes) {
     shared_.release(stretch->begin);

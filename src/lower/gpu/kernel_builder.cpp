@@ -128,7 +128,9 @@ int64_t most_turns(const std::vector<const TileLoop*>& nest) {
 
 int64_t count_blocks(const std::vector<const TileLoop*>& nest, int resident, const GpuDescription& gpu) {
   const bool persists = !nest.empty() && nest.front()->teams > 0;
-  return std::min(most_turns(nest), persists ? int64_t{gpu.multiprocessors} * resident : kMostBlocks);
+  // Some OpenCL drivers number all the threads of a launch in 32 bits.
+  const int64_t most = gpu.has_warps() ? kMostBlocks : kMostBlocks / gpu.max_threads;
+  return std::min(most_turns(nest), persists ? int64_t{gpu.multiprocessors} * resident : most);
 }
 
 }  // namespace tw

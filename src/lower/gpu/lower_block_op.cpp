@@ -110,7 +110,7 @@ class BlockOpLowering {
       return;
     }
     builder_.branch(works_, [&] { emit_reduce_loops(0, total); });
-    ThreadCombiner(combined_, builder_.thread())
+    ThreadCombiner(combined_, builder_)
         .emit(builder_, op_.reduction->kind, total->buffer, plan_.partials, works_, finishes_);
     builder_.branch(finishes_, [&] { emit_finish(total); });
     const auto repeats = [&](size_t axis) { return tile_.count_turns(axis)->range.highest > 1; };

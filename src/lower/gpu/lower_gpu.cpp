@@ -19,6 +19,8 @@ namespace {
 
 /// Neighbours stop sharing a launch here, which bounds its parameters and the time that its compilation takes.
 constexpr size_t kMostSharedAccesses = 400;
+/// An OpenCL device may take as few as 128 parameters.
+constexpr size_t kMostSharedOpenClAccesses = 112;
 
 enum class Runner : uint8_t { OneBlock, Grid, Matrix, Host };
 
@@ -62,7 +64,7 @@ class ProgramLowering {
       const Runner runner = runner_of(statement);
       const size_t own = accesses_of(statement).size();
       const bool joins = runner == Runner::OneBlock && !runners.empty() && runners.back() == runner &&
-                         accesses + own <= kMostSharedAccesses;
+                         accesses + own <= (context_.gpu.has_warps() ? kMostSharedAccesses : kMostSharedOpenClAccesses);
       accesses = joins ? accesses + own : own;
       if (!joins) runners.push_back(runner);
       stages.push_back(runners.size() - 1);

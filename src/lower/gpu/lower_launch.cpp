@@ -7,6 +7,7 @@
 #include "expr/simplify.h"
 #include "lower/gpu/block_plan.h"
 #include "lower/gpu/lower_block_op.h"
+#include "lower/gpu/roll_calls.h"
 #include "support/overloaded.h"
 #include "target/occupancy.h"
 
@@ -123,7 +124,7 @@ class LaunchLowering {
 
   /// Emits a barrier if another thread may still be busy with what `next` touches.
   void await(const Traffic& next) {
-    if (is_alone_ || builder_.kernel().threads == 1) return;
+    if (!is_together()) return;
     const auto is_written = [&](const Buffer& buffer) { return pending_.written.contains(buffer); };
     const auto is_touched = [&](const Buffer& buffer) { return is_written(buffer) || pending_.read.contains(buffer); };
     const auto is_in_use = [&](const Buffer& buffer) {
@@ -179,6 +180,7 @@ class LaunchLowering {
     array_bytes_ = std::max(array_bytes_, bytes);
   }
 
+  [[nodiscard]] bool has_warps() const { return builder_.context().gpu.has_warps(); }
   [[nodiscard]] bool is_together() const { return !is_alone_ && builder_.kernel().threads > 1; }
 
   void emit_bound(const TileLoop& loop) {
@@ -200,8 +202,10 @@ class LaunchLowering {
     const Traffic before = pending_;
     builder_.loop(loop.index, begin, end, [&] {
       // A failure may be all that ends a loop with a wild bound, and only some of the threads meet it.
-      stop_after_failure(is_together() && contains(loop.end - loop.begin, Op::Load) && can_fail(statement));
+      const bool may_run_wild = is_together() && contains(loop.end - loop.begin, Op::Load) && can_fail(statement);
+      stop_after_failure(may_run_wild && has_warps());
       emit(loop.body);
+      if (may_run_wild && !has_warps()) builder_.barrier();
     });
     pending_ = before;
   }
@@ -256,7 +260,9 @@ LoweredLaunch lower_thread_launch(const ThreadLaunch& launch, const GpuContext& 
     const BlockNeeds lean{.threads = threads, .registers = kLeanRegisters, .shared_bytes = kernel.shared_bytes};
     kernel.least_resident_blocks = std::max(resident_blocks(context.gpu, lean), 1);
   }
-  return {.kernel = builder.finish_kernel(), .scratch = lowering.plan().locals_in_global_memory()};
+  LoweredLaunch lowered{.kernel = builder.finish_kernel(), .scratch = lowering.plan().locals_in_global_memory()};
+  if (!context.gpu.has_warps()) add_roll_calls(lowered.kernel);
+  return lowered;
 }
 
 }  // namespace tw

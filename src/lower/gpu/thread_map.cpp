@@ -124,7 +124,7 @@ int count_block_threads(const TileBlock& body, const GpuDescription& gpu) {
     if (loop != nullptr && loop->binding != Binding::None) threads = std::max(threads, threads_of_loop(*loop, gpu));
   };
   for (const TileStatement& statement : body.statements) for_each_statement(statement, note);
-  return exchanges ? static_cast<int>(round_up(threads, kWarpThreads)) : threads;
+  return exchanges && gpu.has_warps() ? static_cast<int>(round_up(threads, kWarpThreads)) : threads;
 }
 
 }  // namespace tw

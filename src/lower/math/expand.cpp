@@ -6,9 +6,8 @@
 #include "lower/math/quotient.h"
 
 namespace tw {
-namespace {
 
-Expr expand_real(const Expr& node, bool fused) {
+Expr expand_real(const Expr& node, bool fused, bool may_widen) {
   const auto operand = [&](size_t place) { return math::Real(node[place], fused); };
   switch (node.op()) {
     case Op::Rsqrt: return (1 / math::sqrt(operand(0))).expr();
@@ -24,15 +23,13 @@ Expr expand_real(const Expr& node, bool fused) {
     case Op::Sigmoid: return math::sigmoid(operand(0)).expr();
     case Op::FloorDiv: return math::floor_quotient(operand(0), operand(1)).expr();
     case Op::Mod: return math::floor_remainder(operand(0), operand(1)).expr();
-    case Op::Pow: return math::pow(operand(0), operand(1)).expr();
+    case Op::Pow: return math::pow(operand(0), operand(1), may_widen).expr();
     case Op::Atan2: return math::atan2(operand(0), operand(1)).expr();
     default: return node;
   }
 }
 
-}  // namespace
-
-Expr expand_math(const Expr& expr, const CpuDescription& cpu) {
+Expr expand_math(const Expr& expr, const CpuDescription& cpu, bool may_widen) {
   const bool is_arm = cpu.architecture == Architecture::AArch64;
   const bool fused = is_arm || cpu.has("fma");
   const bool native_f16 = is_arm || cpu.has("f16c");
@@ -40,20 +37,30 @@ Expr expand_math(const Expr& expr, const CpuDescription& cpu) {
     if (node.op() == Op::Cast && (is_half(node.type()) || is_half(node[0].type()))) {
       return math::expand_half_cast(node.type(), node[0], native_f16);
     }
-    if (is_float(node.type())) return expand_real(node, fused);
+    if (is_float(node.type())) return expand_real(node, fused, may_widen);
     return node.op() == Op::Pow ? math::expand_integer_power(node) : node;
   });
 }
 
 Expr expand_gpu_math(const Expr& expr) {
   return rewrite(expr, [](const Expr& node) {
-    if (node.op() == Op::Pow) return is_float(node.type()) ? expand_real(node, true) : math::expand_integer_power(node);
+    if (node.op() == Op::Pow)
+      return is_float(node.type()) ? expand_real(node, true, true) : math::expand_integer_power(node);
     if (node.type() != ScalarType::F32) return node;
     // A GPU's division has a branch and a call in it. Near 0 these functions have an ulp to spare for its substitute.
     const Op op = node.op();
     const bool is_tolerant = op == Op::Erf || op == Op::Tanh || op == Op::Exp || op == Op::Sigmoid;
     const Expr function = is_tolerant ? call(op, {math::quotient_by_multiplying(node[0])}) : node;
-    return op == Op::Erf || op == Op::Tan ? expand_real(function, true) : function;
+    return op == Op::Erf || op == Op::Tan ? expand_real(function, true, true) : function;
+  });
+}
+
+Expr expand_short_powers(const Expr& expr) {
+  return rewrite(expr, [](const Expr& node) {
+    if (node.op() != Op::Pow) return node;
+    if (!is_float(node.type())) return math::expand_integer_power(node);
+    const std::optional<math::Real> power = math::short_power({node[0], true}, {node[1], true});
+    return power ? power->expr() : node;
   });
 }
 

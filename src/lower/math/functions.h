@@ -1,5 +1,7 @@
 #pragma once
 
+#include <optional>
+
 #include "lower/math/real.h"
 
 /// The real functions as branch-free formulas, each within 4 ulp with or without a fused multiply-add.
@@ -20,7 +22,10 @@ Real cos(const Real& x);
 Real tan(const Real& x);
 Real atan2(const Real& y, const Real& x);
 
-Real pow(const Real& base, const Real& exponent);
+/// With `may_widen`, a power of `f32`s is computed in `f64`, which takes fewer steps.
+Real pow(const Real& base, const Real& exponent, bool may_widen);
+/// A power as a few multiplications, divisions and roots, if its exponent is a constant that allows that.
+std::optional<Real> short_power(const Real& base, const Real& given);
 /// A `Pow` of integers as multiplications if its exponent is constant, and otherwise itself.
 Expr expand_integer_power(const Expr& power);
 

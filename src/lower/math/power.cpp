@@ -1,3 +1,4 @@
+#include <array>
 #include <cmath>
 #include <limits>
 #include <numbers>
@@ -13,9 +14,10 @@ namespace {
 using std::numbers::ln2;
 using std::numbers::log2e;
 
+constexpr std::array kTwoThirdsF32 = {0x1.555554p-1, 0x1.555556p-25};
 constexpr double kInfinity = std::numeric_limits<double>::infinity();
 
-/// A sum of two `f64`s, of which the second holds what the first had to round away.
+/// A sum of two floats, of which the second holds what the first had to round away.
 struct Pair {
   Real high;
   Real low;
@@ -29,7 +31,7 @@ Pair exact_sum(const Real& larger, const Real& smaller) {
 
 /// Two parts that are short enough to multiply exactly.
 Pair halves_of(const Real& x) {
-  const Real spread = x * (0x1p27 + 1);
+  const Real spread = x * ((x.is_single() ? 0x1p12 : 0x1p27) + 1);
   const Real high = spread - (spread - x);
   return {high, x - high};
 }
@@ -47,8 +49,10 @@ Pair times(const Pair& a, const Real& b) {
   return {product.high, mul_add(a.low, b, product.low)};
 }
 
-/// log(x) to about 63 bits, since a power magnifies its relative error up to 745 times.
+/// log(x) to about 10 bits more than its type has, since a power magnifies its relative error up to 745 times.
 Pair precise_log(const Real& x) {
+  const Coefficients log_of_two = table_for(x, kLn2F32, kLn2F64);
+  const Coefficients two_thirds = table_for(x, kTwoThirdsF32, kTwoThirdsF64);
   const auto [significand, exponent] = decompose(x);
   const Real f = significand - 1;
   const Pair divisor = exact_sum(2, f);
@@ -59,13 +63,13 @@ Pair precise_log(const Real& x) {
 
   const Pair square = exact_product(s, s);
   const Pair cube = times(square, s);
-  const Pair cubic_term = times(cube, x.with(real_constant(x.type(), kTwoThirdsF64[0])));
-  const Pair linear = exact_sum(exponent * kLn2F64[0], s + s);
+  const Pair cubic_term = times(cube, x.with(real_constant(x.type(), two_thirds[0])));
+  const Pair linear = exact_sum(exponent * log_of_two[0], s + s);
   const Pair leading = exact_sum(linear.high, cubic_term.high);
 
   const Real slope = mul_add(square.high, mul_add(square.high, 2, 2), 2);
-  Real rest = linear.low + leading.low + mul_add(cube.high, kTwoThirdsF64[1], cubic_term.low);
-  rest = mul_add(exponent, kLn2F64[1], mul_add(s_low, slope, rest));
+  Real rest = linear.low + leading.low + mul_add(cube.high, two_thirds[1], cubic_term.low);
+  rest = mul_add(exponent, log_of_two[1], mul_add(s_low, slope, rest));
   rest = mul_add(cube.high * square.high, polynomial(square.high, kLogRatioForPowF64), rest);
   const Pair sum = exact_sum(leading.high, rest);
   return {with_log_special_cases(x, sum.high), sum.low};
@@ -73,13 +77,15 @@ Pair precise_log(const Real& x) {
 
 /// Accurate enough before its last rounding that a power which is a float comes out exactly.
 Real precise_exp(const Pair& x) {
-  constexpr double kLimit = 1400;
-  const Real bounded = clamp(x.high, -kLimit, kLimit);
-  const Real low = choose(abs(x.high) < kLimit, x.low, 0);
+  const Coefficients log_of_two = table_for(x.high, kLn2F32, kLn2F64);
+  const double limit = x.high.is_single() ? 170 : 1400;
+  const Real bounded = clamp(x.high, -limit, limit);
+  const Real low = choose(abs(x.high) < limit, x.low, 0);
   const Real n = round_product(bounded, log2e, 0).value;
-  const auto [r, r_low] = exact_sum(mul_add(n, -kLn2F64[0], bounded), mul_add(n, -kLn2F64[1], low));
+  const auto [r, r_low] = exact_sum(mul_add(n, -log_of_two[0], bounded), mul_add(n, -log_of_two[1], low));
   const Pair linear = exact_sum(1, r);
-  const Real rest = mul_add(r * r, polynomial(r, kExpm1F64), mul_add(r_low, linear.high, linear.low));
+  const Real rest =
+      mul_add(r * r, polynomial(r, table_for(r, kExpm1F32, kExpm1F64)), mul_add(r_low, linear.high, linear.low));
   // 2^n in two factors, because it may not be a normal number.
   const Whole first = round_product(n, 0.5, n.exponent_bias());
   const Whole second = round_product(n - first.value, 1, n.exponent_bias());
@@ -97,10 +103,11 @@ Real single_power(const Real& base, const Real& exponent) {
   return (mul_add(polynomial(r, kExpForPowF32), r, 1) * n.power_of_two()).to(ScalarType::F32);
 }
 
-Real general_power(const Real& base, const Real& exponent) {
+Real general_power(const Real& base, const Real& exponent, bool may_widen) {
   // Past this limit every exponent is even and gives 0, 1 or infinity, just as an infinite one does.
   const Real y = clamp(exponent, -0x1p70, 0x1p70);
-  const Real size = base.is_single() ? single_power(abs(base), y) : precise_exp(times(precise_log(abs(base)), y));
+  const Real size =
+      base.is_single() && may_widen ? single_power(abs(base), y) : precise_exp(times(precise_log(abs(base)), y));
   const Real half = y * 0.5;
   const Real for_whole = choose(is_equal(floor(half), half), size, flip_sign(size, sign_bit(base)));
   const Real for_fraction = choose(both(base<0, base> - kInfinity), std::numeric_limits<double>::quiet_NaN(), size);
@@ -118,8 +125,12 @@ Expr power_by_squaring(const Expr& base, uint64_t exponent) {
 /// A power of 0 ignores its base, but a subscript in the base must still be checked.
 bool drops_a_check(const Expr& base, bool is_zero_exponent) { return is_zero_exponent && contains(base, Op::Checked); }
 
+}  // namespace
+
 /// The exponents that take four roundings at most, each of which can cost an ulp but for the last, which costs half.
-std::optional<Real> short_power(const Real& base, double exponent) {
+std::optional<Real> short_power(const Real& base, const Real& given) {
+  if (given.expr().op() != Op::Const) return std::nullopt;
+  const double exponent = given.expr()->value.real();
   if (drops_a_check(base.expr(), exponent == 0)) return std::nullopt;
   if (exponent == std::floor(exponent) && exponent >= -4 && exponent <= 5) {
     if (exponent >= 0) return base.with(power_by_squaring(base.expr(), static_cast<uint64_t>(exponent)));
@@ -137,13 +148,9 @@ std::optional<Real> short_power(const Real& base, double exponent) {
   return std::nullopt;
 }
 
-}  // namespace
-
-Real pow(const Real& base, const Real& exponent) {
-  if (exponent.expr().op() == Op::Const) {
-    if (const std::optional<Real> power = short_power(base, exponent.expr()->value.real())) return *power;
-  }
-  return general_power(base, exponent);
+Real pow(const Real& base, const Real& exponent, bool may_widen) {
+  const std::optional<Real> power = short_power(base, exponent);
+  return power ? *power : general_power(base, exponent, may_widen);
 }
 
 Expr expand_integer_power(const Expr& power) {

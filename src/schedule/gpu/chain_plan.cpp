@@ -156,10 +156,11 @@ class ChainPlanner {
     const int64_t vectors = ceil_div(length_, inner.lanes);
     const int64_t wanted = wanted_vectors(inner.lanes);
     const int64_t coalescing =
-        std::min({power_above(vectors), kGpuLineBytes / (inner.lanes * bytes_), int64_t{kWarpThreads}});
+        std::min({power_above(vectors), kGpuLineBytes / (inner.lanes * bytes_), site_.warp_threads()});
     int64_t unroll = std::max(wanted, ceil_div(vectors, site_.most_threads()));
     // Threads that are a little too many for the registers would leave half of them unused.
-    if (!fits_registers(std::min(round_up(ceil_div(vectors, unroll), kWarpThreads), site_.most_threads()),
+    if (site_.most_threads() > 1 &&
+        !fits_registers(std::min(round_up(ceil_div(vectors, unroll), kWarpThreads), site_.most_threads()),
                         unroll * inner.lanes)) {
       const int64_t halved = ceil_div(vectors, site_.most_threads() / 2);
       if (fits_registers(site_.most_threads() / 2, halved * inner.lanes)) unroll = halved;
@@ -168,7 +169,8 @@ class ChainPlanner {
     inner.threads = needed <= kWarpThreads ? std::max(power_above(needed), coalescing)
                                            : std::min(round_up(needed, kWarpThreads), site_.most_threads());
     inner.unroll = ceil_div(vectors, inner.threads);
-    cut_common(power_below(kSmallestBlockThreads / inner.threads), power_below(wanted / inner.unroll), 1);
+    cut_common(power_below(std::min(kSmallestBlockThreads, site_.most_threads()) / inner.threads),
+               power_below(wanted / inner.unroll), 1);
   }
 
   void cut_columns() {
@@ -176,7 +178,7 @@ class ChainPlanner {
     const int64_t wanted = wanted_vectors(lanes);
     const int64_t widest = power_above(ceil_div(chain_.axes.back().front().largest_extent(), lanes));
     const int64_t most = site_.most_threads();
-    const int64_t sector = std::min(widest, ceil_div(kGpuSectorBytes, lanes * bytes_));
+    const int64_t sector = std::min({widest, ceil_div(kGpuSectorBytes, lanes * bytes_), most});
     AxisCut& inner = plan_.inner = {.threads = std::min(power_above(ceil_div(length_, wanted)), most / sector)};
     inner.unroll = ceil_div(length_, inner.threads);
     const int64_t threads =
@@ -256,7 +258,9 @@ class ChainPlanner {
     int64_t bytes = 0;
     for (const auto& [buffer, elements] : held_)
       bytes = saturating_add(bytes, saturating_mul(elements, rows * bytes_of(buffer->type)));
-    const int64_t room = site_.scheduler.gpu().shared_bytes - kOtherSharedBytes;
+    const GpuDescription& gpu = site_.scheduler.gpu();
+    const int64_t room =
+        gpu.shared_bytes - (gpu.has_warps() ? kOtherSharedBytes : std::min(kOtherSharedBytes, gpu.shared_bytes / 4));
     // A lone block has global memory to itself, and the first cache.
     const bool is_alone = rows >= chain_.points();
     plan_.fits_chip = bytes <= room - room / 8 || chain_.axes.empty();

@@ -42,9 +42,10 @@ void free_scatter(const GpuSite& site, const std::string& name) {
     return axis.kind == AxisKind::Ordered && uses(op.target, axis.index);
   };
   // Only a scattered sum of floats may differ from call to call.
-  if (can_be_atomic(op) && (std::ranges::any_of(op.axes, moves_target) || !is_float(op.target.type()))) {
+  if (site.may_be_atomic(op) && (std::ranges::any_of(op.axes, moves_target) || !is_float(op.target.type()))) {
     scheduler.step("atomic {}", name);
   } else if (site.has_grid && ordered >= kFewestElectedPoints && can_elect(op) &&
+             (ordered <= INT32_MAX || site.options.has_wide_atomics) &&
              element_count(op.target->buffer) / kElementsPerOrderedPoint <
                  saturating_mul(ordered, point_count(op, AxisKind::Parallel))) {
     const std::string last = new_name_pair(scheduler, op.target->buffer->name + "_last", "_clear");
@@ -133,8 +134,9 @@ void schedule_gpu_op(const GpuSite& site, const std::string& name) {
     return;
   }
   free_scatter(site, name);
-  if (schedule_as_asked(site, name) || schedule_histogram(site, name) || schedule_ragged(site, name) ||
-      schedule_stencil(site, name) || schedule_transpose(site, name))
+  const bool stages = site.options.stages_data;
+  if (schedule_as_asked(site, name) || (stages && schedule_histogram(site, name)) || schedule_ragged(site, name) ||
+      (stages && (schedule_stencil(site, name) || schedule_transpose(site, name))))
     return;
   schedule_results(site, name);
 }

@@ -100,6 +100,8 @@ class ContractionRecipe {
 
 bool suits_gpu_contraction(const TileOp& op, const GpuRecipeOptions& options) {
   if (!op.reduction || !options.tile.threads.empty()) return false;
+  if (!options.tile.shapes_contractions() && (!options.stages_data || options.most_threads < kWarpThreads))
+    return false;
   // Whether it is a contraction, and its extents, do not depend on the chip.
   const std::optional<Contraction> contraction = preview_contraction(op, {}, false, options);
   if (!contraction) return false;
@@ -111,7 +113,9 @@ Names schedule_gpu_contraction(Scheduler& scheduler, const std::string& op_name,
   Names added;
   const std::optional<Contraction> contraction = shape_contraction(scheduler, op_name, options, added);
   ensure(contraction.has_value(), "the contraction recipe was given another kind of operation");
-  const ContractionPlan plan = plan_gpu_contraction(*contraction, scheduler.gpu(), options.tile, options.caution);
+  GpuDescription gpu = scheduler.gpu();
+  if (!options.tile.block || !options.tile.warp) gpu.max_threads = std::min(gpu.max_threads, options.most_threads);
+  const ContractionPlan plan = plan_gpu_contraction(*contraction, gpu, options.tile, options.caution);
   ContractionRecipe(scheduler, *contraction, plan, options.alignments).write(added);
   return added;
 }

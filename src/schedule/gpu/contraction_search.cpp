@@ -201,7 +201,9 @@ class Search {
   [[nodiscard]] double handicap(const TileDemand& demand) const {
     if (demand.unit() == MatrixUnit::Thread) {
       const int64_t unrolled = demand.total_registers() * demand.tile.block.k * contraction_.term_cost;
-      return std::max(static_cast<double>(unrolled) / kLongestUnrolledTurn, is_crowded(demand) ? 2.0 : 1.0);
+      // OpenCL does not say how many registers a thread can have, nor that it has run short of them.
+      const bool may_spill = gpu_.has_warps() ? is_crowded(demand) : demand.total_registers() > kRoomyTotals;
+      return std::max(static_cast<double>(unrolled) / kLongestUnrolledTurn, may_spill ? 2.0 : 1.0);
     }
     // Whoever names a warp's share and no instruction means a warp.
     return demand.unit() == MatrixUnit::Warpgroup && request_.warp && !request_.instruction ? 1000 : 1;
@@ -251,6 +253,12 @@ ContractionPlan plan_gpu_contraction(const Contraction& contraction, const GpuDe
   if (const std::optional<GpuTile> nearest = nearest_tile(contraction, gpu, request))
     refusal.tile = to_string(*nearest);
   throw Error(std::move(refusal));
+}
+
+std::optional<GpuTile> default_contraction_tile(const Contraction& contraction, const GpuDescription& gpu,
+                                                int caution) {
+  const std::optional<ContractionPlan> plan = Search(contraction, gpu, {}, caution).best();
+  return plan ? std::optional(plan->tile) : std::nullopt;
 }
 
 std::vector<std::string> advise_on_tile(const Contraction& contraction, const GpuTile& tile,

@@ -12,4 +12,7 @@ ContractionPlan plan_gpu_contraction(const Contraction& contraction, const GpuDe
 /// What is poor about a tile that does fit, each time with a better one.
 std::vector<std::string> advise_on_tile(const Contraction& contraction, const GpuTile& tile, const GpuDescription& gpu);
 
+/// Nothing on a device that is too small for any.
+std::optional<GpuTile> default_contraction_tile(const Contraction& contraction, const GpuDescription& gpu, int caution);
+
 }  // namespace tw

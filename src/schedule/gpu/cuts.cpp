@@ -5,6 +5,7 @@
 
 #include "expr/linear.h"
 #include "expr/simplify.h"
+#include "schedule/gpu/thread_transforms.h"
 #include "schedule/transforms.h"
 #include "support/integer.h"
 #include "target/gpu_plan.h"
@@ -74,6 +75,16 @@ int64_t count_loaded_words(const TileOp& op, const AxisCuts& cuts) {
 }
 
 }  // namespace
+
+bool GpuSite::may_be_atomic(const TileOp& op) const {
+  if (!can_be_atomic(op)) return false;
+  const Buffer& target = op.target->buffer;
+  if (bytes_of(target->type) == 8) return options.has_wide_atomics;
+  // OpenCL swaps nothing narrower than a word.
+  const auto known = options.alignments.find(target);
+  return bytes_of(target->type) == 4 || scheduler.gpu().has_warps() ||
+         fills_words(target, known == options.alignments.end() ? kGpuVectorBytes : known->second, 4);
+}
 
 int64_t power_below(int64_t count) {
   return static_cast<int64_t>(std::bit_floor(static_cast<uint64_t>(std::max<int64_t>(count, 1))));

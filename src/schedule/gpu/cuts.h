@@ -42,8 +42,14 @@ struct GpuSite {
   }
   [[nodiscard]] int64_t multiprocessors() const { return has_grid ? scheduler.gpu().multiprocessors : 1; }
   [[nodiscard]] int64_t busy_threads() const { return multiprocessors() * kBusyThreads; }
-  [[nodiscard]] int64_t most_threads() const { return power_below(scheduler.gpu().max_threads); }
+  [[nodiscard]] int64_t most_threads() const {
+    return power_below(std::min(scheduler.gpu().max_threads, options.most_threads));
+  }
+  /// Those whose accesses to memory go together.
+  [[nodiscard]] int64_t warp_threads() const { return std::min<int64_t>(kWarpThreads, most_threads()); }
   [[nodiscard]] int64_t usual_threads() const { return std::min(kUsualBlockThreads, most_threads()); }
+  /// Whether the operation can be atomic, and the device has atomic updates for its target.
+  [[nodiscard]] bool may_be_atomic(const TileOp& op) const;
   /// `count`, or less after the device's compiler has run out of registers.
   [[nodiscard]] int64_t cautious(int64_t count) const {
     return std::max<int64_t>(count >> std::min(options.caution, 16), 1);

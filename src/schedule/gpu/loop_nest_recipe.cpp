@@ -68,7 +68,7 @@ ptrdiff_t find_position(const TileProgram& program, const TileStatement& stateme
 std::vector<TileStatement> reorder_loop_nests(const GpuSite& site, const TileStatement& statement) {
   Names nests;
   find_nests(statement, nests);
-  if (nests.empty() || !site.options.tile.threads.empty()) return {statement};
+  if (nests.empty() || !site.options.tile.threads.empty() || !site.options.stages_data) return {statement};
   const double as_written = try_out(site, {statement});
   if (as_written < kLeastNanoseconds) return {statement};
 

@@ -22,6 +22,8 @@ constexpr int64_t kUnrolledDepth = 4;
 /// With fewer rows than this, nothing is read often enough to be worth a copy, and a turn is long to keep memory busy.
 constexpr int64_t kFewestTiledRows = 4;
 constexpr int64_t kStreamedKeys = 512;
+/// The scores, the weights and the parts of their reductions may all be in shared memory.
+constexpr int64_t kLocalsOfATurn = 8;
 constexpr int64_t kMostStreamedPoints = 2048;
 
 /// Gives the name of the copy.
@@ -112,7 +114,9 @@ class ThreadRecipe {
   void write() {
     if (!is_tiled_) {
       const Names grid = write_online_grid(scheduler_, form_, 1);
-      write_online_loop(scheduler_, form_, kStreamedKeys);
+      write_online_loop(
+          scheduler_, form_,
+          std::min(kStreamedKeys, power_below(scheduler_.gpu().shared_bytes / (kLocalsOfATurn * bytes_))));
       const TileLoop tile = scheduler_.loop(grid.back());
       for (const TileOp* op : ops_in(tile)) schedule_results(site_, op->name);
       return;
@@ -145,6 +149,8 @@ class ThreadRecipe {
       points += (keys_ + (product.left ? rows_ : 0)) * (product.width + 1);
       if (!product.left && product.width <= kWidestInRegisters) points -= rows_ * product.width;
     }
+    // Without warps, the maximum and the sum of a row meet there too.
+    if (!scheduler_.gpu().has_warps()) points += 2 * rows_ * kSquareSide;
     return points * bytes_;
   }
 

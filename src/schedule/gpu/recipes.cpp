@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "expr/buffer_bytes.h"
 #include "schedule/gpu/cuts.h"
 #include "schedule/gpu/thread_transforms.h"
 #include "support/integer.h"
@@ -79,6 +80,15 @@ bool has_large_contraction(const GpuSite& site, const TileBlock& block) {
   return found;
 }
 
+int64_t count_local_bytes(const TileBlock& block) {
+  int64_t bytes = 0;
+  for (const Buffer& local : block.locals) bytes = saturating_add(bytes, bytes_of(local));
+  for (const TileStatement& statement : block.statements) {
+    for (const TileBlock* inner : blocks_of(statement)) bytes = saturating_add(bytes, count_local_bytes(*inner));
+  }
+  return bytes;
+}
+
 /// `site` for the statements of a block inside a loop or a branch.
 GpuSite site_inside(GpuSite site, const TileBlock& block, bool host_can_follow, bool is_premise) {
   site.has_grid = site.has_grid && host_can_follow && count_parallel_work(block, true) > kMostPointsWithoutLaunch;
@@ -98,7 +108,7 @@ void free_turns(const GpuSite& site, TileStatement& statement) {
       std::ranges::for_each(block->statements, free);
     }
     auto* op = std::get_if<TileOp>(&inner.node);
-    if (op == nullptr || locals.contains(op->target->buffer) || !can_be_atomic(*op)) return;
+    if (op == nullptr || locals.contains(op->target->buffer) || !site.may_be_atomic(*op)) return;
     if (is_float(op->target.type()) && !contains(element_offset(op->target), Op::Load)) return;
     make_atomic(*op);
     updates.push_back(op->name);
@@ -126,8 +136,10 @@ bool share_turns(const GpuSite& site, const TileLoop& outermost) {
   }
   const int64_t work = count_parallel_work(innermost->body, turns < site.busy_threads());
   const bool takes_threads = work <= kMostPointsOfOneThread;
-  const bool takes_blocks = site.has_grid && !has_large_contraction(site, innermost->body) &&
-                            (turns >= site.multiprocessors() / 2 || work <= kMostPointsWithoutLaunch);
+  const bool takes_blocks =
+      site.has_grid && !has_large_contraction(site, innermost->body) &&
+      (site.options.stages_data || count_local_bytes(innermost->body) <= site.scheduler.gpu().shared_bytes / 2) &&
+      (turns >= site.multiprocessors() / 2 || work <= kMostPointsWithoutLaunch);
   if ((!takes_threads && !takes_blocks) || turns > INT64_MAX / 16) return false;
 
   const bool is_one_block = takes_threads && (!site.has_grid || turns <= site.usual_threads());
@@ -195,8 +207,8 @@ Schedule schedule_for_gpu(TileProgram& program, const Target& target, const GpuR
   std::unordered_set<std::string> chained;
   if (options.tile.threads.empty()) inline_small_definitions(site);
   const std::vector<TileStatement> statements = program.body.statements;
-  if (options.tile.threads.empty()) {
-    chained = schedule_gpu_online(site);
+  if (options.tile.threads.empty() && options.stages_data) {
+    if (options.fuses_online) chained = schedule_gpu_online(site);
     chained.merge(schedule_gpu_chains(site));
   }
   for (const TileStatement& statement : statements) {

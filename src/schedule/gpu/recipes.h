@@ -14,6 +14,12 @@ struct GpuRecipeOptions {
   TileRequest tile;
   /// Raised when the device's compiler has spilled: each step up asks for about half the registers.
   int caution = 0;
+
+  // What an OpenCL device may turn out to have no room for, or lack.
+  int most_threads = 1024;  // of a block, unless the tile says
+  bool fuses_online = true;
+  bool stages_data = true;  // if not, shared memory holds little but the parts of reductions
+  bool has_wide_atomics = true;
 };
 
 /// Schedules a fused program for a GPU, and gives the steps that the recipes applied.

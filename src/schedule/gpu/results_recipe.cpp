@@ -143,7 +143,7 @@ class ResultsRecipe {
     const bool is_long = vectors > kBytesWorthALaunch / vector_bytes;
     const bool factors = is_long && rows < 2 * site_.multiprocessors() && can_factor();
 
-    const int64_t coalescing = std::min({power_above(vectors), kGpuLineBytes / vector_bytes, int64_t{kWarpThreads}});
+    const int64_t coalescing = std::min({power_above(vectors), kGpuLineBytes / vector_bytes, site_.warp_threads()});
     const int64_t filling = power_above(ceil_div(kBlocksForBalance * site_.busy_threads(), rows));
     const int64_t useful = power_above(vectors / kFewestVectorsPerThread);
     const int64_t most = is_long || rows < site_.multiprocessors() ? site_.most_threads() : site_.usual_threads();
@@ -217,7 +217,7 @@ class ResultsRecipe {
     AxisCut& across = cuts_[results_.back()];
     AxisCut& along = cuts_[terms_.back()];
     const int64_t widest = power_above(ceil_div(extent_of(results_.back()), across.lanes));
-    const int64_t narrowest = std::min({widest, 2 * kGpuSectorBytes / vector_bytes, int64_t{kWarpThreads}});
+    const int64_t narrowest = std::min({widest, 2 * kGpuSectorBytes / vector_bytes, site_.warp_threads()});
     const int64_t accumulators = across.lanes * (repeated_.empty() ? 1 : cuts_[repeated_].unroll);
     const int64_t most_threads = accumulators > kMostRepeats ? site_.usual_threads() : site_.most_threads();
     along.threads = std::clamp<int64_t>(most_threads / narrowest, 1, sharing);
@@ -226,7 +226,7 @@ class ResultsRecipe {
     const bool is_long = extent_of(terms_.back()) > kBytesWorthALaunch / (across.threads * vector_bytes);
     const bool factors = along.threads < sharing && !has_blocks && is_long && can_factor();
     if (factors) {
-      across.threads = std::min<int64_t>(widest, kWarpThreads);
+      across.threads = std::min(widest, site_.warp_threads());
       along.threads = site_.usual_threads() / across.threads;
     }
     const bool is_crowded = along.threads * across.threads > kBusyThreads;

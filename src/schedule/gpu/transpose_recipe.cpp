@@ -38,8 +38,7 @@ void cover(const GpuSite& site, const std::string& name, const Names& axes, cons
     if (axis == axes.back()) {
       cut.lanes = choose_lanes(site, op, axis, heavy);
       const int64_t rows = point_count(op) / own.largest_extent();
-      const int64_t line =
-          std::min<int64_t>(kGpuLineBytes / (cut.lanes * element_bytes_along(own, heavy)), kWarpThreads);
+      const int64_t line = std::min(kGpuLineBytes / (cut.lanes * element_bytes_along(own, heavy)), site.warp_threads());
       most = std::max(line, threads / power_above(rows));
     }
     cut.threads = std::min(most, power_above(ceil_div(own.largest_extent(), cut.lanes)));
@@ -109,6 +108,7 @@ bool schedule_transpose(const GpuSite& site, const std::string& name) {
   const int64_t area = std::max(site.cautious(power_below(std::min(kTileBytes, scheduler.gpu().shared_bytes / 2) /
                                                           std::max<int64_t>(point_bytes, 2))),
                                 site.usual_threads());
+  if (area < kTileSide) return false;
   const int64_t first_width =
       std::min(power_above(across.largest_extent()), area >= kTileSide * kTileSide ? kTileSide : kTileSide / 2);
   const int64_t height = std::min(power_above(down.largest_extent()), area / first_width);

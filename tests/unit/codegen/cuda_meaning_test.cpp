@@ -34,7 +34,7 @@ class Simulation {
   }
 
   GpuFailure run() {
-    const CudaSource source = generate_cuda(sample_.program(), sample_.gpu());
+    const GpuSource source = generate_cuda(sample_.program(), sample_.gpu());
     const SimulatedModule module(source.text, sample_.gpu(), {});
     GpuFailure failure;
     std::vector<SimulatedRegion> regions = {{"failure", reinterpret_cast<std::byte*>(&failure), sizeof failure, true}};

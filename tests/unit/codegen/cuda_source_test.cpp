@@ -86,7 +86,7 @@ TEST(CudaSource, TakesOnlyWhatItTouchesAndPromisesOnlyWhatIsTrue) {
     builder.barrier();
     builder.store(first(y), first(late));
   });
-  const CudaSource source = generate_cuda(sample.program(), sample.gpu());
+  const GpuSource source = generate_cuda(sample.program(), sample.gpu());
   EXPECT_THAT(source.text,
               AllOf(HasSubstr("compute_a(const f32 scale, f32* early, f32* late, const f32* __restrict__ apart,"),
                     HasSubstr("compute_a_2(f32* Y, const f32* __restrict__ late)")));

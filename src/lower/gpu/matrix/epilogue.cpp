@@ -102,6 +102,7 @@ void Epilogue::emit(const Accumulators& totals, const Expr& warp) {
 Expr Epilogue::value() const { return unrounded_ ? store_.op.op->value[0] : store_.op.op->value; }
 
 bool Epilogue::copies_totals_by_adding() const {
+  if (!builder_.context().gpu.has_warps()) return false;
   // Stored as they are, the totals would be tied to aligned registers, in the banks that the fragments use. Adding zero
   // leaves the assembler free to place them.
   if (store_.unit() == MatrixUnit::Thread)

@@ -114,8 +114,9 @@ class LockstepPipeline {
       builder_.assign(writing, reading);
       builder_.assign(reading, select(less(reading, index_constant(stages_ - 1)), reading + 1, index_constant(0)));
     };
-    // The two sets of fragments alternate, so a stage must end on the second.
-    const bool loads_ahead = steps_ % 2 == 0;
+    // The two sets of fragments alternate, so a stage must end on the second. That puts the barrier under a
+    // condition until the steps are unrolled, which OpenCL C does not promise.
+    const bool loads_ahead = steps_ % 2 == 0 && builder_.context().gpu.has_warps();
     if (loads_ahead) multiplier_->load(reading, index_constant(0), index_constant(0));
     for_each_turn([&](const Expr& turn) {
       const DepthTurn ahead{.number = simplify(turn + (stages_ - 1)), .stage = writing};

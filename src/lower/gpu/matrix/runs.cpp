@@ -64,7 +64,8 @@ RunValues::RunValues(KernelBuilder& builder, const Runs& runs, const Expr& value
       source.held = builder.registers(name + "_words", ScalarType::U32, runs.slots * words_of(source));
       source.unpacked = builder.registers(name + "_run", expr.type(), source.width);
     } else {
-      source.is_widened = can_be_predicated(expr, runs.lane, builder.context().alignments);
+      source.is_widened =
+          builder.context().gpu.has_warps() && can_be_predicated(expr, runs.lane, builder.context().alignments);
       source.held = builder.registers(name + "_values", source.is_widened ? ScalarType::U32 : expr.type(),
                                       runs.slots * source.width);
     }

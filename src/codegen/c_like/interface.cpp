@@ -1,34 +1,33 @@
-#include "codegen/cuda/interface.h"
+#include "codegen/c_like/interface.h"
 
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <numeric>
 #include <tuple>
 
+#include "codegen/c_like/identifiers.h"
 #include "support/integer.h"
+#include "tile/alignment.h"
+#include "tile/names.h"
 
-namespace tw::cuda {
+namespace tw::c_like {
 namespace {
 
 using Kind = GpuParameter::Kind;
-
-constexpr int64_t kMostParameterBytes = 32764;
-
-/// From the first element to the end of the last, for strides that are not negative.
-int64_t span_bytes(const Buffer& buffer) {
-  const std::vector<int64_t> extents = extents_of(buffer);
-  const std::vector<int64_t> strides = strides_of(buffer);
-  int64_t elements = 1;
-  for (size_t i = 0; i < extents.size(); ++i) {
-    elements = saturating_add(elements, saturating_mul(std::max<int64_t>(extents[i] - 1, 0), std::abs(strides[i])));
-  }
-  return saturating_mul(elements, bytes_of(buffer->type));
-}
 
 bool overlap_in_scratch(const Buffer& a, const Buffer& b, const GlobalMemory& memory) {
   if (a == b || !memory.scratch_offsets.contains(a) || !memory.scratch_offsets.contains(b)) return false;
   const int64_t distance = memory.scratch_offsets.at(b) - memory.scratch_offsets.at(a);
   return distance < span_bytes(a) && -distance < span_bytes(b);
+}
+
+std::string comment_on(const GpuKernel& kernel) {
+  std::vector<std::string> tensors(kernel.tensors.size());
+  std::ranges::transform(kernel.tensors, tensors.begin(), plain_name);
+  return fmt::format("// {}{}{} block{} of {} thread{}, with {} bytes of shared memory.\n", joined(tensors),
+                     tensors.empty() ? "" : ": ", kernel.blocks, kernel.blocks == 1 ? "" : "s", kernel.threads,
+                     kernel.threads == 1 ? "" : "s", kernel.shared_bytes);
 }
 
 }  // namespace
@@ -44,7 +43,7 @@ GpuParameter source_of(const Buffer& buffer, const GlobalMemory& memory) {
   return {.kind = Kind::Value, .position = position, .bytes = bytes_of(buffer->type)};
 }
 
-std::vector<BufferParameter> buffer_parameters(const GpuKernel& kernel, const c_like::Usage& usage,
+std::vector<BufferParameter> buffer_parameters(const GpuKernel& kernel, const Usage& usage,
                                                const GlobalMemory& memory) {
   std::unordered_set<Buffer> global = usage.touched;
   for (const SharedBuffer& shared : kernel.shared) global.erase(shared.buffer);
@@ -71,23 +70,44 @@ std::vector<BufferParameter> buffer_parameters(const GpuKernel& kernel, const c_
   return parameters;
 }
 
-bool is_whole_pairs(const Buffer& buffer, const GlobalMemory& memory) {
+int64_t alignment_of(const Buffer& buffer, const GlobalMemory& memory) {
   const GpuParameter source = source_of(buffer, memory);
-  const bool starts_pair = source.kind == Kind::Scratch
-                               ? source.position % 2 == 0
-                               : memory.passing.at(static_cast<size_t>(source.position)).alignment > 1;
-  const bool ascends = std::ranges::all_of(buffer->strides, [](int64_t stride) { return stride >= 0; });
-  return starts_pair && ascends && span_bytes(buffer) == element_count(buffer) && element_count(buffer) % 2 == 0;
+  return source.kind == Kind::Scratch ? std::gcd(source.position, kGpuScratchAlignment)
+                                      : memory.passing.at(static_cast<size_t>(source.position)).alignment;
 }
 
-void check_parameter_bytes(const GpuLaunch& launch, const GpuKernel& kernel) {
+void check_parameter_bytes(const GpuLaunch& launch, std::string_view name, int64_t most_bytes,
+                           std::string_view limiter) {
   int64_t bytes = 0;
   for (const GpuParameter& parameter : launch.parameters) bytes = round_up(bytes, parameter.bytes) + parameter.bytes;
-  if (bytes <= kMostParameterBytes) return;
-  fail(Code::Limit,
-       fmt::format("the GPU function for '{}' takes {} parameters in {} bytes, and CUDA allows {} bytes", kernel.name,
-                   launch.parameters.size(), bytes, kMostParameterBytes),
+  if (bytes <= most_bytes) return;
+  fail(tw::Code::Limit,
+       fmt::format("the GPU function for '{}' takes {} parameters in {} bytes, and {} allows {} bytes", name,
+                   launch.parameters.size(), bytes, limiter, most_bytes),
        {}, "stack tensors of one shape into one, or split the kernel");
 }
 
-}  // namespace tw::cuda
+GpuSource print_kernels(const GpuProgram& program,
+                        const std::function<std::string(const GpuKernel&, GpuLaunch&)>& print) {
+  GpuSource source{.plan = {.steps = program.steps, .scratch_bytes = program.memory.scratch_bytes}};
+  NameSupply names;
+  for (const GpuKernel& kernel : program.kernels) {
+    GpuLaunch launch{.function = names.claim("compute_" + plain_name(kernel.name)),
+                     .blocks = kernel.blocks,
+                     .threads = kernel.threads,
+                     .shared_bytes = kernel.shared_bytes};
+    source.text += '\n' + comment_on(kernel) + print(kernel, launch);
+    source.plan.can_fail =
+        source.plan.can_fail || std::ranges::count(launch.parameters, Kind::Failure, &GpuParameter::kind) > 0;
+    source.plan.launches.push_back(std::move(launch));
+  }
+  return source;
+}
+
+Expr updated_bits(ReduceKind kind, ScalarType type, const Var& old, const Var& term) {
+  const ScalarType wide = is_half(term.type()) ? ScalarType::F32 : term.type();
+  const Expr current = type == ScalarType::Bool ? cast(type, old) : bitcast(type, old);
+  return bitcast(old.type(), cast(type, call(combiner_of(kind), {cast(wide, current), cast(wide, term)})));
+}
+
+}  // namespace tw::c_like

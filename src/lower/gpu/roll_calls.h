@@ -1,0 +1,17 @@
+#pragma once
+
+#include "lower/gpu/gpu_program.h"
+
+namespace tw {
+
+/// As the site of a LaneFail: a barrier, after which the whole block ends if any of its threads has failed since the
+/// last such. A thread that fails skips to the next one in the text, and ends at once only if there is none.
+constexpr int kRollCall = -2;
+
+/// For a device on which every thread of a block must reach each barrier, so that none may leave on its own. Puts a
+/// roll call after each stretch between barriers in which a thread can fail, and makes room for their flags.
+void add_roll_calls(GpuKernel& kernel);
+
+int count_roll_calls(const LaneBlock& block);
+
+}  // namespace tw
