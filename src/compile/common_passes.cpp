@@ -2,12 +2,14 @@
 
 #include <algorithm>
 
+#include "schedule/automatic.h"
 #include "schedule/hand_schedule.h"
 #include "schedule/template.h"
 #include "tile/from_program.h"
 #include "tile/fusion.h"
 #include "tile/names.h"
 #include "tile/online_group.h"
+#include "tile/verify.h"
 
 namespace tw {
 namespace {
@@ -44,6 +46,14 @@ Schedule replay(const SourceFile& schedule, TileProgram& tiles, const Target& ta
     const ScheduleTemplate steps(parse_schedule(schedule.text), tiles, target);
     return steps.apply_to(tiles, steps.defaults(), target);
   });
+}
+
+ScheduledTiles schedule_for_cpu(const Program& program, const CompileOptions& options) {
+  ScheduledTiles result{.tiles = fuse(program, options.schedule, options.target.kind)};
+  result.schedule = options.schedule ? replay(*options.schedule, result.tiles, options.target)
+                                     : schedule_automatically(result.tiles, options.target, options.threads);
+  verify(result.tiles);
+  return result;
 }
 
 }  // namespace tw

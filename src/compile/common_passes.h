@@ -2,6 +2,7 @@
 
 #include <optional>
 
+#include "compile/passes.h"
 #include "program/program.h"
 #include "schedule/step.h"
 #include "target/target.h"
@@ -15,5 +16,13 @@ namespace tw {
 TileProgram fuse(const Program& program, const std::optional<SourceFile>& schedule, TargetKind kind);
 /// Applies a user's schedule, with the default in each hole, and gives its steps. Errors quote its text.
 Schedule replay(const SourceFile& schedule, TileProgram& tiles, const Target& target);
+
+struct ScheduledTiles {
+  TileProgram tiles;
+  Schedule schedule;
+};
+
+/// Fuses, then applies the user's schedule or the recipes for a target of the kind Cpu.
+ScheduledTiles schedule_for_cpu(const Program& program, const CompileOptions& options);
 
 }  // namespace tw

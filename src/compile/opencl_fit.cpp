@@ -7,6 +7,7 @@
 #include <optional>
 
 #include "expr/traverse.h"
+#include "runtime/opencl/built_source.h"
 #include "support/overloaded.h"
 #include "target/opencl_description.h"
 
@@ -84,6 +85,16 @@ std::vector<std::string> advise_on_arithmetic(const Program& program, const Targ
         "in a million are 1 ulp off, and those of operands below 1e-30 up to 3");
   }
   return advice;
+}
+
+std::string assemble_opencl(const std::string& source, const Target& target) {
+  const bool is_present = target.ordinal >= 0;
+  std::string text = is_present ? opencl::assembly_of(*opencl::build(opencl::open_device(target.ordinal), source)) : "";
+  if (!text.empty()) return text;
+  fail(Code::Unsupported,
+       is_present ? fmt::format("the driver of '{}' does not give its machine code as text", target.spelling)
+                  : fmt::format("only a driver can assemble OpenCL C, and '{}' is only described", target.spelling),
+       {}, "`--stage source` prints the OpenCL C");
 }
 
 }  // namespace tw

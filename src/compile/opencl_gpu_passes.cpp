@@ -10,6 +10,7 @@
 #include "codegen/opencl/library.h"
 #include "compile/fit_report.h"
 #include "compile/gpu_planner.h"
+#include "compile/opencl_fit.h"
 #include "expr/buffer_bytes.h"
 #include "runtime/opencl/built_source.h"
 #include "tile/block_size.h"
@@ -61,17 +62,6 @@ class OpenClCompiler {
       if (misfit->is_limit) thread_limit = std::min(thread_limit, misfit->threads);
       if (misfit->is_asked || !retreat(recipes, *misfit, thread_limit)) throw Error(std::move(misfit->refusal));
     }
-  }
-
-  [[nodiscard]] std::string assembly() const {
-    const std::string source = settle().source.text;
-    std::string text = target_.ordinal >= 0 ? opencl::assembly_of(*build(source)) : "";
-    if (!text.empty()) return text;
-    fail(Code::Unsupported,
-         target_.ordinal >= 0
-             ? fmt::format("the driver of '{}' does not give its machine code as text", target_.spelling)
-             : fmt::format("only a driver can assemble OpenCL C, and '{}' is only described", target_.spelling),
-         {}, "`--stage source` prints the OpenCL C");
   }
 
   [[nodiscard]] FitReport report() const {
@@ -186,7 +176,7 @@ GpuCode compile_for_opencl_gpu(const Program& program, const std::vector<GpuArgu
 std::string emit_for_opencl_gpu(const Program& program, const std::vector<GpuArgument>& passing,
                                 const CompileOptions& options, Stage stage) {
   const OpenClCompiler compiler(program, passing, options);
-  if (stage == Stage::Asm) return compiler.assembly();
+  if (stage == Stage::Asm) return assemble_opencl(compiler.settle().source.text, options.target);
   // Someone who is writing a schedule needs to see its loops before it is whole.
   if (stage == Stage::Loops && options.schedule) return to_string(compiler.loops_as_written());
   const GpuAttempt attempt = compiler.settle();

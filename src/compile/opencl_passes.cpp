@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "compile/opencl_cpu_passes.h"
 #include "compile/opencl_fit.h"
 #include "compile/opencl_gpu_passes.h"
 #include "compile/specialization.h"
@@ -47,7 +48,8 @@ void require_device_memory(const Program& program, int64_t scratch_bytes, const 
 GpuCode compile_for_opencl(const Program& program, const std::vector<GpuArgument>& passing,
                            const CompileOptions& options) {
   require_capabilities(program, options.target);
-  GpuCode code = compile_for_opencl_gpu(program, passing, options);
+  GpuCode code =
+      (is_scheduled_as_cpu(options) ? compile_for_opencl_cpu : compile_for_opencl_gpu)(program, passing, options);
   require_device_memory(program, code.plan.scratch_bytes, options.target);
   return code;
 }
@@ -55,13 +57,14 @@ GpuCode compile_for_opencl(const Program& program, const std::vector<GpuArgument
 std::string emit_for_opencl(const Program& program, const std::vector<GpuArgument>& passing,
                             const CompileOptions& options, Stage stage) {
   require_capabilities(program, options.target);
-  return emit_for_opencl_gpu(program, passing, options, stage);
+  return (is_scheduled_as_cpu(options) ? emit_for_opencl_cpu : emit_for_opencl_gpu)(program, passing, options, stage);
 }
 
 FitReport report_opencl_fit(const Program& program, const std::vector<GpuArgument>& passing,
                             const CompileOptions& options) {
   require_capabilities(program, options.target);
-  FitReport report = report_opencl_gpu_fit(program, passing, options);
+  FitReport report =
+      (is_scheduled_as_cpu(options) ? report_opencl_cpu_fit : report_opencl_gpu_fit)(program, passing, options);
   require_device_memory(program, report.scratch.shared_bytes, options.target);
   std::ranges::move(advise_on_arithmetic(program, options.target), std::back_inserter(report.advice));
   return report;

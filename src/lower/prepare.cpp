@@ -53,7 +53,7 @@ Expr flatten(const Expr& expr) {
 }
 
 Expr prepare(const Expr& expr, const CpuDescription& cpu) {
-  return expand_math(rewrite(flatten(expr), fuse_multiply), cpu);
+  return expand_math(rewrite(flatten(expr), fuse_multiply), cpu, !cpu.has(kNoWidening));
 }
 
 Expr prepare(const Expr& expr, const GpuDescription& gpu) {

@@ -5,6 +5,9 @@
 
 namespace tw {
 
+/// As a feature of a processor: functions of `f32` must do without `f64`, which an OpenCL device may lack.
+constexpr const char* kNoWidening = "no-widening";
+
 /// Replaces each Load by a scalar Read of its element's offset.
 Expr flatten(const Expr& expr);
 

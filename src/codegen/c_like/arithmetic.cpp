@@ -13,13 +13,6 @@ namespace {
 
 using enum ScalarType;
 
-Binding binding_of(Op op) {
-  if (is_comparison(op)) return Binding::Comparison;
-  if (op == Op::Add || op == Op::Sub) return Binding::Sum;
-  if (op == Op::Shl || op == Op::Shr) return Binding::Shift;
-  return op == Op::And || op == Op::Or || op == Op::Xor ? Binding::Bits : Binding::Product;
-}
-
 /// A range is the whole type's wherever the operation may wrap.
 bool may_wrap(const Expr& node) {
   const Interval whole = range_of(node.type());
@@ -40,6 +33,13 @@ Code logic(Op op, const Code& left, const Code& right) {
 }
 
 }  // namespace
+
+Binding binding_of(Op op) {
+  if (is_comparison(op)) return Binding::Comparison;
+  if (op == Op::Add || op == Op::Sub) return Binding::Sum;
+  if (op == Op::Shl || op == Op::Shr) return Binding::Shift;
+  return op == Op::And || op == Op::Or || op == Op::Xor ? Binding::Bits : Binding::Product;
+}
 
 ScalarType Arithmetic::held_type(const Expr& expr) const {
   if (expr.lanes() > 1) return expr.type() == Bool ? I32 : expr.type();

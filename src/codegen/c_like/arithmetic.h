@@ -7,6 +7,9 @@
 
 namespace tw::c_like {
 
+/// Of the operator that C has for a binary operation.
+Binding binding_of(Op op);
+
 /// Spells operations with the language's meaning and no undefined behaviour: by C's operator where the operands' ranges
 /// make that the same, and else by a function of the dialect.
 class Arithmetic {

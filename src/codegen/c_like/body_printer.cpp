@@ -126,12 +126,13 @@ void BodyPrinter::print(const LaneLet& let) {
     return;
   }
   line("");
-  bind(let.var, {.code = code,
-                 .pending_line = lines_.size() - 1,
-                 .name = is_anonymous(let.var) ? "" : scoped_name(let.var),
-                 .may_fold = is_anonymous(let.var) && mentions->second == 1 && !is_vector,
-                 .block = blocks_.back().number,
-                 .writes_before = writes_});
+  bind(let.var,
+       {.code = code,
+        .pending_line = lines_.size() - 1,
+        .name = is_anonymous(let.var) ? "" : scoped_name(let.var),
+        .may_fold = is_anonymous(let.var) && mentions->second == 1 && (!is_vector || let.value.op() == Op::Var),
+        .block = blocks_.back().number,
+        .writes_before = writes_});
 }
 
 void BodyPrinter::set_register(const Var& var, const Expr& value, bool declares) {

@@ -195,7 +195,10 @@ std::string complete_source(std::string_view code, const OpenClDescription& devi
 
   const std::unordered_set<std::string_view> words = c_like::words_in(body);
   std::string head = "// OpenCL C 1.2.\n#pragma OPENCL FP_CONTRACT OFF\n";
-  if (words.contains("f64")) head += enable("cl_khr_fp64", "f64", device);
+  const auto is_wide = [](std::string_view word) {
+    return c_like::is_listed(word, " f64 double2 double4 double8 double16 ");
+  };
+  if (std::ranges::any_of(words, is_wide)) head += enable("cl_khr_fp64", "f64", device);
   if (words.contains("atom_add") || words.contains("atom_cmpxchg"))
     head += enable(kWideAtomics, "an atomic update of 64 bits", device);
   return head + '\n' + body;
