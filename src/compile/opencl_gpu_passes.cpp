@@ -54,7 +54,7 @@ class OpenClCompiler {
         if (!found) return attempt;
         misfit = std::move(found);
       } catch (const Error& error) {
-        if (error.code() != Code::Resources && error.code() != Code::Limit) throw;
+        if (error.code() != Code::Resources) throw;
         // A tile that fails under limits of our own choosing is refused for what made us choose them.
         if (!misfit || !options_.tile) misfit = {.refusal = error.diagnostic()};
         misfit->is_asked = options_.schedule || options_.tile;

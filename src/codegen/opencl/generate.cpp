@@ -8,6 +8,7 @@
 #include "codegen/opencl/atomics.h"
 #include "codegen/opencl/dialect.h"
 #include "codegen/opencl/library.h"
+#include "codegen/opencl/parked_arguments.h"
 #include "expr/buffer_bytes.h"
 #include "lower/gpu/roll_calls.h"
 #include "support/overloaded.h"
@@ -250,11 +251,19 @@ class WorkItemPrinter final : c_like::BodyPrinter {
 namespace tw {
 
 GpuSource generate_opencl(const GpuProgram& program, const OpenClDescription& device) {
-  opencl::SourceContext context{.memory = program.memory, .device = device};
-  GpuSource source = c_like::print_kernels(program, [&](const GpuKernel& kernel, GpuLaunch& launch) {
-    return opencl::WorkItemPrinter(kernel, context).print(launch);
-  });
-  source.text = opencl::complete_source(context.atomics.text() + source.text, device);
+  const auto print = [&](const GlobalMemory& memory) {
+    opencl::SourceContext context{.memory = memory, .device = device};
+    GpuSource functions = c_like::print_kernels(program, [&](const GpuKernel& kernel, GpuLaunch& launch) {
+      return opencl::WorkItemPrinter(kernel, context).print(launch);
+    });
+    functions.text.insert(0, context.atomics.text());
+    return functions;
+  };
+  // A mere copy can have as many threads as any of the functions that it serves.
+  int threads = 1;
+  for (const GpuKernel& kernel : program.kernels) threads = std::max(threads, kernel.threads);
+  GpuSource source = opencl::print_with_parked_arguments(program.memory, device, threads, print);
+  source.text = opencl::complete_source(source.text, device);
   return source;
 }
 

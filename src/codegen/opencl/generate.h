@@ -6,7 +6,7 @@
 namespace tw {
 
 /// Takes launches that were lowered for a device without warps. Fails with `unsupported` if they need what the device
-/// lacks, and with `limit` if one has too many parameters.
+/// lacks.
 GpuSource generate_opencl(const GpuProgram& program, const OpenClDescription& device);
 
 }  // namespace tw

@@ -123,8 +123,12 @@ static f32 odd_f32_of_$T($T x) {
      "static f32 odd_f32_of_$T($T x) { return copysign(odd_f32_of_u$B(abs(x)), (f32)x); }"},
 });
 
-/// The words are those of a GpuFailure.
-constexpr auto kFailures = std::to_array<Entry>({
+constexpr auto kMemory = std::to_array<Entry>({
+    {"copy_together", kOnce, R"(static void copy_together(__global u8* to, __global const u8* from, u64 bytes) {
+  const u64 share = bytes / get_num_groups(0) + 1, start = share * get_group_id(0);
+  for (u64 at = start + get_local_id(0); at < min(start + share, bytes); at += get_local_size(0)) to[at] = from[at];
+})"},
+    // The words are those of a GpuFailure.
     {"report_index", kOnce, R"(static void report_index(volatile __global u32* failure, u32 site, i64 subscript) {
   if (atomic_cmpxchg(failure, 0u, site + 1) != 0) return;
   failure[2] = (u32)subscript;
@@ -160,7 +164,7 @@ Library make_library() {
     library.emplace_back(name_of(type), fmt::format("typedef {} {};{}", native_name(type), name_of(type),
                                                     is_half(type) ? "  // its bits" : ""));
   }
-  for (const auto shelf : std::array<std::span<const Entry>, 4>{kIntegers, kReals, kCasts, kFailures}) {
+  for (const auto shelf : std::array<std::span<const Entry>, 4>{kIntegers, kReals, kCasts, kMemory}) {
     for (const Entry& entry : shelf) {
       for (const ScalarType type : kTypes) {
         if (c_like::is_listed(name_of(type), entry.types))
