@@ -125,4 +125,16 @@ nb::object make_kernel(SourceFile source, KernelOptions options, bool has_target
   return self;
 }
 
+nb::object emit_loops(nb::handle kernel, const nb::list& shapes, const nb::dict& sizes) {
+  if (Py_TYPE(kernel.ptr()) != kernel_type) throw nb::type_error("expected a Kernel");
+  Signature signature;
+  for (const nb::handle shape : shapes) {
+    ArgumentLayout layout;
+    for (const nb::handle extent : shape) layout.shape.push_back(nb::cast<int64_t>(extent));
+    signature.arguments.push_back({.layout = std::move(layout)});
+  }
+  for (const auto& [name, size] : sizes) signature.sizes.emplace(nb::str(name).c_str(), nb::cast<int64_t>(size));
+  return checked(for_python([&] { return to_str(kernel_of(kernel.ptr()).emit(signature, Stage::Loops)); }));
+}
+
 }  // namespace tw::python

@@ -11,4 +11,7 @@ nb::object make_kernel_type();
 /// An instance of it. `reduction` is what its `__reduce__` returns.
 nb::object make_kernel(SourceFile source, KernelOptions options, bool has_target, nb::handle reduction);
 
+/// The scheduled loops of an instance, for dense arguments of these shapes.
+nb::object emit_loops(nb::handle kernel, const nb::list& shapes, const nb::dict& sizes);
+
 }  // namespace tw::python

@@ -55,6 +55,7 @@ NB_MODULE(_native, module) {  // NOLINT: the macro's own names and parameters
   module.attr("Kernel") = make_kernel_type();
   module.def("make_kernel", make_kernel_from, nb::arg(), nb::arg().none(), nb::arg().none(), nb::arg().none(),
              nb::arg().none(), nb::arg().none(), nb::arg(), nb::arg());
+  module.def("emit_loops", emit_loops);
   module.def("run_command", run_command_from);
   // A daemon thread must not be inside LLVM when the process destroys LLVM's globals.
   Py_AtExit(tw::ForkDelay::wait_for_all);

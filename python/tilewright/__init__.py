@@ -2,7 +2,8 @@
 
 from tilewright._compile import compile, load
 from tilewright._error import Error
+from tilewright._jit import jit
 from tilewright._native import Kernel, __version__
 from tilewright._schedule import Schedule
 
-__all__ = ["Error", "Kernel", "Schedule", "__version__", "compile", "load"]
+__all__ = ["Error", "Kernel", "Schedule", "__version__", "compile", "jit", "load"]

@@ -1,0 +1,166 @@
+"""`tilewright.jit`."""
+
+import functools
+import os
+from collections.abc import Callable, Mapping, Sequence
+from types import FunctionType
+from typing import Any, overload
+
+from tilewright import _compile
+from tilewright._error import Error
+from tilewright._jit.launcher import MISSED, Launcher, make_launcher
+from tilewright._jit.source import Place, find_source
+from tilewright._jit.statements import plain_signature
+from tilewright._jit.translate import translate, type_of
+from tilewright._jit.variant import Call, Variant
+from tilewright._native import Kernel, emit_loops
+from tilewright._schedule import Schedule
+
+# A call tries these in turn, so more would slow the calls that miss them all.
+_MOST_LAUNCHERS = 24
+_MOST_VARIANTS = 64
+
+
+class JitFunction:
+    """A Python function that runs as a kernel. Any number of threads may call it."""
+
+    __module__ = "tilewright"
+    __qualname__: str
+
+    def __init__(self, function: FunctionType, options: dict[str, Any]) -> None:
+        functools.update_wrapper(self, function)
+        self._jit_function = function
+        self._options = options
+        self._target = options["target"]
+        self._source = find_source(function)
+        self._signature = plain_signature(self._source)
+        code = function.__code__
+        self._positional_count = -1 if code.co_kwonlyargcount else code.co_argcount
+        self._defaults = [parameter.default for parameter in self._signature.parameters.values()]
+        # For each way to call it, where each parameter is among the arguments and then the defaults.
+        self._orders: dict[tuple[object, ...], list[int]] = {}
+        self._variants: list[tuple[object, Variant]] = []
+        self._launchers: tuple[Launcher, ...] = ()
+
+    def __call__(self, /, *arguments: Any, **keywords: Any) -> Any:
+        if keywords or len(arguments) != self._positional_count:
+            arguments = self._bind(arguments, keywords)
+        for launch in self._launchers:
+            result = launch(*arguments)
+            if result is not MISSED:
+                return result
+        return self._launch_anew(arguments)
+
+    def source(self, /, *arguments: Any, **keywords: Any) -> str:
+        """The kernel that a call with these arguments runs, in the kernel language."""
+        return self._prepare(arguments, keywords).text
+
+    def loops(self, /, *arguments: Any, **keywords: Any) -> str:
+        """The loops of that kernel once they are scheduled: which are parallel, and which have vector lanes."""
+        while True:
+            call = self._prepare(arguments, keywords)
+            shapes = [tuple(getattr(argument, "shape", ())) for argument in call.arguments]
+            try:
+                return emit_loops(call.kernel, shapes, call.sizes)
+            except Error as error:
+                if not call.adapt(error):
+                    raise call.relocate(error) from None
+
+    def __repr__(self) -> str:
+        return f"<tilewright.jit function {self.__qualname__}>"
+
+    def __reduce__(self) -> str:
+        return self.__qualname__
+
+    def _prepare(self, arguments: Sequence[Any], keywords: Mapping[str, Any]) -> Call:
+        """Anything with a `dtype` and a `shape` may stand for an array."""
+        bound = self._bind(arguments, keywords)
+        return self._find_variant(bound).prepare(bound)
+
+    def _bind(self, arguments: Sequence[Any], keywords: Mapping[str, Any]) -> tuple[Any, ...]:
+        key = (len(arguments), *keywords)
+        if key not in self._orders:
+            try:
+                bound = self._signature.bind(
+                    *range(len(arguments)),
+                    **{name: len(arguments) + position for position, name in enumerate(keywords)},
+                )
+            except TypeError as error:
+                place = Place(self._source, self._source.tree)
+                raise place.error("type", f"'{self.__qualname__}': {error}", "pass what its signature names") from None
+            first_default = len(arguments) + len(keywords)
+            self._orders[key] = [
+                bound.arguments.get(name, first_default + position)
+                for position, name in enumerate(self._signature.parameters)
+            ]
+        values = (*arguments, *keywords.values(), *self._defaults)
+        return tuple([values[position] for position in self._orders[key]])
+
+    def _find_variant(self, arguments: Sequence[Any]) -> Variant:
+        types = dict(zip(self._signature.parameters, map(type_of, arguments), strict=True))
+        for known_types, variant in self._variants:
+            if known_types == types and variant.is_current():
+                return variant
+        try:
+            variant = Variant(translate(self._source, types), self._compile)
+        except RecursionError:
+            place = Place(self._source, self._source.tree)
+            raise place.error(
+                "limit", "the function nests too deeply", "give parts of long expressions names"
+            ) from None
+        self._variants = [(types, variant), *self._variants[: _MOST_VARIANTS - 1]]
+        return variant
+
+    def _compile(self, text: str) -> Kernel:
+        return _compile.compile(text, **self._options)
+
+    def _launch_anew(self, arguments: Sequence[Any]) -> Any:
+        call = self._find_variant(arguments).prepare(arguments)
+
+        def on_error(error: Error) -> object:
+            if not call.adapt(error):
+                raise call.relocate(error) from None
+            self._launchers = ()
+            return MISSED
+
+        launch = make_launcher(call, arguments, on_error)
+        self._launchers = (launch, *self._launchers[: _MOST_LAUNCHERS - 1])
+        result = launch(*arguments)
+        return self._launch_anew(arguments) if result is MISSED else result
+
+
+@overload
+def jit(function: Callable[..., Any], /) -> JitFunction: ...
+@overload
+def jit(
+    *,
+    target: str | os.PathLike[str] | None = None,
+    schedule: Schedule | str | os.PathLike[str] | None = None,
+    threads: int | None = None,
+    tile: str | None = None,
+    precision: str = "f32",
+) -> Callable[[Callable[..., Any]], JitFunction]: ...
+def jit(
+    function: Callable[..., Any] | None = None,
+    /,
+    *,
+    target: str | os.PathLike[str] | None = None,
+    schedule: Schedule | str | os.PathLike[str] | None = None,
+    threads: int | None = None,
+    tile: str | None = None,
+    precision: str = "f32",
+) -> JitFunction | Callable[[Callable[..., Any]], JitFunction]:
+    """Makes a kernel of a function of `range` loops, `if`, local scalars, `math` calls and array subscripts.
+
+    The function is translated at its first call with each set of argument types. The options are those of `compile`.
+    """
+    options = {"target": target, "schedule": schedule, "threads": threads, "tile": tile, "precision": precision}
+
+    def decorate(function: Callable[..., Any]) -> JitFunction:
+        plain = function._jit_function if isinstance(function, JitFunction) else function
+        if not isinstance(plain, FunctionType):
+            message = f"`jit` takes a Python function, not {type(function).__name__}"
+            raise Error("type", message, hint='give options by name, as in @tw.jit(target="cpu")')
+        return JitFunction(plain, options)
+
+    return decorate if function is None else decorate(function)
