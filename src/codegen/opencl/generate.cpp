@@ -10,7 +10,7 @@
 #include "codegen/opencl/library.h"
 #include "codegen/opencl/parked_arguments.h"
 #include "expr/buffer_bytes.h"
-#include "lower/gpu/roll_calls.h"
+#include "lower/gpu/uniform_barriers.h"
 #include "support/overloaded.h"
 #include "tile/alignment.h"
 

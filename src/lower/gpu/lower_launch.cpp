@@ -7,7 +7,7 @@
 #include "expr/simplify.h"
 #include "lower/gpu/block_plan.h"
 #include "lower/gpu/lower_block_op.h"
-#include "lower/gpu/roll_calls.h"
+#include "lower/gpu/uniform_barriers.h"
 #include "support/overloaded.h"
 #include "target/occupancy.h"
 
@@ -261,7 +261,7 @@ LoweredLaunch lower_thread_launch(const ThreadLaunch& launch, const GpuContext& 
     kernel.least_resident_blocks = std::max(resident_blocks(context.gpu, lean), 1);
   }
   LoweredLaunch lowered{.kernel = builder.finish_kernel(), .scratch = lowering.plan().locals_in_global_memory()};
-  if (!context.gpu.has_warps()) add_roll_calls(lowered.kernel);
+  if (!context.gpu.has_warps()) make_barriers_uniform(lowered.kernel);
   return lowered;
 }
 

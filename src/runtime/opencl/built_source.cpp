@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <array>
 #include <map>
 
 #include "runtime/opencl/build_log.h"
@@ -64,21 +65,48 @@ namespace {
                .notes = explain_build_log(log, source)});
 }
 
+std::shared_ptr<const BuiltSource> build_with(const Device& device, const std::string& source,
+                                              const std::string& options) {
+  auto built = std::make_shared<const BuiltSource>(device, source);
+  const cl_int result = driver().build_program(built->program(), 1, &device.id, options.c_str(), nullptr, nullptr);
+  if (result == CL_BUILD_PROGRAM_FAILURE) fail_build(*built, source);
+  check(result, "build the kernel for " + introduce(device));
+  return built;
+}
+
+std::string binary_of(const BuiltSource& built) {
+  constexpr std::string_view kAction = "read the built kernel's code";
+  const Driver& api = driver();
+  std::string code(
+      read_value<size_t>(kAction, api.get_program_info, built.program(), cl_program_info{CL_PROGRAM_BINARY_SIZES}),
+      '\0');
+  char* start = code.data();
+  check(api.get_program_info(built.program(), CL_PROGRAM_BINARIES, sizeof start, static_cast<void*>(&start), nullptr),
+        kAction);
+  return code;
+}
+
+/// Oclgrind's optimiser makes some of LLVM's intrinsics out of plain arithmetic, and its interpreter then lacks them.
+bool is_beyond_oclgrind(const BuiltSource& built) {
+  if (built.device().target.opencl->platform != "Oclgrind") return false;
+  const std::string bitcode = binary_of(built);
+  constexpr std::array kMarks = {"llvm.abs.",  "llvm.bitreverse.", "llvm.copysign.", "llvm.ctlz.",     "llvm.ctpop.",
+                                 "llvm.cttz.", "llvm.fsh",         ".sat.i",         ".with.overflow."};
+  return std::ranges::any_of(kMarks, [&](const char* mark) { return bitcode.find(mark) != std::string::npos; });
+}
+
 }  // namespace
 
 std::shared_ptr<const BuiltSource> build(const Device& device, const std::string& source) {
-  const Driver& api = driver();
   {
     const std::lock_guard lock(device.builds_mutex);
     if (auto found = device.builds.find(source)) return found;
   }
-  auto built = std::make_shared<const BuiltSource>(device, source);
   // Some drivers print warnings on the process's standard error.
   std::string options = "-cl-std=CL1.2 -w";
   if (device.target.opencl->has_exact_division) options += " -cl-fp32-correctly-rounded-divide-sqrt";
-  const cl_int result = api.build_program(built->program(), 1, &device.id, options.c_str(), nullptr, nullptr);
-  if (result == CL_BUILD_PROGRAM_FAILURE) fail_build(*built, source);
-  check(result, "build the kernel for " + introduce(device));
+  std::shared_ptr<const BuiltSource> built = build_with(device, source, options);
+  if (is_beyond_oclgrind(*built)) built = build_with(device, source, options + " -cl-opt-disable");
   const std::lock_guard lock(device.builds_mutex);
   device.builds.insert(source, built);
   return built;
@@ -98,14 +126,7 @@ FunctionLimits limits_of(const BuiltSource& built, const std::string& function) 
 }
 
 std::string assembly_of(const BuiltSource& built) {
-  constexpr std::string_view kAction = "read the built kernel's code";
-  const Driver& api = driver();
-  std::string code(
-      read_value<size_t>(kAction, api.get_program_info, built.program(), cl_program_info{CL_PROGRAM_BINARY_SIZES}),
-      '\0');
-  char* start = code.data();
-  check(api.get_program_info(built.program(), CL_PROGRAM_BINARIES, sizeof start, static_cast<void*>(&start), nullptr),
-        kAction);
+  std::string code = binary_of(built);
   code.erase(code.find_last_not_of('\0') + 1);
   const auto is_text = [](char byte) { return (byte >= ' ' && byte <= '~') || (byte >= '\t' && byte <= '\r'); };
   return std::ranges::all_of(code, is_text) ? code : "";

@@ -1,4 +1,4 @@
-#include "lower/gpu/roll_calls.h"
+#include "lower/gpu/uniform_barriers.h"
 
 #include <algorithm>
 #include <utility>
@@ -38,6 +38,49 @@ bool remove_earlier_failures(LaneBlock& block) {
   return found;
 }
 
+bool is_barrier(const LaneStatement& statement) { return std::holds_alternative<LaneBarrier>(statement.node); }
+
+/// Appends `side` with its barriers bare, and each stretch between them under the condition.
+void append_in_pieces(const Expr& condition, LaneBlock side, LaneBlock& result) {
+  for (auto first = side.begin(); first != side.end();) {
+    const auto last = std::find_if(first, side.end(), is_barrier);
+    LaneBlock piece(std::make_move_iterator(first), std::make_move_iterator(last));
+    for (LaneStatement& statement : piece) {
+      // Only a register outlasts its piece.
+      const auto* let = std::get_if<LaneLet>(&statement.node);
+      if (let != nullptr && last != side.end()) statement = {LaneAssign{.var = let->var, .value = let->value}};
+    }
+    if (!piece.empty()) result.push_back({LaneBranch{.condition = condition, .then_body = std::move(piece)}});
+    if (last == side.end()) return;
+    if (result.empty() || !is_barrier(result.back())) result.push_back(*last);
+    first = last + 1;
+  }
+}
+
+/// A branch stays whole if nothing follows it, or if a loop in it has barriers, whose turns would be wasted.
+void lift_barriers(LaneBlock& block, bool ends_kernel) {
+  const auto has_only_bare_barriers = [](const LaneBlock* side) {
+    return std::ranges::all_of(
+        *side, [](const LaneStatement& inner) { return is_barrier(inner) || !holds<LaneBarrier>(inner); });
+  };
+  LaneBlock result;
+  for (LaneStatement& statement : block) {
+    auto* branch = std::get_if<LaneBranch>(&statement.node);
+    const bool is_last = ends_kernel && branch != nullptr && &statement == &block.back();
+    for (LaneBlock* inner : blocks_in(statement)) lift_barriers(*inner, is_last);
+    if (branch == nullptr || is_last || !holds<LaneBarrier>(statement) ||
+        !std::ranges::all_of(blocks_in(statement), has_only_bare_barriers)) {
+      result.push_back(std::move(statement));
+      continue;
+    }
+    const Var is_taken = make_var("is_taken", ScalarType::Bool);
+    result.push_back({LaneLet{.var = is_taken, .value = branch->condition}});
+    append_in_pieces(is_taken, std::move(branch->then_body), result);
+    append_in_pieces(negation(is_taken), std::move(branch->else_body), result);
+  }
+  block = std::move(result);
+}
+
 /// All threads run `block` together, as they do whatever holds a barrier.
 void call_roll_in(LaneBlock& block, bool ends_kernel) {
   LaneBlock result;
@@ -47,7 +90,7 @@ void call_roll_in(LaneBlock& block, bool ends_kernel) {
       may_have_failed = may_have_failed || holds<LaneFail>(statement);
     } else if (std::exchange(may_have_failed, false)) {
       result.push_back(failure_at(kRollCall));
-      if (std::holds_alternative<LaneBarrier>(statement.node)) continue;
+      if (is_barrier(statement)) continue;
     }
     if (holds<LaneBarrier>(statement)) {
       for (LaneBlock* inner : blocks_in(statement)) call_roll_in(*inner, false);
@@ -60,9 +103,10 @@ void call_roll_in(LaneBlock& block, bool ends_kernel) {
 
 }  // namespace
 
-void add_roll_calls(GpuKernel& kernel) {
+void make_barriers_uniform(GpuKernel& kernel) {
   // No thread now sees what a failed one of its own block has left unset, so only earlier launches matter.
   if (remove_earlier_failures(kernel.body)) kernel.body.insert(kernel.body.begin(), failure_at(kEarlierFailure));
+  lift_barriers(kernel.body, true);
   call_roll_in(kernel.body, true);
   if (count_roll_calls(kernel.body) > 0)
     kernel.shared_bytes = round_up(kernel.shared_bytes, kGpuVectorBytes) + kGpuVectorBytes;

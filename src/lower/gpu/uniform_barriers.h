@@ -10,7 +10,9 @@ constexpr int kRollCall = -2;
 
 /// For a device on which every thread of a block must reach each barrier, so that none may leave on its own. Puts a
 /// roll call after each stretch between barriers in which a thread can fail, and makes room for their flags.
-void add_roll_calls(GpuKernel& kernel);
+///
+/// It also takes barriers out of branches, since a compiler for CPUs copies all that follows such a one for each side.
+void make_barriers_uniform(GpuKernel& kernel);
 
 int count_roll_calls(const LaneBlock& block);
 
