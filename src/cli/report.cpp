@@ -53,7 +53,7 @@ std::string verification_text(const Verification& verification) {
   std::string text = fmt::format("  verified {} of {}", verification.checked_elements,
                                  counted(verification.total_elements, "element"));
   if (verification.checked_elements > 0) {
-    text += fmt::format("; the worst error is {:.2g}% of its tolerance", 100 * verification.worst_share);
+    text += fmt::format("; the worst error is {}% of its tolerance", three_digits(100 * verification.worst_share));
   }
   if (verification.undecided_elements > 0) {
     text += fmt::format("; {} undecided, as rounding could give any value", verification.undecided_elements);

@@ -73,12 +73,22 @@ SMALL_GPU = {
     "multiprocessor_shared_bytes": 66560,
 }
 
+# Turns the description of any OpenCL device into that of a GPU with little more than OpenCL 1.2 requires.
+PLAIN_OPENCL_GPU = {
+    "type": "gpu",
+    "max_threads": 256,
+    "shared_bytes": 32768,
+    "exact_division": False,
+    "extensions": ["cl_khr_fp64"],
+}
+
 
 class Targets:
     """Targets that make the automatic schedule choose otherwise than it does for this machine."""
 
     def __init__(self, folder):
-        host = next(device for device in Command().json("devices")["devices"] if device["target"] == "cpu")
+        devices = {device["target"]: device for device in Command().json("devices")["devices"]}
+        host = devices["cpu"]
         tiny = {"l1_bytes": 4096, "l2_bytes": 16384, "l3_bytes": 65536}
         avx512 = {
             "architecture": "x86-64",
@@ -93,6 +103,9 @@ class Targets:
             Path(self.files[name]).write_text(json.dumps(host | changes))
         self.files["small-gpu"] = str(folder / "small-gpu.json")
         Path(self.files["small-gpu"]).write_text(json.dumps(SMALL_GPU))
+        if "opencl" in devices:
+            self.files["opencl-gpu"] = str(folder / "opencl-gpu.json")
+            Path(self.files["opencl-gpu"]).write_text(json.dumps(devices["opencl"] | PLAIN_OPENCL_GPU))
 
     def named(self, name):
         if name.startswith("cpu:x86") and platform.machine() != "x86_64":
