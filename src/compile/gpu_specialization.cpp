@@ -38,6 +38,11 @@ void GpuSpecialization::enqueue(std::span<std::byte* const> data, cuda::Stream s
   report(plan_.enqueue(data, stream));
 }
 
+void GpuSpecialization::enqueue_in(cuda::Address workspace, std::span<std::byte* const> data,
+                                   cuda::Stream stream) const {
+  report(plan_.enqueue_in(workspace, data, stream));
+}
+
 cuda::StagedCall GpuSpecialization::stage(std::span<std::byte* const> parameters) const {
   require_dense(program());
   return {plan_, transfers_, parameters};

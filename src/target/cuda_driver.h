@@ -75,6 +75,8 @@ using Module = struct OpaqueModule*;
 using Function = struct OpaqueFunction*;
 using Stream = struct OpaqueStream*;
 using Event = struct OpaqueEvent*;
+using Graph = struct OpaqueGraph*;
+using ReadyGraph = struct OpaqueReadyGraph*;  // instantiated
 using Pool = struct OpaquePool*;
 /// In a GPU's memory. The driver's own type is an integer of the same size, which is passed in the same way.
 using Address = std::byte*;
@@ -118,9 +120,16 @@ struct PoolProperties {
   ENTRY(upload, cuMemcpyHtoDAsync_v2, Address, const void*, size_t, Stream)                                      \
   ENTRY(download, cuMemcpyDtoHAsync_v2, void*, Address, size_t, Stream)                                          \
   ENTRY(create_stream, cuStreamCreate, Stream*, unsigned)                                                        \
+  ENTRY(destroy_stream, cuStreamDestroy_v2, Stream)                                                              \
   ENTRY(wait_for_stream, cuStreamSynchronize, Stream)                                                            \
   ENTRY(get_capture_status, cuStreamIsCapturing, Stream, CaptureStatus*)                                         \
   ENTRY(exchange_capture_mode, cuThreadExchangeStreamCaptureMode, CaptureMode*)                                  \
+  ENTRY(begin_capture, cuStreamBeginCapture_v2, Stream, CaptureMode)                                             \
+  ENTRY(end_capture, cuStreamEndCapture, Stream, Graph*)                                                         \
+  ENTRY(instantiate_graph, cuGraphInstantiateWithFlags, ReadyGraph*, Graph, unsigned long long)                  \
+  ENTRY(launch_graph, cuGraphLaunch, ReadyGraph, Stream)                                                         \
+  ENTRY(destroy_graph, cuGraphDestroy, Graph)                                                                    \
+  ENTRY(destroy_ready_graph, cuGraphExecDestroy, ReadyGraph)                                                     \
   ENTRY(create_event, cuEventCreate, Event*, unsigned)                                                           \
   ENTRY(record_event, cuEventRecord, Event, Stream)                                                              \
   ENTRY(get_milliseconds, cuEventElapsedTime, float*, Event, Event)                                              \

@@ -98,7 +98,7 @@ void note_unsafe_call() {
   if (capture_mode() == CU_STREAM_CAPTURE_MODE_RELAXED) return;
   bool spoiled = false;
   for (CUstream_st& stream : machine().streams) {
-    if (stream.capture == CU_STREAM_CAPTURE_STATUS_NONE) continue;
+    if (stream.capture == CU_STREAM_CAPTURE_STATUS_NONE || stream.is_relaxed) continue;
     stream.capture = CU_STREAM_CAPTURE_STATUS_INVALIDATED;
     spoiled = true;
   }

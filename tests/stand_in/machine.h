@@ -36,6 +36,7 @@ struct CUstream_st {
   CUcontext context = nullptr;
   stand_in::Work queued;
   CUstreamCaptureStatus capture = CU_STREAM_CAPTURE_STATUS_NONE;
+  bool is_relaxed = false;  // its capture forbids no call
   stand_in::Work captured;
 };
 

@@ -7,6 +7,12 @@ using namespace stand_in;
 // NOLINTBEGIN(readability-identifier-naming, readability-inconsistent-declaration-parameter-name): NVIDIA's names
 
 struct CUgraph_st {
+  CUcontext context = nullptr;
+  Work work;
+};
+
+struct CUgraphExec_st {
+  CUcontext context = nullptr;
   Work work;
 };
 
@@ -18,6 +24,13 @@ CUresult cuStreamCreate(CUstream* stream, unsigned flags) {
   return serve([&] {
     require(flags == CU_STREAM_NON_BLOCKING);
     *stream = &machine().streams.emplace_back(CUstream_st{.context = current_context()});
+  });
+}
+
+CUresult cuStreamDestroy(CUstream stream) {
+  return serve([&] {
+    finish(find_stream(stream));
+    stream->context = nullptr;
   });
 }
 
@@ -35,7 +48,9 @@ CUresult cuThreadExchangeStreamCaptureMode(CUstreamCaptureMode* mode) {
 
 CUresult cuStreamBeginCapture(CUstream stream, CUstreamCaptureMode mode) {
   return serve([&] {
-    require(stream != nullptr && mode == CU_STREAM_CAPTURE_MODE_GLOBAL);
+    require(stream != nullptr && (mode == CU_STREAM_CAPTURE_MODE_GLOBAL || mode == CU_STREAM_CAPTURE_MODE_RELAXED));
+    require(find_stream(stream).capture == CU_STREAM_CAPTURE_STATUS_NONE, CUDA_ERROR_ILLEGAL_STATE);
+    find_stream(stream).is_relaxed = mode == CU_STREAM_CAPTURE_MODE_RELAXED;
     find_stream(stream).capture = CU_STREAM_CAPTURE_STATUS_ACTIVE;
   });
 }
@@ -45,15 +60,30 @@ CUresult cuStreamEndCapture(CUstream stream, CUgraph* graph) {
     Work work = std::exchange(find_stream(stream).captured, {});
     const CUstreamCaptureStatus status = std::exchange(stream->capture, CU_STREAM_CAPTURE_STATUS_NONE);
     require(status == CU_STREAM_CAPTURE_STATUS_ACTIVE, CUDA_ERROR_STREAM_CAPTURE_INVALIDATED);
-    *graph = new CUgraph_st{std::move(work)};
+    *graph = new CUgraph_st{current_context(), std::move(work)};
   });
 }
 
-/// A graph needs no instantiating here.
-CUresult cuGraphLaunch(CUgraphExec graph, CUstream stream) {
+CUresult cuGraphInstantiateWithFlags(CUgraphExec* ready, CUgraph graph, unsigned long long flags) {
   return serve([&] {
-    for (const auto& work : reinterpret_cast<CUgraph>(graph)->work) enqueue(find_stream(stream), work);
+    require(graph->context == current_context() && flags == 0);
+    *ready = new CUgraphExec_st{graph->context, graph->work};
   });
+}
+
+CUresult cuGraphLaunch(CUgraphExec ready, CUstream stream) {
+  return serve([&] {
+    require(ready->context == current_context(), CUDA_ERROR_INVALID_HANDLE);
+    for (const auto& work : ready->work) enqueue(find_stream(stream), work);
+  });
+}
+
+CUresult cuGraphDestroy(CUgraph graph) {
+  return serve([&] { delete graph; });
+}
+
+CUresult cuGraphExecDestroy(CUgraphExec ready) {
+  return serve([&] { delete ready; });
 }
 
 CUresult cuEventCreate(CUevent* event, unsigned flags) {

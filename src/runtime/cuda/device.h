@@ -57,6 +57,8 @@ class StreamBlock {
   StreamBlock& operator=(StreamBlock&&) = delete;
 
   [[nodiscard]] Address data() const { return data_; }
+  /// Forgets the memory, for when the driver can no longer be called.
+  void abandon() { data_ = nullptr; }
 
  private:
   const Device& device_;

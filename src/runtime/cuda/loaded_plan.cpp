@@ -69,6 +69,8 @@ Function prepare_function(const Device& device, Module module, const GpuLaunch& 
   return function;
 }
 
+int64_t failure_bytes(const GpuPlan& plan) { return plan.can_fail ? kGpuScratchAlignment : 0; }
+
 class DriverLauncher final : public GpuLauncher {
  public:
   DriverLauncher(const Driver& driver, const GpuPlan& plan, std::span<const Function> functions, Stream stream)
@@ -106,23 +108,30 @@ LoadedPlan::LoadedPlan(const Device& device, const std::string& image, GpuPlan p
   for (const GpuLaunch& launch : plan_.launches) functions_.push_back(prepare_function(device, module, launch));
 }
 
+int64_t LoadedPlan::workspace_bytes() const { return saturating_add(failure_bytes(plan_), plan_.scratch_bytes); }
+
 std::optional<IndexFailure> LoadedPlan::enqueue(std::span<std::byte* const> arguments, Stream stream,
                                                 const Marks* marks) const {
+  const DeviceScope scope(device_);
+  const StreamBlock block(device_, stream, workspace_bytes(), "intermediate tensors");
+  return enqueue_in(block.data(), arguments, stream, marks);
+}
+
+std::optional<IndexFailure> LoadedPlan::enqueue_in(Address workspace, std::span<std::byte* const> arguments,
+                                                   Stream stream, const Marks* marks) const {
   const Driver& driver = device_.driver;
   constexpr std::string_view kAction = "run the kernel on the GPU";
-  const DeviceScope scope(device_);
-  const int64_t failure_bytes = plan_.can_fail ? kGpuScratchAlignment : 0;
-  const StreamBlock block(device_, stream, saturating_add(failure_bytes, plan_.scratch_bytes), "intermediate tensors");
-  if (plan_.can_fail) driver.check(driver.fill(block.data(), 0, sizeof(GpuFailure), stream), kAction);
+  if (plan_.can_fail) driver.check(driver.fill(workspace, 0, sizeof(GpuFailure), stream), kAction);
 
   DriverLauncher launcher(driver, plan_, functions_, stream);
   if (marks != nullptr) driver.check(driver.record_event(marks->start, stream), kAction);
-  run_plan(plan_, {.arguments = arguments, .scratch = block.data() + failure_bytes, .failure = block.data()}, launcher);
+  run_plan(plan_, {.arguments = arguments, .scratch = workspace + failure_bytes(plan_), .failure = workspace},
+           launcher);
   if (marks != nullptr) driver.check(driver.record_event(marks->end, stream), kAction);
 
   if (!plan_.can_fail || is_capturing(device_, stream)) return std::nullopt;
   GpuFailure failure;
-  driver.check(driver.download(&failure, block.data(), sizeof failure, stream), kAction);
+  driver.check(driver.download(&failure, workspace, sizeof failure, stream), kAction);
   driver.check(driver.wait_for_stream(stream), kAction);
   return index_failure_of(failure);
 }

@@ -24,11 +24,17 @@ class LoadedPlan {
   LoadedPlan(const Device& device, const std::string& image, GpuPlan plan);
 
   [[nodiscard]] const Device& device() const { return device_; }
+  [[nodiscard]] const GpuPlan& plan() const { return plan_; }
+  /// What a call needs beside its arguments.
+  [[nodiscard]] int64_t workspace_bytes() const;
 
   /// Gives `stream` the work of one call. It waits only to learn whether a checked subscript was out of range, and
   /// not even then while the stream is being captured.
   [[nodiscard]] std::optional<IndexFailure> enqueue(std::span<std::byte* const> arguments, Stream stream,
                                                     const Marks* marks = nullptr) const;
+  /// The same in the caller's `workspace`, which is aligned as a StreamBlock is. It is called in a DeviceScope.
+  [[nodiscard]] std::optional<IndexFailure> enqueue_in(Address workspace, std::span<std::byte* const> arguments,
+                                                       Stream stream, const Marks* marks = nullptr) const;
 
  private:
   const Device& device_;

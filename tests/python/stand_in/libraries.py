@@ -71,7 +71,7 @@ def capture(stream, gpu=0):
         yield replay
     finally:
         with context(gpu):
-            graph = fetch("cuStreamEndCapture", stream, last=True)
+            graph = fetch("cuGraphInstantiateWithFlags", fetch("cuStreamEndCapture", stream, last=True), 0)
 
 
 class Device(contextlib.AbstractContextManager):
