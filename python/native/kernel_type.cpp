@@ -112,6 +112,11 @@ nb::object make_kernel_type() {
   return type;
 }
 
+const CallableKernel& callable_of(nb::handle kernel) {
+  if (Py_TYPE(kernel.ptr()) != kernel_type) throw nb::type_error("expected a Kernel");
+  return *contents(kernel.ptr()).callable;
+}
+
 nb::object make_kernel(SourceFile source, KernelOptions options, bool has_target, nb::handle reduction) {
   import_numpy();
   nb::object self = checked(kernel_type->tp_alloc(kernel_type, 0));

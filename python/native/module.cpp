@@ -3,6 +3,7 @@
 #include <vector>
 
 #include "cli/command.h"
+#include "graph_type.h"
 #include "kernel_type.h"
 #include "support/fork.h"
 
@@ -10,11 +11,6 @@ namespace tw::python {
 namespace {
 
 // The package's Python half has checked these arguments.
-
-std::string string_of(nb::handle object) {
-  const auto bytes = nb::cast<nb::bytes>(object);
-  return {bytes.c_str(), bytes.size()};
-}
 
 SourceFile source_of(nb::handle pair) { return {string_of(pair[0]), string_of(pair[1])}; }
 
@@ -56,6 +52,7 @@ NB_MODULE(_native, module) {  // NOLINT: the macro's own names and parameters
   module.def("make_kernel", make_kernel_from, nb::arg(), nb::arg().none(), nb::arg().none(), nb::arg().none(),
              nb::arg().none(), nb::arg().none(), nb::arg(), nb::arg());
   module.def("emit_loops", emit_loops);
+  add_graph_type(module);
   module.def("run_command", run_command_from);
   // A daemon thread must not be inside LLVM when the process destroys LLVM's globals.
   Py_AtExit(tw::ForkDelay::wait_for_all);

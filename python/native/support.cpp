@@ -53,6 +53,11 @@ void raise_current_exception() noexcept {
   }
 }
 
+std::string string_of(nb::handle object) {
+  const auto bytes = nb::cast<nb::bytes>(object);
+  return {bytes.c_str(), bytes.size()};
+}
+
 nb::str to_str(std::string_view text) {
   return nb::steal<nb::str>(
       checked(PyUnicode_DecodeUTF8(text.data(), static_cast<Py_ssize_t>(text.size()), "replace")).release());

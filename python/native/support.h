@@ -2,6 +2,7 @@
 
 #include <nanobind/nanobind.h>
 
+#include <string>
 #include <string_view>
 
 namespace tw::python {
@@ -10,6 +11,9 @@ namespace nb = nanobind;
 
 /// Raises the C++ exception being handled as a `tilewright.Error`, unless it came from Python.
 void raise_current_exception() noexcept;
+
+/// Of a `bytes`.
+std::string string_of(nb::handle object);
 
 /// Bytes that are not UTF-8, such as a broken line of source, become replacement characters.
 nb::str to_str(std::string_view text);

@@ -27,13 +27,13 @@ struct ArgumentTypes {
   }
 };
 
+}  // namespace
+
 bool fits(Internals::Number number, ScalarType type) {
   const int64_t bits = number.value.integer;
   if (bits < 0 && is_signed(number.type) != is_signed(type)) return false;
   return wrap_integer(type, bits).integer == bits;
 }
-
-}  // namespace
 
 Internals::Number convert_number(const KernelSignature& kernel, std::span<const tilewright::Argument> arguments,
                                  size_t position) {

@@ -7,6 +7,9 @@
 
 namespace tw {
 
+/// Whether the integer type holds an integer.
+bool fits(tilewright::Internals::Number number, ScalarType type);
+
 /// The number at `position` as its parameter takes it. There is an argument for each parameter. Fails with `type`
 /// rather than truncate a float or wrap an integer.
 tilewright::Internals::Number convert_number(const KernelSignature& kernel,

@@ -15,6 +15,7 @@ class OpenClSpecialization final : public Specialization {
                        int ordinal);
 
   [[nodiscard]] const opencl::Device& device() const { return plan_.device(); }
+  [[nodiscard]] const opencl::LoadedPlan& loaded() const { return plan_; }
 
   /// Copies the tensors to the device and back, unless it can use them where they lie.
   void run(std::span<std::byte* const> data) const override;

@@ -15,6 +15,7 @@ class SimulatedSpecialization final : public Specialization {
   SimulatedSpecialization(Module module, Program program, std::vector<GpuArgument> passing, GpuCode code,
                           const GpuDescription& gpu, const std::string& cache_folder);
 
+  [[nodiscard]] const GpuPlan& plan() const { return plan_; }
   [[nodiscard]] int64_t scratch_bytes() const override { return plan_.scratch_bytes; }
   void run(std::span<std::byte* const> data) const override;
 

@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from gpu_kernels import ADD_TO, AXPY, COUNT, MATMUL, refusal
+from graphs.on_cuda import *  # noqa: F403
 
 import tilewright as tw
 

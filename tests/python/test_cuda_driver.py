@@ -27,7 +27,8 @@ def _stand_in(command, monkeypatch):
     Path("axpy.tw").write_text(AXPY)
 
 
-def test_calls_from_python(monkeypatch):
+@pytest.mark.parametrize("tests", ["calls.py", "task_graphs.py"])
+def test_calls_from_python(monkeypatch, tests):
     monkeypatch.setenv("STAND_IN_GPUS", "80,90,80,80")
     monkeypatch.setenv("PYTHONPATH", str(HERE), prepend=":")
     arguments = (
@@ -38,7 +39,7 @@ def test_calls_from_python(monkeypatch):
         "-p",
         "no:cacheprovider",
         "--noconftest",
-        HERE / "stand_in/calls.py",
+        HERE / "stand_in" / tests,
     )
     result = subprocess.run(arguments, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, timeout=900)
     assert result.returncode == 0, result.stdout

@@ -22,6 +22,7 @@ class LoadedPlan {
   LoadedPlan(const Device& device, const std::string& source, GpuPlan plan);
 
   [[nodiscard]] const Device& device() const { return device_; }
+  [[nodiscard]] const GpuPlan& plan() const { return plan_; }
 
   /// Gives the queue the work of one call. Each argument is a `Memory::handle`, or the address in the host's memory of
   /// one that goes by value. It waits only to learn whether a checked subscript was out of range, or to set `seconds`
