@@ -1,11 +1,14 @@
 """Runs each example as its own comment says to."""
 
 import re
+import runpy
 import shlex
 import subprocess
 import sys
+import zlib
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 ROOT = Path(__file__).parents[2]
@@ -24,3 +27,23 @@ def test_nearest_centre():
 def test_readme_shows_the_example_that_it_runs():
     kernel = (ROOT / "examples/dense.tw").read_text().split("\n\n", 1)[1]
     assert kernel in (ROOT / "README.md").read_text()
+
+
+def test_heat_makes_one_upload_and_one_download_and_draws_the_right_plate(tmp_path):
+    example, picture = ROOT / "examples/heat.py", tmp_path / "plate.png"
+    printed = subprocess.check_output([sys.executable, example, picture], text=True)
+    assert printed.startswith("1000 steps on opencl: 1 upload, 1 download\n")
+    plate = runpy.run_path(example)["first_plate"]()
+    for _ in range(1000):
+        around = plate[:-2, 1:-1] + plate[2:, 1:-1] + plate[1:-1, :-2] + plate[1:-1, 2:]
+        plate[1:-1, 1:-1] += np.float32(0.2) * (around - 4 * plate[1:-1, 1:-1])
+    rows = np.frombuffer(zlib.decompressobj().decompress(picture.read_bytes().partition(b"IDAT")[2]), np.uint8)
+    drawn = rows.reshape(256, -1)[:, 1:].reshape(256, 256, 3).sum(axis=2) / (3 * 255)
+    assert np.abs(drawn - plate).max() < 1.1 / (3 * 255)
+
+
+def test_a_graph_across_two_devices():
+    printed = subprocess.check_output([sys.executable, ROOT / "examples/two_devices.py"], text=True)
+    assert re.findall(r"^batch \d: (.*)", printed, re.MULTILINE) == [
+        f"32 of 32 labels agree with NumPy; uploads {uploads}, downloads 1" for uploads in (3, 1, 1)
+    ]
