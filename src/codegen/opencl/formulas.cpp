@@ -22,6 +22,7 @@ struct Formula {
 };
 
 constexpr auto kFormulas = std::to_array<Formula>({
+    {Op::Log1p, "log1p", false},  // PoCL's loses the sign of the least subnormal
     {Op::Tan, "tan", true},
     {Op::Tanh, "tanh", false},
     {Op::Erf, "erf", false},
