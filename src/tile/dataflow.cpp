@@ -105,10 +105,14 @@ Expr at_element(const TileOp& producer, const Expr& expr, const Expr& access) {
 }
 
 void inline_into(TileOp& consumer, const TileOp& producer) {
+  // Equal loads share one copy of the value. Copies of their own would multiply along a chain such as `x * x`.
+  ExprMap<Expr> values;
   transform_expressions(consumer, [&](const Expr& root) {
     return simplify(rewrite(root, [&](const Expr& expr) {
-      const bool is_use = expr.op() == Op::Load && expr->buffer == producer.target->buffer;
-      return is_use ? at_element(producer, producer.value, expr) : expr;
+      if (expr.op() != Op::Load || expr->buffer != producer.target->buffer) return expr;
+      Expr& value = values[expr];
+      if (!value) value = at_element(producer, producer.value, expr);
+      return value;
     }));
   });
 }
