@@ -2,6 +2,7 @@
 #include <string>
 #include <vector>
 
+#include "builder.h"
 #include "cli/command.h"
 #include "graph_type.h"
 #include "kernel_type.h"
@@ -53,6 +54,7 @@ NB_MODULE(_native, module) {  // NOLINT: the macro's own names and parameters
              nb::arg().none(), nb::arg().none(), nb::arg(), nb::arg());
   module.def("emit_loops", emit_loops);
   add_graph_type(module);
+  define_builder(module.def_submodule("builder"));
   module.def("run_command", run_command_from);
   // A daemon thread must not be inside LLVM when the process destroys LLVM's globals.
   Py_AtExit(tw::ForkDelay::wait_for_all);

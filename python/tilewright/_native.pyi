@@ -2,6 +2,7 @@ from collections.abc import Callable
 from typing import Any, final
 
 __version__: str
+builder: Any  # the nodes of expressions and tensors, which only the package's own classes hold
 
 @final
 class Kernel:

@@ -54,6 +54,19 @@ TEST(PublicKernel, TellsCallsApartByTypesShapesStridesAndSizes) {
   EXPECT_THAT(first_of<float>(scale({View(static_cast<float*>(nullptr), {0, 2}), 1})), ElementsAre());
 }
 
+TEST(PublicKernel, RunsTheExampleOfItsManual) {
+  const tilewright::Kernel scale =
+      tilewright::compile("kernel scale(X: f32[M, N], a: f32, R: size = 0) -> Y { Y[i, j] = a * X[i, j] + R }");
+  const std::vector<float> x = {0, 1, 2, 3, 4, 5};
+  const std::vector<tilewright::Array> results = scale({tilewright::View(x, {2, 3}), 2.0});
+
+  std::vector<float> y(6);
+  const tilewright::View transposed(x.data(), {3, 2}, {1, 3});
+  scale.run({transposed, 2.0}, {tilewright::View(y, {3, 2})}, {{"R", 1}});
+  EXPECT_THAT(first_of<float>(results), ElementsAre(0, 2, 4, 6, 8, 10));
+  EXPECT_THAT(y, ElementsAre(1, 7, 3, 9, 5, 11));
+}
+
 TEST(PublicKernel, UpdatesInPlaceAndFeedsResultsBack) {
   std::vector<int32_t> x = {1, 2, 3};
   const std::vector<Array> squares = compile("kernel f(X: i32[N]) -> Y { Y[i] = X[i] * X[i] }")({x});
