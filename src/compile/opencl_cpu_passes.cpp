@@ -41,7 +41,7 @@ FitReport report_opencl_cpu_fit(const Program& program, const std::vector<GpuArg
   const Target& target = options.target;
   const TileProgram tiles = schedule(program, options).tiles;
   const GpuProgram launches = lower_for_cpu_device(tiles, passing, target, options.threads);
-  // Printing refuses a launch that has more parameters than the device takes.
+  // Only printing tells whether arguments have to be parked in scratch memory.
   FitReport report{.scratch = {.shared_bytes = generate_opencl_for_cpu(launches, *target.opencl).plan.scratch_bytes},
                    .advice = advise(program, tiles, target.cpu)};
   for (const GpuKernel& kernel : launches.kernels) {

@@ -6,6 +6,7 @@
 
 #include "codegen/c_like/body_printer.h"
 #include "codegen/opencl/library.h"
+#include "codegen/opencl/parked_arguments.h"
 #include "codegen/opencl/vector_arithmetic.h"
 #include "support/overloaded.h"
 #include "target/target.h"
@@ -199,11 +200,16 @@ class TaskPrinter final : c_like::BodyPrinter {
 namespace tw {
 
 GpuSource generate_opencl_for_cpu(const GpuProgram& program, const OpenClDescription& device) {
-  opencl::VectorSourceContext context{.memory = program.memory, .device = device};
-  GpuSource source = c_like::print_kernels(program, [&](const GpuKernel& kernel, GpuLaunch& launch) {
-    return opencl::TaskPrinter(kernel, context).print(launch);
-  });
-  source.text = opencl::complete_source(context.library.text_for(source.text) + source.text, device);
+  const auto print = [&](const GlobalMemory& memory) {
+    opencl::VectorSourceContext context{.memory = memory, .device = device};
+    GpuSource functions = c_like::print_kernels(program, [&](const GpuKernel& kernel, GpuLaunch& launch) {
+      return opencl::TaskPrinter(kernel, context).print(launch);
+    });
+    functions.text.insert(0, context.library.text_for(functions.text));
+    return functions;
+  };
+  GpuSource source = opencl::print_with_parked_arguments(program.memory, device, 1, print);
+  source.text = opencl::complete_source(source.text, device);
   return source;
 }
 

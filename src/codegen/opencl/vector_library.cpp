@@ -143,26 +143,19 @@ std::string VectorLibrary::store(VectorType type, AddressSpace space, bool is_ma
   return define(function, type, space);
 }
 
-/// In pieces of 16 bytes, which is all the alignment that a tensor has.
 std::string VectorLibrary::stream(VectorType type) {
   std::string plain = store(type, AddressSpace::Global, false);
   if (type.bytes() < kSseBytes) return plain;
-  const VectorType piece{type.element, kSseBytes / bytes_of(type.element)};
-  std::string stores;
-  for (int first = 0; first < type.lanes; first += piece.lanes) {
-    std::string lanes;
-    for (int lane = first; lane < first + piece.lanes; ++lane) lanes += fmt::format("{:x}", lane);
-    stores += fmt::format("    __builtin_nontemporal_store(value.s{}, ($S{}*)(p + {}));\n", lanes, piece.name(), first);
-  }
   // Volatile, or the compiler merges the two ways into the plain one.
-  return define({.stem = "stream",
-                 .signature = "void $F($S$E* p, $V value)",
-                 .standard = plain + "(p, value);",
-                 .condition = has_builtin("__builtin_ia32_sfence"),
-                 .faster = fmt::format("{}if ((size_t)p % {} == 0) {{\n{}  }} else {{\n"
-                                       "    *(volatile $SLoose*)p = value;\n  }}",
-                                       kLooseType, kSseBytes, stores)},
-                type);
+  return define(
+      {.stem = "stream",
+       .signature = "void $F($S$E* p, $V value)",
+       .standard = plain + "(p, value);",
+       .condition = has_builtin("__builtin_ia32_sfence"),
+       .faster = fmt::format("{}if ((size_t)p % sizeof value == 0) __builtin_nontemporal_store(value, ($S$V*)p);\n"
+                             "  else *(volatile $SLoose*)p = value;",
+                             kLooseType)},
+      type);
 }
 
 std::string VectorLibrary::operation(Op op, VectorType type) {
