@@ -6,6 +6,25 @@
 #include "lower/math/quotient.h"
 
 namespace tw {
+namespace {
+
+/// LLVM moves an exact operation on a widened `f16` to before the widening, where x86 does it a lane at a time. The
+/// lowest bit of such a value is always 0, which LLVM does not know, so clearing that bit keeps the operation in `f32`.
+Expr keep_in_f32(const Expr& node) {
+  const Op op = node.op();
+  const bool is_exact = is_comparison(op) || op == Op::Min || op == Op::Max || op == Op::IsNan || op == Op::IsInf ||
+                        (op >= Op::Abs && op <= Op::Round);
+  if (!is_exact) return node;
+  std::vector<Expr> operands = node->operands;
+  for (Expr& operand : operands) {
+    if (operand.op() != Op::Cast || operand.type() != ScalarType::F32 || operand[0].type() != ScalarType::F16) continue;
+    const Expr bits = bitcast(ScalarType::I32, operand);
+    operand = bitcast(ScalarType::F32, call(Op::And, {bits, integer_constant(ScalarType::I32, -2)}));
+  }
+  return with_operands(node, std::move(operands));
+}
+
+}  // namespace
 
 Expr expand_real(const Expr& node, bool fused, bool may_widen) {
   const auto operand = [&](size_t place) { return math::Real(node[place], fused); };
@@ -33,13 +52,14 @@ Expr expand_math(const Expr& expr, const CpuDescription& cpu, bool may_widen) {
   const bool is_arm = cpu.architecture == Architecture::AArch64;
   const bool fused = is_arm || cpu.has("fma");
   const bool native_f16 = is_arm || cpu.has("f16c");
-  return rewrite(expr, [&](const Expr& node) {
+  const Expr expanded = rewrite(expr, [&](const Expr& node) {
     if (node.op() == Op::Cast && (is_half(node.type()) || is_half(node[0].type()))) {
       return math::expand_half_cast(node.type(), node[0], native_f16);
     }
     if (is_float(node.type())) return expand_real(node, fused, may_widen);
     return node.op() == Op::Pow ? math::expand_integer_power(node) : node;
   });
+  return cpu.has("f16c") ? rewrite(expanded, keep_in_f32) : expanded;
 }
 
 Expr expand_gpu_math(const Expr& expr) {
