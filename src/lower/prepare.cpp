@@ -5,6 +5,7 @@
 #include "expr/traverse.h"
 #include "lower/lane_ir.h"
 #include "lower/math/expand.h"
+#include "lower/zero_choices.h"
 #include "tile/access.h"
 
 namespace tw {
@@ -53,12 +54,13 @@ Expr flatten(const Expr& expr) {
 }
 
 Expr prepare(const Expr& expr, const CpuDescription& cpu) {
-  return expand_math(rewrite(flatten(expr), fuse_multiply), cpu, !cpu.has(kNoWidening));
+  const Expr fused = rewrite(flatten(expr), fuse_multiply);
+  return cpu.has(kThroughOpenCl) ? protect_zero_choices(expand_math(fused, cpu, false)) : expand_math(fused, cpu);
 }
 
 Expr prepare(const Expr& expr, const GpuDescription& gpu) {
   const Expr fused = rewrite(flatten(expr), fuse_multiply);
-  return gpu.has_warps() ? expand_gpu_math(fused) : expand_short_powers(fused);
+  return gpu.has_warps() ? expand_gpu_math(fused) : protect_zero_choices(expand_short_powers(fused));
 }
 
 Expr narrow_index(const Expr& expr) {

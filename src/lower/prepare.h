@@ -5,8 +5,8 @@
 
 namespace tw {
 
-/// As a feature of a processor: functions of `f32` must do without `f64`, which an OpenCL device may lack.
-constexpr const char* kNoWidening = "no-widening";
+/// As a feature of a processor: its code is for an OpenCL driver, which may lack `f64`.
+constexpr const char* kThroughOpenCl = "opencl";
 
 /// Replaces each Load by a scalar Read of its element's offset.
 Expr flatten(const Expr& expr);

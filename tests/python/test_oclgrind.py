@@ -63,7 +63,8 @@ def run_failing(body):
 
 def findings(folder, function, cases, *options, must_pass=True):
     log = folder / "oclgrind.log"
-    command = ["oclgrind", "--data-races", "--max-errors", "5", "--log", log, *options, sys.executable, __file__]
+    script = function.__code__.co_filename
+    command = ["oclgrind", "--data-races", "--max-errors", "5", "--log", log, *options, sys.executable, script]
     result = subprocess.run([*command, function.__name__, *cases], capture_output=True, check=False, timeout=600)
     assert result.returncode == 0 or not must_pass, result.stderr.decode()
     return log.read_text()

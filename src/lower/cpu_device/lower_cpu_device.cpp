@@ -21,9 +21,9 @@ constexpr int64_t kGroupsPerCore = 8;
 /// The printer has a standard way for every vector, so features choose only between forms that are all right.
 CpuDescription as_lowered(CpuDescription cpu) {
   // The function `fma` is exact on any device. Without it, the real functions of `f32` would need `f64`.
-  cpu.features = {"fma", kNoWidening};
+  cpu.features = {"fma", kThroughOpenCl};
   // No processor has vectors this wide and lacks masked loads or conversions of `f16`.
-  if (cpu.vector_bytes >= 32) cpu.features = {"avx2", "f16c", "fma", kNoWidening};
+  if (cpu.vector_bytes >= 32) cpu.features = {"avx2", "f16c", "fma", kThroughOpenCl};
   return cpu;
 }
 
