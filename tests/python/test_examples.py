@@ -24,6 +24,11 @@ def test_nearest_centre():
     assert subprocess.check_output([sys.executable, ROOT / "examples/nearest.py"], text=True) == "[1 0 2 1]\n"
 
 
+def test_matmul_three_ways():
+    output = subprocess.check_output([sys.executable, ROOT / "examples/matmul_three_ways.py", "45"], text=True)
+    assert re.findall(r"^(\w+) +[\d.]+ ms +[\d.]+x  verified$", output, re.MULTILINE) == ["python", "cpu", "opencl"]
+
+
 def test_readme_shows_the_example_that_it_runs():
     kernel = (ROOT / "examples/dense.tw").read_text().split("\n\n", 1)[1]
     assert kernel in (ROOT / "README.md").read_text()
