@@ -82,7 +82,7 @@ class DotPrinter {
         const size_t node =
             add_node({(is_upload ? "upload to " : "download from ") + plan_.spaces[site.space].name,
                       fmt::format("{} x {}", count, describe_size(plan_.buffers[site.buffer].type.bytes()))},
-                     "shape=box, style=rounded, color=\"#c0392b\", fontcolor=\"#c0392b\"");
+                     "shape=box, style=rounded, color=firebrick, fontcolor=firebrick");
         add_edge(source_of(site.buffer, is_upload ? kHost : site.space), node);
         values_[site.buffer].copies[is_upload ? site.space : kHost] = node;
       }

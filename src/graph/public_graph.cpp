@@ -62,13 +62,14 @@ void Graph::task(const Kernel& kernel, const std::vector<Operand>& arguments, co
 void Graph::task(const Kernel& kernel, const std::vector<Operand>& arguments, const std::vector<std::string>& out,
                  const TaskOptions& options) {
   tw::with_public_errors([&] {
-    const graph::KernelChoice choice{
+    graph::KernelChoice choice{
         .kernel = {Internals::inner(kernel)->source(), Internals::options(kernel), Internals::has_target(kernel)},
         .sizes = options.sizes};
-    graph::Task task{.name = options.name.value_or(kernel.name()),
-                     .choose_kernel = [choice](const std::string& /*name*/, auto /*types*/) { return choice; },
-                     .results = out,
-                     .targets = options.target.names_};
+    graph::Task task{
+        .name = options.name.value_or(kernel.name()),
+        .choose_kernel = [choice = std::move(choice)](const std::string& /*name*/, auto /*types*/) { return choice; },
+        .results = out,
+        .targets = options.target.names_};
     for (const Operand& argument : arguments) {
       task.arguments.push_back(argument.number_ ? graph::Operand(number_of(*argument.number_)) : argument.name_);
     }

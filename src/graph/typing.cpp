@@ -155,14 +155,16 @@ const TensorType* Typing::find(const std::string& buffer) const {
   return written == written_.end() ? nullptr : &written->second;
 }
 
-std::string Typing::unused_task_name(const std::string& name) const {
-  std::string unused = name;
-  for (int number = 2; task_names_.contains(unused); ++number) unused = fmt::format("{}#{}", name, number);
-  return unused;
+std::string Typing::unused_task_name(const std::string& name) {
+  const auto taken = task_names_.find(name);
+  if (taken == task_names_.end()) return name;
+  while (task_names_.contains(fmt::format("{}#{}", name, taken->second))) ++taken->second;
+  return fmt::format("{}#{}", name, taken->second);
 }
 
 void Typing::fail_unknown(const std::string& lead, const std::string& name) const {
   std::vector<std::string_view> known;
+  known.reserve(description_.arrays.size() + description_.numbers.size() + written_.size());
   for (const auto& [other, array] : description_.arrays) known.emplace_back(other);
   for (const auto& [other, number] : description_.numbers) known.emplace_back(other);
   for (const auto& [other, type] : written_) known.emplace_back(other);
@@ -239,7 +241,7 @@ void Typing::add_task(const Task& task) {
     if (name != nullptr && !is_passed[position]) shaping_.insert(*name);
   }
   for (size_t at = 0; at < results.size(); ++at) written_.emplace(task.results[at], results[at]);
-  task_names_.insert(task.name);
+  task_names_.emplace(task.name, 2);
   tasks_.push_back(std::move(typed));
 }
 

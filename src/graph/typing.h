@@ -80,7 +80,7 @@ class Typing {
   [[nodiscard]] bool shapes_a_kernel(const std::string& scalar) const { return shaping_.contains(scalar); }
   [[nodiscard]] bool is_written(const std::string& buffer) const { return written_.contains(buffer); }
   /// `name`, with a number after it if a task has it already.
-  [[nodiscard]] std::string unused_task_name(const std::string& name) const;
+  [[nodiscard]] std::string unused_task_name(const std::string& name);
 
   /// Fails with `name`, after `lead`, suggesting a known name.
   [[noreturn]] void fail_unknown(const std::string& lead, const std::string& name) const;
@@ -93,7 +93,7 @@ class Typing {
   KernelFamilies& families_;
   std::vector<TypedTask> tasks_;
   std::map<std::string, TensorType> written_;
-  std::set<std::string> task_names_;
+  std::map<std::string, int> task_names_;  // each with the lowest number that may be free after it
   std::set<std::string> shaping_;
 };
 
