@@ -29,7 +29,7 @@ class Mentions {
 
   void add_those_in(const Formulas& roots) {
     std::vector<const Formula*> unvisited;
-    for (auto root = roots.rbegin(); root != roots.rend(); ++root) unvisited.push_back(root->get());
+    for (size_t position = roots.size(); position-- > 0;) unvisited.push_back(roots[position].get());
     while (!unvisited.empty()) {
       const Formula& node = *unvisited.back();
       unvisited.pop_back();
@@ -43,8 +43,8 @@ class Mentions {
   /// Adds what the tensors read, however indirectly, oldest first.
   void complete() {
     const std::ptrdiff_t given = std::ssize(tensors_);
-    // NOLINTNEXTLINE(modernize-loop-convert): the vector grows
-    for (size_t next = 0; next < tensors_.size(); ++next) add_those_in(formulas_of(*tensors_[next]));
+    size_t next = 0;
+    while (next < tensors_.size()) add_those_in(formulas_of(*tensors_[next++]));
     std::ranges::sort(tensors_.begin() + given, tensors_.end(), {}, &BuiltTensor::serial);
   }
 

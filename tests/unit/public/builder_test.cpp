@@ -69,7 +69,7 @@ TEST(Builder, WritesEachOperatorAndFunction) {
 TEST(Builder, KnowsTypesAndShapes) {
   const Tensor bytes = placeholder({4, "n"}, Type::U8);
   const Expr k = reduce_axis(bytes.shape()[1]);
-  const Tensor totals = compute({bytes.shape()[0] * 2 - 5}, [&](auto i) { return sum(bytes(i, k), k); });
+  const Tensor totals = compute({bytes.shape()[0] * 2 - 5}, [&](const auto& i) { return sum(bytes(i, k), k); });
   EXPECT_EQ(totals.type(), Type::I32);
   EXPECT_EQ(totals.shape()[0].constant(), 3);
   EXPECT_EQ(bytes.shape()[1].constant(), std::nullopt);
@@ -95,7 +95,7 @@ TEST(Builder, Scatters) {
   const Tensor at = vector_of("at", Type::I32);
   const Tensor zeros = compute({size("bins", 3)}, [](const Expr&) { return 0; });
   const Tensor counts =
-      scatter(zeros, at.shape(), [&](auto u) { return Update{{at[u]}, 1}; }, Combine::Add, "c", {"u"});
+      scatter(zeros, at.shape(), [&](const auto& u) { return Update{{at[u]}, 1}; }, Combine::Add, "c", {"u"});
   EXPECT_THAT(counts.text(), HasSubstr("for u < n { c[at[u]] += 1 }"));
   const std::vector<int32_t> x = {2, 0, 2};
   EXPECT_THAT(values_of<int64_t>(build({at}, {counts})({x})[0]), ElementsAre(1, 0, 2));
@@ -119,10 +119,11 @@ TEST(Builder, SaysWhenATensorIsUsedForAnElement) {
 TEST(Builder, RefusesOtherMistakesAtOnce) {
   const Tensor a = vector_of("a");
   const Expr k = reduce_axis("n");
-  const Tensor c = compute(a.shape(), [&](auto i) { return a[i]; });
+  const Tensor c = compute(a.shape(), [&](const auto& i) { return a[i]; });
   EXPECT_THAT([&] { return a(k, k); }, fails_with("shape", "has 1 dimension, but is given 2 subscripts"));
   EXPECT_THAT([&] { return a[k / 2]; }, fails_with("type", "must be an integer"));
-  EXPECT_THAT([&] { return compute({2, 2}, [&](auto i) { return a[i]; }); }, fails_with("shape", "takes 1 parameter"));
+  EXPECT_THAT([&] { return compute({2, 2}, [&](const auto& i) { return a[i]; }); },
+              fails_with("shape", "takes 1 parameter"));
   EXPECT_THAT([&] { return compute({}, [&] { return a[k]; }); }, fails_with("name", "nothing reduces over it"));
   EXPECT_THAT([&] { return placeholder({-1}); }, fails_with("shape", "0 or more"));
   EXPECT_THAT([&] { return build({}, {c}); }, fails_with("name", "'a' is read, but is not among the inputs"));
@@ -134,7 +135,7 @@ TEST(Builder, DropsDeepGraphsWithoutRecursion) {
   Tensor last = vector_of("a");
   Expr deep = last[0];
   for (int level = 0; level < kDepth; ++level) {
-    last = compute(last.shape(), [&](auto i) { return last[i]; });
+    last = compute(last.shape(), [&](const auto& i) { return last[i]; });
     deep = -deep;
   }
   EXPECT_EQ(last.text(), "Y[i] = Y_2[i]");
@@ -148,7 +149,7 @@ TEST(Builder, SharesNodesAmongThreads) {
   for (int thread = 0; thread < 4; ++thread) {
     threads.emplace_back([&] {
       for (int turn = 0; turn < 200; ++turn) {
-        ASSERT_EQ(compute(a.shape(), [&](auto i) { return a[i] + 1; }).text(), "Y[i] = a[i] + 1");
+        ASSERT_EQ(compute(a.shape(), [&](const auto& i) { return a[i] + 1; }).text(), "Y[i] = a[i] + 1");
       }
     });
   }
