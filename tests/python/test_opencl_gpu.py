@@ -7,9 +7,12 @@ import ml_dtypes
 import numpy as np
 import pytest
 from gpu_kernels import MATMUL, refusal
+from gpu_nests import NESTS
 from known_kernels import Problem
 from opencl_gpus import describe_gpu
 from test_cuda_loop_nests import agree
+from test_cuda_threads import PROGRAMS
+from test_cuda_threads import source_of as program_text
 
 import tilewright as tw
 
@@ -71,8 +74,20 @@ def test_barriers_stay_out_of_branches(command, gpus):
     """PoCL's time to compile doubles with each barrier under a condition, and this nest has eight."""
     text = "kernel f(inout D: i32[N, N]) { for k < N, i < N, j < N { D[i, j] = min(D[i, j], D[i, k] + D[k, j]) } }"
     source = source_of(command, text, gpus["usual"], "--size", "N=37")
-    assert set(re.findall(r"^( *)barrier", source, re.MULTILINE)) == {"    "}
+    assert set(re.findall(r"^( *)barrier", source, re.MULTILINE)) == {"  ", "    "}
     agree(text, [np.random.default_rng(0).integers(1, 100, (37, 37), np.int32)], gpus["usual"])
+
+
+def test_each_thread_decides_its_own_conditions_next_to_barriers(gpus):
+    """PoCL let the first thread decide them for all, after a roll call and at the end of a loop's turn."""
+    agree(program_text("sparse rows with a sum"), list(PROGRAMS["sparse rows with a sum"][1].values()), gpus["usual"])
+    wavefronts = NESTS["edit distance with gaps"]
+    agree(wavefronts.source, wavefronts.arguments(), gpus["usual"])
+    elimination = """kernel f(inout A: i32[N, N]) {
+                       for k < N { for k < i < N { A[i, k] ^= A[k, k] }
+                                   for k < i < N, k < j < N { A[i, j] -= A[i, k] * A[k, j] } }
+                     }"""
+    agree(elimination, [np.random.default_rng(0).integers(1, 100, (39, 39), np.int32)], gpus["usual"])
 
 
 @pytest.mark.parametrize(

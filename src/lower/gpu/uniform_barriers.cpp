@@ -81,24 +81,41 @@ void lift_barriers(LaneBlock& block, bool ends_kernel) {
   block = std::move(result);
 }
 
-/// All threads run `block` together, as they do whatever holds a barrier.
-void call_roll_in(LaneBlock& block, bool ends_kernel) {
+void end_with_barrier(LaneBlock& block) {
+  if (block.empty() || !is_barrier(block.back())) block.push_back({LaneBarrier{}});
+}
+
+/// Puts a barrier before each loop or branch that holds any, and at the end of its blocks. One that would directly
+/// follow such a barrier goes.
+void enclose_in_barriers(LaneBlock& block, bool follows_barrier) {
   LaneBlock result;
-  bool may_have_failed = false;
   for (LaneStatement& statement : block) {
-    if (!holds<LaneBarrier>(statement)) {
-      may_have_failed = may_have_failed || holds<LaneFail>(statement);
-    } else if (std::exchange(may_have_failed, false)) {
-      result.push_back(failure_at(kRollCall));
-      if (is_barrier(statement)) continue;
-    }
-    if (holds<LaneBarrier>(statement)) {
-      for (LaneBlock* inner : blocks_in(statement)) call_roll_in(*inner, false);
+    const bool has_barriers = holds<LaneBarrier>(statement);
+    if (has_barriers && !follows_barrier) end_with_barrier(result);
+    follows_barrier = has_barriers;
+    if (is_barrier(statement)) continue;
+    for (LaneBlock* inner : blocks_in(statement)) {
+      if (!has_barriers || inner->empty()) continue;
+      end_with_barrier(*inner);
+      enclose_in_barriers(*inner, true);
     }
     result.push_back(std::move(statement));
   }
-  if (may_have_failed && !ends_kernel) result.push_back(failure_at(kRollCall));
   block = std::move(result);
+}
+
+/// Turns the barrier after each stretch that can fail into a roll call.
+void call_roll_in(LaneBlock& block) {
+  bool may_have_failed = false;
+  for (LaneStatement& statement : block) {
+    if (is_barrier(statement)) {
+      if (std::exchange(may_have_failed, false)) statement = failure_at(kRollCall);
+    } else if (holds<LaneBarrier>(statement)) {
+      for (LaneBlock* inner : blocks_in(statement)) call_roll_in(*inner);
+    } else {
+      may_have_failed = may_have_failed || holds<LaneFail>(statement);
+    }
+  }
 }
 
 }  // namespace
@@ -107,7 +124,12 @@ void make_barriers_uniform(GpuKernel& kernel) {
   // No thread now sees what a failed one of its own block has left unset, so only earlier launches matter.
   if (remove_earlier_failures(kernel.body)) kernel.body.insert(kernel.body.begin(), failure_at(kEarlierFailure));
   lift_barriers(kernel.body, true);
-  call_roll_in(kernel.body, true);
+  const auto has_any = [&](const auto& test) { return std::ranges::any_of(kernel.body, test); };
+  const auto nests_barriers = [](const LaneStatement& statement) { return !is_barrier(statement) && holds<LaneBarrier>(statement); };
+  // Ways through the kernel join at its end too.
+  if (has_any(nests_barriers) || (has_any(is_barrier) && has_any(holds<LaneFail>))) end_with_barrier(kernel.body);
+  enclose_in_barriers(kernel.body, true);
+  call_roll_in(kernel.body);
   if (count_roll_calls(kernel.body) > 0)
     kernel.shared_bytes = round_up(kernel.shared_bytes, kGpuVectorBytes) + kGpuVectorBytes;
 }
