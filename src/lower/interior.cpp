@@ -4,6 +4,7 @@
 
 #include "expr/linear.h"
 #include "expr/simplify.h"
+#include "tile/edges.h"
 
 namespace tw {
 namespace {
@@ -30,6 +31,8 @@ class Assumptions {
     }
     if (in_subscript && (expr.op() == Op::Min || expr.op() == Op::Max) && expr.type() == ScalarType::I64)
       assume_unclamped(expr);
+    if (const std::optional<Unwrapped> usual = in_subscript ? unwrapped(expr) : std::nullopt)
+      assume_unwrapped(expr, *usual);
     for (const Expr& operand : expr->operands) assume_away_edges(operand, in_subscript || expr.op() == Op::Load);
   }
 
@@ -54,17 +57,24 @@ class Assumptions {
     }
   }
 
+  void assume_unwrapped(const Expr& wrap, const Unwrapped& usual) {
+    if (!std::ranges::all_of(usual.slacks, [&](const Expr& slack) { return can_assume(slack); })) return;
+    if (!assumed_.emplace(wrap, usual.value).second) return;
+    for (const Expr& slack : usual.slacks) slacks_.push_back(simplify(slack));
+  }
+
   void assume(const Expr& slack, const Expr& known, const Expr& value) {
+    if (can_assume(slack) && assumed_.emplace(known, value).second) slacks_.push_back(simplify(slack));
+  }
+
+  [[nodiscard]] bool can_assume(const Expr& slack) const {
     const Expr simple = simplify(slack);
     const auto has_corners = [&](const Axis& axis) {
       const bool spans_one_point = axis.kind != AxisKind::Reduce && axis.lanes * axis.unroll == 1;
       return spans_one_point || stride_in(simple, axis.index);
     };
-    if (!slack->range.is_bounded() || contains(simple, Op::Load) || contains(simple, Op::Reduce) ||
-        !std::ranges::all_of(op_.axes, has_corners) || uses_inner_value(op_, simple)) {
-      return;
-    }
-    if (assumed_.emplace(known, value).second) slacks_.push_back(simple);
+    return slack->range.is_bounded() && !contains(simple, Op::Load) && !contains(simple, Op::Reduce) &&
+           std::ranges::all_of(op_.axes, has_corners) && !uses_inner_value(op_, simple);
   }
 
   const TileOp& op_;

@@ -26,7 +26,7 @@ class WorkCounter {
     for (const TileBlock* block : blocks_of(statement)) {
       for (const TileStatement& inner : block->statements) body = body + count(inner);
     }
-    return turns * body;
+    return loop != nullptr && loop->lanes > 1 ? turns * body * real(1.0 / loop->lanes) : turns * body;
   }
 
  private:

@@ -3,6 +3,7 @@
 #include "expr/interval.h"
 #include "expr/simplify.h"
 #include "lower/launch_work.h"
+#include "lower/lower_lanes.h"
 #include "lower/lower_op.h"
 #include "lower/memory_plan.h"
 #include "lower/prepare.h"
@@ -25,7 +26,14 @@ class Lowering {
 
   void emit(const TileBlock& block) {
     for (const TileStatement& statement : block.statements) {
-      std::visit([this](const auto& node) { this->emit(node); }, statement.node);
+      const auto* loop = std::get_if<TileLoop>(&statement.node);
+      // A later step may have put something in the loop that lanes cannot run.
+      if (const auto plan = loop != nullptr && loop->lanes > 1 ? plan_lanes(statement) : std::nullopt) {
+        const Expr begin = emit_scalar(loop->begin);
+        lower_lanes(*loop, *plan, begin, emit_scalar(loop->end), cpu_, builder_, [&] { emit(loop->body); });
+      } else {
+        std::visit([this](const auto& node) { this->emit(node); }, statement.node);
+      }
     }
   }
 

@@ -29,7 +29,8 @@ Expr at_first_lane(const Expr& expr, const Lanes& lanes);
 /// mask when it is not.
 class Vectorizer {
  public:
-  explicit Vectorizer(LaneBuilder& builder) : builder_(builder) {}
+  /// `guard`, if there is one, is the mask of the lanes whose turns evaluate the expressions.
+  explicit Vectorizer(LaneBuilder& builder, const Expr& guard = {}) : builder_(builder), scopes_{{.mask = guard}} {}
 
   /// A scalar when the value is the same in all lanes.
   Expr emit(const Expr& expr, const Lanes& lanes = {});
@@ -78,7 +79,7 @@ class Vectorizer {
   LaneBuilder& builder_;
   Lanes lanes_;
   ExprMap<Value> emitted_;
-  std::vector<Scope> scopes_ = std::vector<Scope>(1);
+  std::vector<Scope> scopes_;
 };
 
 /// A float sum with more terms than this for one accumulator is added up in blocks.

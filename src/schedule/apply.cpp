@@ -8,12 +8,14 @@
 #include "schedule/arguments.h"
 #include "schedule/arrange.h"
 #include "schedule/gpu/steps.h"
+#include "schedule/levels.h"
 #include "schedule/lookup.h"
 #include "schedule/nest_steps.h"
 #include "schedule/online.h"
 #include "schedule/placement.h"
 #include "schedule/polyhedral/polyhedral.h"
 #include "schedule/transforms.h"
+#include "schedule/whole_loops.h"
 
 namespace tw {
 namespace {
@@ -83,11 +85,17 @@ void apply_keep(TileProgram& program, StepArguments& arguments) {
 }
 
 void apply_factor(TileProgram& program, StepArguments& arguments) {
-  const AxisName axis = arguments.axis();
+  const std::string text = arguments.level();
   const int64_t size = arguments.by();
   const std::string name = arguments.new_statement_name(program);
   arguments.finish();
-  factor(program, axis, size, name);
+  const Level level = find_level(program, text);
+  const TileOp* op = level.is_loop() ? nullptr : &find_op(program, level.op).op();
+  if (op == nullptr || op->axes[find_axis(*op, level.name)].kind == AxisKind::Ordered) {
+    factor_loop(program, text, size, name);
+  } else {
+    factor(program, {.op = level.op, .axis = level.name}, size, name);
+  }
 }
 
 void apply_online(TileProgram& program, StepArguments& arguments) {
@@ -140,7 +148,7 @@ constexpr auto kVerbs = std::to_array<Verb>({
     {"keep", "OP.TENSOR as NAME", apply_keep},
     {"cache_read", "OP.OPERAND as NAME [at LEVEL | [type TYPE] [align BYTES] [layout DIMENSION...]]", apply_cache_read},
     {"cache_write", "OP as NAME", apply_cache_write},
-    {"factor", "OP.AXIS by SIZE as NAME", apply_factor},
+    {"factor", "LEVEL by SIZE as NAME", apply_factor},
     {"online", "OP.AXIS by SIZE as LOOP", apply_online},
     {"arrange", "OP layout DIMENSION...", apply_arrange},
     {"overlay", "OP.TENSOR", apply_overlay},
@@ -157,7 +165,7 @@ constexpr auto kCpuVerbs = std::to_array<Verb>({
 std::vector<Verb> verbs_of(TargetKind kind) {
   std::vector<Verb> verbs;
   const auto add = [&](std::span<const Verb> more) { verbs.insert(verbs.end(), more.begin(), more.end()); };
-  add(nest_verbs());
+  add(nest_verbs(kind));
   add(kVerbs);
   if (kind == TargetKind::Cpu) {
     add(kCpuVerbs);

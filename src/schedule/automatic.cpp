@@ -8,6 +8,7 @@ namespace tw {
 
 Schedule schedule_automatically(TileProgram& program, const Target& target, int threads) {
   Scheduler scheduler(program, target, threads);
+  schedule_scalar_loops(scheduler);
   Names done = schedule_loop_nests(scheduler);
   std::ranges::copy(schedule_online_groups(scheduler), std::back_inserter(done));
   std::vector<std::string> ops;

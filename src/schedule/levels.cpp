@@ -233,7 +233,7 @@ AxisName require_free_axis(TileProgram& program, const std::string& text, int64_
 }
 
 bool is_plain_loop(const TileLoop& loop) {
-  return !loop.parallel && loop.binding == Binding::None && loop.stages == 1 && loop.unroll == 1;
+  return !loop.parallel && loop.binding == Binding::None && loop.stages == 1 && loop.unroll == 1 && loop.lanes == 1;
 }
 
 TileLoop* only_loop_in(TileLoop& loop) {

@@ -3,6 +3,7 @@
 #include <array>
 
 #include "schedule/nest_transforms.h"
+#include "schedule/whole_loops.h"
 
 namespace tw {
 namespace {
@@ -52,12 +53,18 @@ void apply_parallel(TileProgram& program, StepArguments& arguments) {
   parallelize(program, arguments.levels_until(""));
 }
 
+template <bool kTakesWholeLoops>
 void apply_vectorize(TileProgram& program, StepArguments& arguments) {
   const std::string level = arguments.level();
   const int64_t lanes = arguments.by();
   arguments.finish();
-  const AxisName axis = require_free_axis(program, level, lanes, "vectorized");
-  vectorize(find_op(program, axis.op).op(), axis.axis, lanes);
+  std::optional<AxisName> axis = free_axis(program, level, lanes).axis;
+  if (!axis) {
+    const Level found = find_level(program, level);
+    if (kTakesWholeLoops && found.is_loop() && vectorize_loop(program, found.name, lanes)) return;
+    axis = require_free_axis(program, level, lanes, "vectorized");
+  }
+  vectorize(find_op(program, axis->op).op(), axis->axis, lanes);
 }
 
 void apply_unroll(TileProgram& program, StepArguments& arguments) {
@@ -67,6 +74,7 @@ void apply_unroll(TileProgram& program, StepArguments& arguments) {
   unroll_level(program, level, count);
 }
 
+template <bool kIsForCpus>
 constexpr auto kNestVerbs = std::to_array<Verb>({
     {"split", "LEVEL... by SIZE as LOOP", apply_split},
     {"tile", "LEVEL... by SIZE... as LOOP...", apply_tile},
@@ -75,12 +83,14 @@ constexpr auto kNestVerbs = std::to_array<Verb>({
     {"skew", "LEVEL along LEVEL by FACTOR", apply_skew},
     {"distribute", "LOOP", apply_distribute},
     {"parallel", "LEVEL...", apply_parallel},
-    {"vectorize", "LEVEL by LANES", apply_vectorize},
+    {"vectorize", "LEVEL by LANES", apply_vectorize<kIsForCpus>},
     {"unroll", "LEVEL by COUNT", apply_unroll},
 });
 
 }  // namespace
 
-std::span<const Verb> nest_verbs() { return kNestVerbs; }
+std::span<const Verb> nest_verbs(TargetKind kind) {
+  return kind == TargetKind::Cpu ? kNestVerbs<true> : kNestVerbs<false>;
+}
 
 }  // namespace tw

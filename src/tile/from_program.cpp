@@ -1,6 +1,7 @@
 #include "tile/from_program.h"
 
 #include <algorithm>
+#include <ranges>
 
 #include "expr/linear.h"
 #include "expr/simplify.h"
@@ -104,6 +105,35 @@ bool is_step_of_recurrence(TileOp op, const Var& turn) {
   return terms >= kFewestTermsInStep;
 }
 
+/// Whether an operation sets every element of its target without reading any.
+bool overwrites_all(const TileOp& op) {
+  const Buffer& buffer = op.target->buffer;
+  const auto covers = [&](const Axis& axis, size_t dimension) {
+    return axis.kind == AxisKind::Parallel && op.target[dimension] == axis.index &&
+           axis.extent == buffer->shape[dimension];
+  };
+  return !op.reduction && !buffer->shape.empty() && !reads(op.value, buffer) &&
+         std::ranges::equal(op.axes, std::views::iota(size_t{0}, buffer->shape.size()), covers);
+}
+
+/// A tensor is often defined as zeros only so that a loop can set it.
+void drop_overwritten_fills(TileBlock& block) {
+  std::vector<TileStatement>& statements = block.statements;
+  for (auto fill = statements.begin(); fill != statements.end();) {
+    const auto* op = std::get_if<TileOp>(&fill->node);
+    const auto touches_it = [&](const TileStatement& statement) {
+      return std::ranges::count(accesses_of(statement), op->target->buffer,
+                                [](const Expr& access) { return access->buffer; }) > 0;
+    };
+    const bool is_fill = op != nullptr && op->value.op() == Op::Const &&
+                         op->target->buffer->role == BufferRole::Result && overwrites_all(*op);
+    const auto next = is_fill ? std::find_if(fill + 1, statements.end(), touches_it) : statements.end();
+    const auto* writer = next != statements.end() ? std::get_if<TileOp>(&next->node) : nullptr;
+    const bool is_lost = writer != nullptr && writer->target->buffer == op->target->buffer && overwrites_all(*writer);
+    fill = is_lost ? statements.erase(fill) : fill + 1;
+  }
+}
+
 class Converter {
  public:
   explicit Converter(const Program& program) {
@@ -195,6 +225,7 @@ class Converter {
 
 TileProgram to_tile_program(const Program& program) {
   TileProgram tiles{.arguments = program.parameters, .body = Converter(program).convert(program.body)};
+  drop_overwritten_fills(tiles.body);
   tiles.allows_tf32 = program.precision == Precision::Tf32;
   tiles.arguments.insert(tiles.arguments.end(), program.results.begin(), program.results.end());
   return tiles;

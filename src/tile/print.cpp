@@ -37,6 +37,7 @@ std::string describe_axes(const TileOp& op, bool reduced) {
 std::string describe_sharing(const TileLoop& loop) {
   constexpr auto kBindings = std::to_array<std::string_view>({"", " on threads", " on warps", " on warpgroups"});
   std::string text(kBindings.at(static_cast<size_t>(loop.binding)));
+  if (loop.lanes > 1) text += fmt::format(" lanes {}", loop.lanes);
   if (loop.stages > 1) text += fmt::format(" stages {}", loop.stages);
   if (loop.group > 1) text += fmt::format(" group {}", loop.group);
   if (loop.teams > 0) text += fmt::format(" persistent teams {}", loop.teams);

@@ -75,7 +75,7 @@ NEAREST = """kernel f(X: i32[{points}, 8], C: i32[50, 8], inout L: i32[{points}]
 
 def test_a_var_of_an_inner_loop_leaves_the_outer_loop_parallel(command):
     loops = loops_of(command, NEAREST.format(points=1000000))
-    assert "parallel i_tile" in loops
+    assert "parallel i_" in loops
     assert "front" not in loops
     assert_agrees(NEAREST.format(points=1400), (1400, 8), (50, 8), 1400)
 

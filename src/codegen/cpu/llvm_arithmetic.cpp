@@ -2,6 +2,7 @@
 
 #include <llvm/IR/IRBuilder.h>
 #include <llvm/IR/IntrinsicsX86.h>
+#include <llvm/IR/MDBuilder.h>
 #include <llvm/IR/Module.h>
 
 #include <cmath>
@@ -74,7 +75,37 @@ class Arithmetic {
     if (expr_.type() == ScalarType::Bool) return builder_.CreateIsNotNull(a());
     if (!is_float(expr_.type())) return builder_.CreateIntCast(a(), result_type(), has_sign);
     ensure(!is_half(expr_.type()), "a cast to a half was not expanded");
-    return has_sign ? builder_.CreateSIToFP(a(), result_type()) : builder_.CreateUIToFP(a(), result_type());
+    if (!has_sign) return builder_.CreateUIToFP(a(), result_type());
+    const auto convert = [&](Value* value) { return builder_.CreateSIToFP(value, result_type()); };
+    if (!converts_by_lanes(expr_[0].type())) return convert(a());
+    Value* narrow = builder_.CreateTrunc(a(), type_of(ScalarType::I32));
+    Value* is_wide = builder_.CreateICmpNE(builder_.CreateSExt(narrow, a()->getType()), a());
+    return unless_any(is_wide, convert(narrow), [&] { return convert(a()); });
+  }
+
+  /// Before AVX-512, x86 converts vectors of 32-bit integers alone. Python's are 64 bits wide, and mostly small.
+  [[nodiscard]] bool converts_by_lanes(ScalarType integer) const {
+    return integer == ScalarType::I64 && lanes() > 1 && cpu_.architecture == Architecture::X86 && !cpu_.has("avx512dq");
+  }
+
+  /// `usual`, but for a vector with an exception in any lane.
+  template <typename Rare>
+  Value* unless_any(Value* exceptions, Value* usual, const Rare& rare) {
+    Value* is_rare = any(exceptions);
+    llvm::BasicBlock* before = builder_.GetInsertBlock();
+    auto* detour = llvm::BasicBlock::Create(builder_.getContext(), "rare", before->getParent());
+    auto* after = llvm::BasicBlock::Create(builder_.getContext(), "converted", before->getParent());
+    builder_.CreateCondBr(is_rare, detour, after, llvm::MDBuilder(builder_.getContext()).createUnlikelyBranchWeights());
+    builder_.SetInsertPoint(detour);
+    Value* other = rare();
+    // Without a side effect, LLVM would compute both and choose.
+    builder_.CreateIntrinsic(intrinsic::sideeffect, {}, {});
+    builder_.CreateBr(after);
+    builder_.SetInsertPoint(after);
+    llvm::PHINode* result = builder_.CreatePHI(result_type(), 2);
+    result->addIncoming(usual, before);
+    result->addIncoming(other, detour);
+    return result;
   }
 
   Value* cast_float() {
@@ -89,6 +120,14 @@ class Arithmetic {
     }
     if (is_float(to)) return builder_.CreateFPCast(a(), result_type());
     if (to == ScalarType::Bool) return builder_.CreateFCmpUNE(a(), real(0));
+    if (!converts_by_lanes(to)) return saturate();
+    Value* is_wide = builder_.CreateFCmpUGE(builder_.CreateUnaryIntrinsic(intrinsic::fabs, a()), real(0x1p31));
+    Value* narrow = builder_.CreateFPToSI(a(), type_of(ScalarType::I32));
+    return unless_any(is_wide, builder_.CreateSExt(narrow, result_type()), [&] { return saturate(); });
+  }
+
+  Value* saturate() {
+    const ScalarType to = expr_.type();
     // LLVM's saturating conversion goes a lane at a time on x86.
     Value* value = is_signed(to) || bytes_of(to) < 4
                        ? builder_.CreateFPToSI(a(), type_of(integer_type(std::max(bytes_of(to), 4), true)))

@@ -6,9 +6,11 @@
 #include <llvm/IR/MDBuilder.h>
 #include <llvm/IR/Module.h>
 
+#include <algorithm>
 #include <cstddef>
 #include <map>
 #include <numeric>
+#include <span>
 
 #include "codegen/cpu/llvm_arithmetic.h"
 #include "expr/traverse.h"
@@ -22,6 +24,17 @@ using llvm::Value;
 
 /// Arguments may have any alignment.
 constexpr llvm::Align kAnyAlignment;
+
+/// The branch that is all that a loop does, if a turn that skips it leaves the later ones nothing but to skip it too.
+const LaneBranch* find_lasting_guard(const LaneLoop& loop) {
+  const auto* guard = loop.body.empty() ? nullptr : std::get_if<LaneBranch>(&loop.body.back().node);
+  if (guard == nullptr || !guard->else_body.empty() || uses(guard->condition, loop.index)) return nullptr;
+  const auto is_same_each_turn = [&](const LaneStatement& statement) {
+    const auto* let = std::get_if<LaneLet>(&statement.node);
+    return let != nullptr && !uses(let->value, loop.index);
+  };
+  return std::all_of(loop.body.begin(), loop.body.end() - 1, is_same_each_turn) ? guard : nullptr;
+}
 
 /// Emits one function: the entry, or the task of a parallel loop.
 class FunctionEmitter {
@@ -138,7 +151,16 @@ class FunctionEmitter {
     llvm::PHINode* index = builder_.CreatePHI(builder_.getInt64Ty(), 2);
     index->addIncoming(begin, before);
     values_[loop.index] = index;
-    emit(loop.body);
+    if (const LaneBranch* guard = find_lasting_guard(loop)) {
+      for (const LaneStatement& statement : std::span(loop.body).first(loop.body.size() - 1))
+        emit(std::get<LaneLet>(statement.node));
+      BasicBlock* taken = new_block("taken");
+      builder_.CreateCondBr(value_of(guard->condition), taken, after);
+      builder_.SetInsertPoint(taken);
+      emit(guard->then_body);
+    } else {
+      emit(loop.body);
+    }
     Value* next = builder_.CreateNSWAdd(index, builder_.getInt64(1));
     index->addIncoming(next, builder_.GetInsertBlock());
     builder_.CreateCondBr(builder_.CreateICmpNE(next, end), body, after);

@@ -6,6 +6,7 @@
 
 #include "expr/interval.h"
 #include "expr/simplify.h"
+#include "schedule/levels.h"
 #include "schedule/polyhedral/model.h"
 #include "tile/access.h"
 #include "tile/loop_analysis.h"
@@ -280,8 +281,7 @@ std::string find_obstacle(const TileStatement& statement, AffineTranslator& tran
     if (const auto* op = std::get_if<TileOp>(&inner.node)) {
       obstacle = find_obstacle(*op, translator);
     } else if (const auto* loop = std::get_if<TileLoop>(&inner.node)) {
-      if (loop->parallel || loop->binding != Binding::None || loop->stages > 1 || loop->unroll > 1)
-        obstacle = fmt::format("an earlier step has shaped '{}'", loop->name);
+      if (!is_plain_loop(*loop)) obstacle = fmt::format("an earlier step has shaped '{}'", loop->name);
       if (!translator.affine(loop->begin) || !translator.affine(loop->end))
         obstacle = fmt::format("the bounds of '{}' are not affine", loop->name);
     } else if (!translator.outcomes(std::get<TileBranch>(inner.node).condition).is_exact && !can_predicate(inner)) {

@@ -9,6 +9,7 @@
 #include "schedule/lookup.h"
 #include "schedule/transforms.h"
 #include "support/integer.h"
+#include "tile/edges.h"
 
 namespace tw {
 namespace {
@@ -34,6 +35,7 @@ int64_t stride_along(const Expr& access, const Axis& axis) {
   if (!uses(access, axis.index)) return 0;
   const Expr offset = element_offset(access);
   std::optional<int64_t> stride = stride_in(offset, axis.index);
+  if (!stride) stride = stride_in(without_edges(offset), axis.index);
   if (!stride) {
     const auto at = [&](int64_t point) {
       return substitute_and_simplify(offset, {{axis.index, index_constant(point)}});

@@ -1,7 +1,9 @@
 #include <algorithm>
 #include <span>
+#include <unordered_set>
 
 #include "expr/simplify.h"
+#include "schedule/levels.h"
 #include "schedule/polyhedral/polyhedral.h"
 #include "schedule/recipes/recipes.h"
 #include "schedule/recipes/shaping.h"
@@ -75,27 +77,52 @@ bool repeats_a_pass(std::span<const TileStatement> run, const CpuDescription& cp
   return false;
 }
 
+/// Sweeps over planes that stay in the last cache gain less from tiles in time than a wavefront's idle threads lose.
+bool sweeps_in_cache(const TileStatement& statement, const Scheduler& scheduler) {
+  const auto* loop = std::get_if<TileLoop>(&statement.node);
+  const auto is_sweep = [](const TileStatement& inner) {
+    const auto* op = std::get_if<TileOp>(&inner.node);
+    return op != nullptr && long_axes(*op, AxisKind::Parallel).size() > 1 && long_axes(*op, AxisKind::Ordered).empty();
+  };
+  if (loop == nullptr || scheduler.threads() == 1 || !std::ranges::all_of(loop->body.statements, is_sweep) ||
+      !only_repeats(statement)) {
+    return false;
+  }
+  std::unordered_set<Buffer> buffers;
+  int64_t bytes = 0;
+  for (const Expr& access : accesses_of(statement)) {
+    if (buffers.insert(access->buffer).second) bytes = saturating_add(bytes, bytes_of(access->buffer));
+  }
+  return bytes <= scheduler.cpu().l3_bytes / 2;
+}
+
 const std::string& name_of(const TileStatement& statement) {
   const auto* op = std::get_if<TileOp>(&statement.node);
   return op != nullptr ? op->name : std::get<TileLoop>(statement.node).name;
 }
 
+/// None, for a loop that an earlier recipe has given to threads or lanes.
+std::vector<const TileBlock*> unshaped_blocks_of(const TileStatement& statement) {
+  const auto* loop = std::get_if<TileLoop>(&statement.node);
+  return loop == nullptr || is_plain_loop(*loop) ? blocks_of(statement) : std::vector<const TileBlock*>{};
+}
+
 /// Adds the first and the last statement of each run that is worth a step.
-void find_regions(const TileBlock& block, const CpuDescription& cpu,
+void find_regions(const TileBlock& block, const Scheduler& scheduler,
                   std::vector<std::pair<std::string, std::string>>& regions) {
-  const auto belongs = [](const TileStatement& statement) {
-    return (needs_new_order(statement) || is_update(statement)) && polyhedral::is_affine(statement);
+  const auto belongs = [&](const TileStatement& statement) {
+    return (needs_new_order(statement) || is_update(statement)) && !sweeps_in_cache(statement, scheduler) && polyhedral::is_affine(statement);
   };
   for (auto first = block.statements.begin(); first != block.statements.end();) {
     const auto end = total_over(*first, count_points) < kFewestPoints
                          ? first
                          : std::find_if_not(first, block.statements.end(), belongs);
     if (end == first) {
-      for (const TileBlock* inner : blocks_of(*first)) find_regions(*inner, cpu, regions);
+      for (const TileBlock* inner : unshaped_blocks_of(*first)) find_regions(*inner, scheduler, regions);
       ++first;
       continue;
     }
-    if (std::any_of(first, end, needs_new_order) || repeats_a_pass({first, end}, cpu))
+    if (std::any_of(first, end, needs_new_order) || repeats_a_pass({first, end}, scheduler.cpu()))
       regions.emplace_back(name_of(*first), name_of(*(end - 1)));
     first = end;
   }
@@ -105,8 +132,8 @@ void find_regions(const TileBlock& block, const CpuDescription& cpu,
 void find_launches(const TileBlock& block, const Scheduler& scheduler, std::vector<Names>& launches) {
   for (const TileStatement& statement : block.statements) {
     const auto* loop = std::get_if<TileLoop>(&statement.node);
-    if (loop == nullptr || !loop->independent || turns_of(loop->begin, loop->end) < 2) {
-      for (const TileBlock* inner : blocks_of(statement)) find_launches(*inner, scheduler, launches);
+    if (loop == nullptr || !loop->independent || turns_of(loop->begin, loop->end) < 2 || !is_plain_loop(*loop)) {
+      for (const TileBlock* inner : unshaped_blocks_of(statement)) find_launches(*inner, scheduler, launches);
       continue;
     }
     const double cycles = total_over(statement, [&](const TileOp& op) { return estimate_cycles(op, scheduler.cpu()); });
@@ -125,7 +152,7 @@ void find_launches(const TileBlock& block, const Scheduler& scheduler, std::vect
 
 Names schedule_loop_nests(Scheduler& scheduler) {
   std::vector<std::pair<std::string, std::string>> regions;
-  find_regions(scheduler.program().body, scheduler.cpu(), regions);
+  find_regions(scheduler.program().body, scheduler, regions);
   if (regions.empty()) return {};
   for (const auto& [first, last] : regions) {
     scheduler.step("polyhedral {}{} cache {} threads {}", first, first == last ? "" : " to " + last,

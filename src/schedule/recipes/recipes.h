@@ -12,6 +12,13 @@ namespace tw {
 /// the operations that need no other recipe.
 Names schedule_online_groups(Scheduler& scheduler);
 
+/// Loops whose turns are scalar programs, with `var`s and branches, and share nothing or only totals: gives the turns
+/// to the threads, and the loops that gain by it lanes.
+void schedule_scalar_loops(Scheduler& scheduler);
+
+/// Whether all the turns of a loop touch the same elements, as the steps of a simulation do.
+bool only_repeats(const TileStatement& statement);
+
 /// Gives affine loop nests a `polyhedral` step, and their independent tiles to the threads. The other recipes shape the
 /// operations that it makes, but for those whose names it gives.
 Names schedule_loop_nests(Scheduler& scheduler);
