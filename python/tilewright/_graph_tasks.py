@@ -2,14 +2,16 @@
 
 import sys
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from tilewright._compile import _encode
 from tilewright._dlpack import _TYPE_NAMES
 from tilewright._error import Error
 from tilewright._jit import JitFunction
-from tilewright._jit.variant import Call
 from tilewright._native import Kernel
+
+if TYPE_CHECKING:
+    from tilewright._jit.variant import Call
 
 # A kernel, its sizes, and what each parameter takes, unless that is all the arguments in order.
 _Choice = tuple[Kernel, list[tuple[bytes, int]], list[object] | None]

@@ -2,7 +2,7 @@
 
 `source` finds a function's syntax tree. `translate` walks it, with `statements` and `expressions`, until the types in
 `variables` stand still, and gives the tree of `ir`. `jumps`, `narrowing` and `accumulations` rewrite that, `printer`
-prints it, and `variant` compiles and calls it.
+prints it, `variant` compiles it, and `dispatch` and `launcher` call it.
 """
 
 from tilewright._jit.function import JitFunction, jit

@@ -4,21 +4,15 @@ import functools
 import os
 from collections.abc import Callable, Mapping, Sequence
 from types import FunctionType
-from typing import Any, overload
+from typing import TYPE_CHECKING, Any, overload
 
-from tilewright import _compile
 from tilewright._error import Error
-from tilewright._jit.launcher import MISSED, Launcher, make_launcher
-from tilewright._jit.source import Place, find_source
-from tilewright._jit.statements import plain_signature
-from tilewright._jit.translate import translate, type_of
-from tilewright._jit.variant import Call, Variant
-from tilewright._native import Kernel, emit_loops
+from tilewright._jit.source import Place, find_source, plain_signature
+from tilewright._native import emit_loops
 from tilewright._schedule import Schedule
 
-# A call tries these in turn, so more would slow the calls that miss them all.
-_MOST_LAUNCHERS = 24
-_MOST_VARIANTS = 64
+if TYPE_CHECKING:
+    from tilewright._jit.variant import Call
 
 
 class JitFunction:
@@ -28,9 +22,11 @@ class JitFunction:
     __qualname__: str
 
     def __init__(self, function: FunctionType, options: dict[str, Any]) -> None:
+        # The translator needs NumPy, which the command does without.
+        from tilewright._jit.dispatch import Dispatcher
+
         functools.update_wrapper(self, function)
         self._jit_function = function
-        self._options = options
         self._target = options["target"]
         self._source = find_source(function)
         self._signature = plain_signature(self._source)
@@ -39,17 +35,12 @@ class JitFunction:
         self._defaults = [parameter.default for parameter in self._signature.parameters.values()]
         # For each way to call it, where each parameter is among the arguments and then the defaults.
         self._orders: dict[tuple[object, ...], list[int]] = {}
-        self._variants: list[tuple[object, Variant]] = []
-        self._launchers: tuple[Launcher, ...] = ()
+        self._dispatcher = Dispatcher(self._source, list(self._signature.parameters), options)
 
     def __call__(self, /, *arguments: Any, **keywords: Any) -> Any:
         if keywords or len(arguments) != self._positional_count:
             arguments = self._bind(arguments, keywords)
-        for launch in self._launchers:
-            result = launch(*arguments)
-            if result is not MISSED:
-                return result
-        return self._launch_anew(arguments)
+        return self._dispatcher.launch(*arguments)
 
     def source(self, /, *arguments: Any, **keywords: Any) -> str:
         """The kernel that a call with these arguments runs, in the kernel language."""
@@ -72,10 +63,9 @@ class JitFunction:
     def __reduce__(self) -> str:
         return self.__qualname__
 
-    def _prepare(self, arguments: Sequence[Any], keywords: Mapping[str, Any]) -> Call:
+    def _prepare(self, arguments: Sequence[Any], keywords: Mapping[str, Any]) -> "Call":
         """Anything with a `dtype` and a `shape` may stand for an array."""
-        bound = self._bind(arguments, keywords)
-        return self._find_variant(bound).prepare(bound)
+        return self._dispatcher.prepare(self._bind(arguments, keywords))
 
     def _bind(self, arguments: Sequence[Any], keywords: Mapping[str, Any]) -> tuple[Any, ...]:
         key = (len(arguments), *keywords)
@@ -95,38 +85,6 @@ class JitFunction:
             ]
         values = (*arguments, *keywords.values(), *self._defaults)
         return tuple([values[position] for position in self._orders[key]])
-
-    def _find_variant(self, arguments: Sequence[Any]) -> Variant:
-        types = dict(zip(self._signature.parameters, map(type_of, arguments), strict=True))
-        for known_types, variant in self._variants:
-            if known_types == types and variant.is_current():
-                return variant
-        try:
-            variant = Variant(translate(self._source, types), self._compile)
-        except RecursionError:
-            place = Place(self._source, self._source.tree)
-            raise place.error(
-                "limit", "the function nests too deeply", "give parts of long expressions names"
-            ) from None
-        self._variants = [(types, variant), *self._variants[: _MOST_VARIANTS - 1]]
-        return variant
-
-    def _compile(self, text: str) -> Kernel:
-        return _compile.compile(text, **self._options)
-
-    def _launch_anew(self, arguments: Sequence[Any]) -> Any:
-        call = self._find_variant(arguments).prepare(arguments)
-
-        def on_error(error: Error) -> object:
-            if not call.adapt(error):
-                raise call.relocate(error) from None
-            self._launchers = ()
-            return MISSED
-
-        launch = make_launcher(call, arguments, on_error)
-        self._launchers = (launch, *self._launchers[: _MOST_LAUNCHERS - 1])
-        result = launch(*arguments)
-        return self._launch_anew(arguments) if result is MISSED else result
 
 
 @overload

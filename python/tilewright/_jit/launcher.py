@@ -8,9 +8,7 @@ import numpy as np
 from tilewright._error import Error
 from tilewright._jit.translate import type_of
 from tilewright._jit.values import Array, Number, Value
-from tilewright._jit.variant import Call
-
-MISSED = object()
+from tilewright._jit.variant import Call, is_same
 
 Launcher = Callable[..., Any]
 
@@ -20,7 +18,7 @@ class _Writer:
 
     def __init__(self, call: Call) -> None:
         self.call = call
-        self.space: dict[str, Any] = {"Error": Error, "MISSED": MISSED}
+        self.space: dict[str, Any] = {"Error": Error}
 
     def refer(self, held: Any) -> str:
         self.space[name := f"held{len(self.space)}"] = held
@@ -53,8 +51,10 @@ class _Writer:
         return f"{self.refer(numpy_types[0])}({text}.item())" if numpy_types else f"{text}.item()"
 
 
-def make_launcher(call: Call, arguments: Sequence[Any], on_error: Callable[[Error], Any]) -> Launcher:
-    """Gives MISSED for arguments that another kernel, or other sizes, must serve."""
+def make_launcher(
+    call: Call, arguments: Sequence[Any], otherwise: Launcher, on_error: Launcher
+) -> tuple[Launcher, Launcher]:
+    """One that first tests whether the kernel and its sizes serve its arguments, and one that does not."""
     writer = _Writer(call)
     sized = {call.program.parameters[symbol] for symbol in call.printed.choices.sizes}
     tests = ["True"]
@@ -66,18 +66,20 @@ def make_launcher(call: Call, arguments: Sequence[Any], on_error: Callable[[Erro
         elif hasattr(argument, "__dlpack__") and not isinstance(argument, np.generic):
             tests.append(writer.array_test(name, argument))
     for guard in call.program.context.guards.values():
-        tests.append(f"{writer.refer(guard.fetch)}() is {writer.refer(guard.fetch())}")
+        fetch, value = writer.refer(guard.fetch), writer.refer(guard.value)
+        tests.append(f"({fetch}() is {value} or {writer.refer(is_same)}({fetch}(), {value}))")
     passed = [*map(writer.parameter, call.printed.parameters), *([f"**{writer.refer(call.sizes)}"] * bool(call.sizes))]
-    code = f"""
-def launch({", ".join(f"argument{position}" for position in range(len(arguments)))}):
-    if not ({" and ".join(tests)}):
-        return MISSED
+    names = ", ".join(f"argument{position}" for position in range(len(arguments)))
+    body = f"""
     try:
         results = {writer.refer(call.kernel)}({", ".join(passed)})
     except Error as error:
-        return {writer.refer(on_error)}(error)
-    return {writer.result(call.program.returned)}
+        failure = error
+    else:
+        return {writer.result(call.program.returned)}
+    return {writer.refer(on_error)}(failure, {names})
 """
+    test = f"if not ({' and '.join(tests)}): return {writer.refer(otherwise)}({names})"
+    code = f"def launch({names}):\n    {test}{body}def run({names}):{body}"
     exec(compile(code, "<tilewright.jit>", "exec"), writer.space)
-    launch: Launcher = writer.space["launch"]
-    return launch
+    return writer.space["launch"], writer.space["run"]

@@ -58,6 +58,13 @@ def find_source(function: FunctionType) -> Source:
     raise Error("unsupported", message, code.co_firstlineno, hint="define the function in a file or a notebook")
 
 
+def plain_signature(source: Source) -> inspect.Signature:
+    if starred := source.tree.args.vararg or source.tree.args.kwarg:
+        message = "a kernel cannot take any number of arguments"
+        raise Place(source, starred).error("unsupported", message, "name each parameter")
+    return inspect.signature(source.function, follow_wrapped=False)
+
+
 def _candidate_texts(function: FunctionType) -> Iterator[str]:
     filename = function.__code__.co_filename
     yield "".join(linecache.getlines(filename, function.__globals__))

@@ -1,7 +1,6 @@
 """Translates Python's statements."""
 
 import ast
-import inspect
 from collections.abc import Hashable
 from dataclasses import dataclass, field
 from types import FunctionType
@@ -12,7 +11,7 @@ from tilewright._jit.context import Context
 from tilewright._jit.expressions import ExpressionTranslator
 from tilewright._jit.ranges import count_range
 from tilewright._jit.scalar_types import fits, is_integer
-from tilewright._jit.source import Place, Source, find_source
+from tilewright._jit.source import Place, Source, find_source, plain_signature
 from tilewright._jit.unsupported import refuse_syntax
 from tilewright._jit.values import Array, Number, Object, RefusalError, Value, as_index, as_number, describe, of_type
 from tilewright._jit.variables import Binding, Environment, forget, is_worth_knowing, join
@@ -246,10 +245,3 @@ def _as_return(value: ast.expr) -> ast.stmt:
 
 def _form(value: Value) -> object:
     return tuple(map(_form, value)) if isinstance(value, tuple) else Number if isinstance(value, Number) else value
-
-
-def plain_signature(source: Source) -> inspect.Signature:
-    if starred := source.tree.args.vararg or source.tree.args.kwarg:
-        message = "a kernel cannot take any number of arguments"
-        raise Place(source, starred).error("unsupported", message, "name each parameter")
-    return inspect.signature(source.function, follow_wrapped=False)
