@@ -1,0 +1,1 @@
+"""Python loops, under `tw.jit` and under Numba."""
