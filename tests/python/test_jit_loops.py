@@ -7,9 +7,10 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-import tilewright as tw
 from jit_checks import agrees, integers, reals
 from random_functions import random_function
+
+import tilewright as tw
 
 ROOT = Path(__file__).resolve().parents[2]
 sys.path.insert(0, str(ROOT / "benchmarks"))

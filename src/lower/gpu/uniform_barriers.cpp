@@ -125,7 +125,9 @@ void make_barriers_uniform(GpuKernel& kernel) {
   if (remove_earlier_failures(kernel.body)) kernel.body.insert(kernel.body.begin(), failure_at(kEarlierFailure));
   lift_barriers(kernel.body, true);
   const auto has_any = [&](const auto& test) { return std::ranges::any_of(kernel.body, test); };
-  const auto nests_barriers = [](const LaneStatement& statement) { return !is_barrier(statement) && holds<LaneBarrier>(statement); };
+  const auto nests_barriers = [](const LaneStatement& statement) {
+    return !is_barrier(statement) && holds<LaneBarrier>(statement);
+  };
   // Ways through the kernel join at its end too.
   if (has_any(nests_barriers) || (has_any(is_barrier) && has_any(holds<LaneFail>))) end_with_barrier(kernel.body);
   enclose_in_barriers(kernel.body, true);

@@ -111,7 +111,8 @@ std::vector<const TileBlock*> unshaped_blocks_of(const TileStatement& statement)
 void find_regions(const TileBlock& block, const Scheduler& scheduler,
                   std::vector<std::pair<std::string, std::string>>& regions) {
   const auto belongs = [&](const TileStatement& statement) {
-    return (needs_new_order(statement) || is_update(statement)) && !sweeps_in_cache(statement, scheduler) && polyhedral::is_affine(statement);
+    return (needs_new_order(statement) || is_update(statement)) && !sweeps_in_cache(statement, scheduler) &&
+           polyhedral::is_affine(statement);
   };
   for (auto first = block.statements.begin(); first != block.statements.end();) {
     const auto end = total_over(*first, count_points) < kFewestPoints
