@@ -1,6 +1,5 @@
 #pragma once
 
-#include <concepts>
 #include <cstdint>
 #include <functional>
 #include <initializer_list>
@@ -47,10 +46,6 @@ struct Profile {
   /// JSON for chrome://tracing and Perfetto.
   std::string trace;
 };
-
-/// What a forwarding reference deduces for an rvalue that owns its elements.
-template <typename T>
-concept TemporaryElements = std::same_as<T, Array> || (Elements<T> && !std::ranges::borrowed_range<T>);
 
 /// Kernels chained over named buffers, each on any device. The graph moves the data. Copies of a Graph are the same
 /// graph, which one thread at a time may use.
@@ -107,15 +102,17 @@ class Graph {
   Graph& operator=(const Graph&) = default;
   ~Graph() = default;
 
-  /// Names a number, or the caller's memory, which must last for as long as the graph is run with it. A run sees any
-  /// change made to it before, and leaves in it what the graph wrote.
+  /// Names a number, an Array, or the caller's memory, which must last for as long as the name is bound to it. A run
+  /// sees any change made to it before, and leaves in it what the graph wrote.
   void bind(const std::string& name, const Argument& value);
   /// The same for memory that will not change, and so is not compared at each run.
   void constant(const std::string& name, const View& array);
-  /// A temporary would be gone before the run: `keep` copies one.
-  template <TemporaryElements Container>
+  /// A temporary container would be gone before the run: `keep` copies one.
+  template <Elements Container>
+    requires(!std::ranges::borrowed_range<Container>)
   void bind(const std::string& name, Container&& elements) = delete;
-  template <TemporaryElements Container>
+  template <Elements Container>
+    requires(!std::ranges::borrowed_range<Container>)
   void constant(const std::string& name, Container&& elements) = delete;
   /// Copies `initial` to a buffer of the graph's own, which lasts from run to run and stays on its device until `read`.
   void keep(const std::string& name, const View& initial);

@@ -41,8 +41,8 @@ concept Elements = requires(T& elements) {
   requires Element<std::remove_pointer_t<decltype(elements.data())>>;
 };
 
-/// A tensor in the host's memory, which the caller owns. Strides count elements and may have any sign; without them it
-/// is dense and row-major. A view of `const` elements is read-only.
+/// A tensor in the host's memory, which the caller owns unless the view is a copy of an Array. Strides count elements
+/// and may have any sign; without them it is dense and row-major. A view of `const` elements is read-only.
 class View {
  public:
   /// `data` is the address of the element whose subscripts are all 0.
@@ -71,8 +71,13 @@ class View {
   [[nodiscard]] bool is_read_only() const { return is_read_only_; }
 
  private:
+  friend class Array;
+  friend struct Internals;
+
   void require_count(size_t count) const;
 
+  // Here and not in Array, because `kernel({x})[0]` is an lvalue, so no overload could refuse to keep a view of it.
+  std::shared_ptr<void> owner_;
   const void* data_;
   Type type_;
   bool is_read_only_ = true;
@@ -80,13 +85,14 @@ class View {
   std::vector<int64_t> strides_;
 };
 
-/// A result that a call allocated: dense, row-major, and freed with its last copy. Copies share the elements.
+/// A result that a call allocated: dense, row-major, and freed with its last copy. Copies share the elements, also
+/// those that are a View or an Argument.
 class Array : public View {
  public:
   /// Fails with `type` unless T is the element type. The bits of `f16` and `bf16` are read as `uint16_t`.
   template <Element T>
   [[nodiscard]] std::span<T> elements() const& {
-    return {static_cast<T*>(memory_.get()), count_as(type_of<T>())};
+    return {static_cast<T*>(owner_.get()), count_as(type_of<T>())};
   }
   /// The elements would be freed before they were read.
   template <Element T>
@@ -96,10 +102,10 @@ class Array : public View {
   friend struct Internals;
 
   Array(std::shared_ptr<void> memory, Type type, std::vector<int64_t> shape)
-      : View(memory.get(), type, std::move(shape)), memory_(std::move(memory)) {}
+      : View(memory.get(), type, std::move(shape)) {
+    owner_ = std::move(memory);
+  }
   [[nodiscard]] size_t count_as(Type wanted) const;
-
-  std::shared_ptr<void> memory_;
 };
 
 /// A tensor, or a number for a scalar parameter. A number takes its parameter's type, and is refused rather than

@@ -29,6 +29,8 @@ struct Internals {
   /// As they were given, before the target dropped any.
   static const tw::KernelOptions& options(const Kernel& kernel);
   static bool has_target(const Kernel& kernel);
+  /// Null unless it is a copy of an Array.
+  static const std::shared_ptr<void>& owner_of(const View& view) { return view.owner_; }
   /// Null for a number.
   static const View* tensor_in(const Argument& argument) { return argument.tensor_ ? &*argument.tensor_ : nullptr; }
   static Number number_in(const Argument& argument);

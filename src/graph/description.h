@@ -54,7 +54,7 @@ struct HostArray {
   std::vector<int64_t> byte_strides;
   bool is_swapped = false;
   bool is_read_only = false;
-  std::shared_ptr<void> owner;  // of a State's memory
+  std::shared_ptr<void> owner;  // of the memory of a State, or of a tilewright::Array
 
   [[nodiscard]] View view() const { return {data, type.shape, byte_strides, bytes_of(type.element), is_swapped}; }
 };

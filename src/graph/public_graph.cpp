@@ -14,6 +14,7 @@ graph::HostArray host_array(const View& view, graph::HostArray::Kind kind) {
   array.byte_strides.resize(view.shape().size());
   array.data = tw::inner_view(view, array.byte_strides).data;
   array.is_read_only = view.is_read_only();
+  array.owner = Internals::owner_of(view);
   return array;
 }
 

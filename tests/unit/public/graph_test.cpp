@@ -20,8 +20,8 @@ using tilewright::View;
 
 template <typename Container>
 constexpr bool kCanBind = requires(Graph graph) { graph.bind("x", std::declval<Container>()); };
-static_assert(kCanBind<std::vector<float>&> && kCanBind<std::span<float>> && kCanBind<tilewright::Array&>);
-static_assert(!kCanBind<std::vector<float>> && !kCanBind<tilewright::Array>);
+static_assert(kCanBind<std::vector<float>&> && kCanBind<std::span<float>> && kCanBind<tilewright::Array>);
+static_assert(!kCanBind<std::vector<float>> && !kCanBind<const std::vector<float>>);
 
 tilewright::Kernel shift() {
   return tilewright::compile("kernel shift(U: f32[N], by: f32) -> V { V[i < N] = U[N - 1 - i] + by }");
@@ -78,6 +78,20 @@ TEST(Graph, KeepsStateAndReadsResults) {
   EXPECT_THAT(profile.trace, HasSubstr(R"("name":"both")"));
   EXPECT_THAT(graph.plan(), HasSubstr("tried interp"));
   EXPECT_THAT(graph.dot(), HasSubstr("shift on interp"));
+}
+
+TEST(Graph, HoldsTheResultsOfCallsThatAreBoundToIt) {
+  const tilewright::Kernel step = shift();
+  const std::vector<float> x = {1, 2, 3};
+  Graph graph;
+  graph.bind("a", step({x, 10})[0]);
+  graph.constant("b", step({x, 20})[0]);
+  graph.task(step, {"a", 0}, {"c"});
+  graph.task(step, {"b", 0}, {"d"});
+  const std::vector<tilewright::Array> would_reuse_them = {step({x, 0})[0], step({x, 0})[0]};
+  graph.run();
+  EXPECT_THAT(floats_in(graph.read("c")), ElementsAre(11, 12, 13));
+  EXPECT_THAT(floats_in(graph.read("d")), ElementsAre(21, 22, 23));
 }
 
 TEST(Graph, TellsMistakesAndStaysUsable) {

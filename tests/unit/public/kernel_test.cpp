@@ -74,6 +74,15 @@ TEST(PublicKernel, UpdatesInPlaceAndFeedsResultsBack) {
   EXPECT_THAT(x, ElementsAre(2, 6, 12));
 }
 
+TEST(PublicKernel, AViewOfAResultKeepsItsMemory) {
+  const Kernel square = compile("kernel f(X: i32[N]) -> Y { Y[i] = X[i] * X[i] }");
+  const std::vector<int32_t> x = {1, 2, 3};
+  const View once = square({x})[0];
+  const std::vector<tilewright::Argument> twice = {square({once})[0]};
+  EXPECT_THAT(first_of<int32_t>(square(twice)), ElementsAre(1, 256, 6561));
+  EXPECT_THAT(first_of<int32_t>(square({once})), ElementsAre(1, 16, 81));
+}
+
 TEST(PublicKernel, ReadsHalvesAsTheirBits) {
   const std::array<uint16_t, 1> one = {0x3C00};
   const std::vector<Array> made = compile(kScale, {.target = "interp"})({View(one.data(), Type::F16, {1, 1}), 2.0});
