@@ -3,6 +3,7 @@
 #include <concepts>
 #include <cstddef>
 #include <cstdint>
+#include <iterator>
 #include <map>
 #include <memory>
 #include <optional>
@@ -38,6 +39,7 @@ constexpr Type type_of() {
 template <typename T>
 concept Elements = requires(T& elements) {
   elements.size();
+  { elements.begin() } -> std::contiguous_iterator;
   requires Element<std::remove_pointer_t<decltype(elements.data())>>;
 };
 

@@ -2,6 +2,7 @@
 #include <tilewright/kernel.h>
 
 #include <array>
+#include <concepts>
 #include <numeric>
 #include <thread>
 #include <vector>
@@ -20,6 +21,13 @@ using tilewright::View;
 
 constexpr const char* kScale = "kernel scale<T>(X: T[M, N], a: T, R: size = 0) -> Y { Y[i, j] = a * X[i, j] + R }";
 constexpr const char* kBump = "kernel bump(inout X: i32[N], D: i32[N]) { for i < N { X[i] += D[i] } }";
+
+/// As a column of another library's matrix is: its elements are not adjacent.
+struct Column {
+  [[nodiscard]] float* data() const;
+  [[nodiscard]] size_t size() const;
+};
+static_assert(!std::convertible_to<Column&, View> && !std::convertible_to<Column&, tilewright::Argument>);
 
 template <typename T>
 std::vector<T> first_of(const std::vector<Array>& results) {
