@@ -38,7 +38,8 @@ class Expr {
 
   // Moving copies, so that no Expr is ever empty.
   Expr(const Expr&) = default;
-  Expr& operator=(const Expr&) = default;
+  /// Only of a variable: `a[i] = x` would change nothing. `scatter` makes an updated copy.
+  Expr& operator=(const Expr&) & = default;
   ~Expr() = default;
 
   /// That of a tensor which would hold it.
@@ -176,7 +177,8 @@ Expr argmin(const Expr& term, const Expr& axis);
 Expr argmax(const Expr& term, const Expr& axis);
 
 // Operators mean what they do in the kernel language: `/` gives a float even for integers, and `%` has the sign of its
-// divisor. `&&` and `||` guard the subscripts on their right, and so do `&` and `|` of bools.
+// divisor. `&&` and `||` guard the subscripts on their right, and so do `&` and `|` of bools. C++ does
+// not chain comparisons, so `a < b < c` is a `type` error.
 
 Expr operator+(const Expr& x);
 Expr operator-(const Expr& x);

@@ -2,6 +2,8 @@
 
 #include "builder/expressions.h"
 #include "builder/internals.h"
+#include "lang/vocabulary.h"
+#include "support/diagnostic.h"
 
 namespace tilewright {
 namespace {
@@ -15,6 +17,24 @@ Expr unary(std::string_view symbol, const Expr& x) {
 
 Expr binary(std::string_view symbol, const Expr& a, const Expr& b) {
   return Inside::make([&] { return inner::binary(symbol, Inside::of(a), Inside::of(b)); });
+}
+
+bool is_comparison(const inner::Formula& formula) {
+  return formula.kind == inner::FormulaKind::Binary &&
+         tw::lang::find_binary_operator(formula.symbol)->precedence == tw::lang::Precedence::Comparison;
+}
+
+/// The language chains `0 <= i < n`, where C++ compares a bool with `n`. It groups `a == b < c` from the right.
+Expr compare(std::string_view symbol, const Expr& a, const Expr& b) {
+  return Inside::make([&] {
+    const inner::FormulaRef left = Inside::of(a);
+    const inner::FormulaRef right = Inside::of(b);
+    if (left->type != right->type && (is_comparison(*left) || is_comparison(*right))) {
+      tw::fail(tw::Code::Type, "a comparison is compared with a number, as C++ reads `a < b < c`", {},
+               "write `a < b && b < c`; to use a comparison as 0 or 1, `cast` it");
+    }
+    return inner::binary(symbol, left, right);
+  });
 }
 
 Expr call(std::string_view name, const Exprs& arguments) {
@@ -56,12 +76,12 @@ Expr operator>>(const Expr& a, const Expr& b) { return binary(">>", a, b); }
 Expr operator&(const Expr& a, const Expr& b) { return binary("&", a, b); }
 Expr operator|(const Expr& a, const Expr& b) { return binary("|", a, b); }
 Expr operator^(const Expr& a, const Expr& b) { return binary("^", a, b); }
-Expr operator<(const Expr& a, const Expr& b) { return binary("<", a, b); }
-Expr operator<=(const Expr& a, const Expr& b) { return binary("<=", a, b); }
-Expr operator>(const Expr& a, const Expr& b) { return binary(">", a, b); }
-Expr operator>=(const Expr& a, const Expr& b) { return binary(">=", a, b); }
-Expr operator==(const Expr& a, const Expr& b) { return binary("==", a, b); }
-Expr operator!=(const Expr& a, const Expr& b) { return binary("!=", a, b); }
+Expr operator<(const Expr& a, const Expr& b) { return compare("<", a, b); }
+Expr operator<=(const Expr& a, const Expr& b) { return compare("<=", a, b); }
+Expr operator>(const Expr& a, const Expr& b) { return compare(">", a, b); }
+Expr operator>=(const Expr& a, const Expr& b) { return compare(">=", a, b); }
+Expr operator==(const Expr& a, const Expr& b) { return compare("==", a, b); }
+Expr operator!=(const Expr& a, const Expr& b) { return compare("!=", a, b); }
 Expr operator&&(const Expr& a, const Expr& b) { return binary("and", a, b); }
 Expr operator||(const Expr& a, const Expr& b) { return binary("or", a, b); }
 Expr floor_div(const Expr& a, const Expr& b) { return binary("//", a, b); }

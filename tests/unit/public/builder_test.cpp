@@ -5,6 +5,7 @@
 #include <limits>
 #include <sstream>
 #include <thread>
+#include <type_traits>
 #include <vector>
 
 #include "failure.h"
@@ -14,6 +15,9 @@ namespace {
 using namespace tilewright;
 using testing::ElementsAre;
 using testing::HasSubstr;
+
+// `a[i] = x` must not compile.
+static_assert(std::is_assignable_v<Expr&, Expr> && !std::is_assignable_v<Expr, Expr>);
 
 template <typename T>
 std::vector<T> values_of(const Array& array) {
@@ -125,6 +129,8 @@ TEST(Builder, RefusesOtherMistakesAtOnce) {
   EXPECT_THAT([&] { return compute({2, 2}, [&](const auto& i) { return a[i]; }); },
               fails_with("shape", "takes 1 parameter"));
   EXPECT_THAT([&] { return compute({}, [&] { return a[k]; }); }, fails_with("name", "nothing reduces over it"));
+  EXPECT_THAT([&] { return (0 <= k) < 3; }, fails_with("type", "as C++ reads `a < b < c`"));
+  EXPECT_THAT([&] { return 0 == (k < 3); }, fails_with("type", "as C++ reads `a < b < c`"));
   EXPECT_THAT([&] { return placeholder({-1}); }, fails_with("shape", "0 or more"));
   EXPECT_THAT([&] { return build({}, {c}); }, fails_with("name", "'a' is read, but is not among the inputs"));
   EXPECT_THAT([&] { return build({a, a}, {c}); }, fails_with("name", "twice"));
