@@ -58,6 +58,13 @@ class Bench {
   }
 
  private:
+  /// The array for such a buffer may hold anything, as from `numpy.empty`, and a loop's bound may come from it.
+  [[nodiscard]] bool is_earlier_result(size_t buffer) const {
+    const auto makes = [&](const Use& use) { return use.buffer == buffer && !use.reads; };
+    return std::any_of(plan_.tasks.data(), &task_,
+                       [&](const PlannedTask& earlier) { return std::ranges::any_of(earlier.uses, makes); });
+  }
+
   void add_argument(size_t position, const Description& description) {
     const Use& use = task_.uses[position];
     Block& input = inputs_[position];
@@ -73,7 +80,7 @@ class Bench {
     data_.push_back(space_->allocate(buffer.type.bytes(), purpose));
     if (!use.reads) return;
     input = Block(buffer.type.bytes(), purpose);
-    if (buffer.has_array()) {
+    if (buffer.has_array() && !is_earlier_result(*use.buffer)) {
       gather(description.arrays.at(buffer.name)->view(), input.data());
     } else {
       std::fill_n(input.data(), buffer.type.bytes(), std::byte{0});

@@ -259,6 +259,16 @@ def test_warming_up_and_trying_devices_change_no_data(target, choices):
     assert b.tolist() == (6 * numbers()).tolist()
 
 
+@pytest.mark.parametrize("target", ["opencl", ["cpu", "interp"]])
+def test_a_trial_does_not_read_an_array_that_an_earlier_task_fills(target):
+    roots = tw.compile("kernel roots(n: i32) -> Y { Y = sum[a < n, b < n](sqrt(f32(a * b))) }")
+    graph = bound(a=np.int32([1, 1]), count=np.array(2**31 - 1, np.int32))
+    graph.task(total, "a", out="count")
+    graph.task(roots, "count", out="y", target=target)
+    graph.profile()
+    assert graph.read("y") == 1
+
+
 def test_the_fastest_device_is_chosen_and_refusals_are_shown():
     graph = bound(a=np.ones(20000, np.int32))
     graph.task(mix, "a", "a", 0, out="b", target=["interp", "cuda:99", "cpu", GPU])
