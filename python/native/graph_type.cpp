@@ -85,15 +85,21 @@ class PythonGraph {
     import_numpy();
   }
 
-  /// Returns what must be kept alive for as long as the name is bound.
-  nb::object bind(nb::handle key, nb::handle value, int kind) {
+  /// Sets `owners[key]` to what must live for as long as the name is bound. If Python did that, a signal's handler
+  /// could raise in between.
+  void bind(nb::handle key, nb::handle value, int kind, nb::handle owners) {
     const std::string name = string_of(key);
     Arena arena;
     Operand operand{.object = value, .name = &name, .written = kind == 0};
     if (read_numpy_array(operand, arena) || read_dlpack_tensor(operand, arena)) {
       HostArray array = host_array(operand, static_cast<HostArray::Kind>(kind));
+      nb::object owner = nb::none();
+      if (array.kind != HostArray::Kind::State) {
+        owner = nb::make_tuple(value, operand.export_owner.is_valid() ? operand.export_owner : nb::none());
+      }
       without_gil([&] { engine_.bind(name, std::move(array)); });
-      return nb::make_tuple(value, operand.export_owner.is_valid() ? operand.export_owner : nb::none());
+      owners[key] = owner;
+      return;
     }
     const std::optional<graph::Number> number = kind == 0 ? number_of(value) : std::nullopt;
     if (!number) {
@@ -103,7 +109,7 @@ class PythonGraph {
            {}, "pass a NumPy array or a tensor with DLPack; a scalar is given with bind");
     }
     engine_.bind(name, *number);
-    return nb::none();
+    owners[key] = nb::none();
   }
 
   void keep(nb::handle key) {
@@ -226,7 +232,7 @@ void add_graph_type(nb::module_& module) {
   });
   nb::class_<PythonGraph>(module, "Graph")
       .def(nb::init<nb::handle, nb::object>())
-      .def("bind", &PythonGraph::bind, nb::arg(), nb::arg().none(), nb::arg())
+      .def("bind", &PythonGraph::bind, nb::arg(), nb::arg().none(), nb::arg(), nb::arg())
       .def("keep", &PythonGraph::keep)
       .def("add_task", &PythonGraph::add_task)
       .def("begin_repeat", &PythonGraph::begin_repeat, nb::arg().none(), nb::arg())

@@ -187,8 +187,7 @@ class Graph:
     def _bind(self, name: str, value: object, kind: int) -> None:
         key = _encode("name", name)
         with self._lock:
-            owner = self._engine.bind(key, value, kind)
-            self._owners[key] = None if kind == _KEPT else owner
+            self._engine.bind(key, value, kind, self._owners)
 
     @contextmanager
     def _repeating(self, count: object, swaps: list[tuple[bytes, bytes]]) -> Iterator[None]:

@@ -1,9 +1,11 @@
 """Task graphs: results, transfers and memory. A simulated GPU has memory of its own, as a real one does."""
 
+import contextlib
 import gc
 import os
 import re
 import signal
+import sys
 import threading
 import weakref
 from concurrent.futures import ThreadPoolExecutor
@@ -361,6 +363,25 @@ def test_a_graph_holds_its_arrays_until_it_ends():
     assert graph.read("sum") == numbers().sum()
     del graph
     assert alive() is None
+
+
+def test_an_interrupted_bind_holds_the_array_that_it_bound():
+    def interrupt(frame, event, _):
+        if event == "line" and graph._engine.read(b"a")[0] == 7:
+            raise KeyboardInterrupt
+        return interrupt
+
+    graph, array = bound(a=numbers()), numbers(7)
+    alive, previous = weakref.ref(array), sys.gettrace()
+    with contextlib.suppress(KeyboardInterrupt):
+        sys.settrace(interrupt)
+        try:
+            graph.bind("a", array)
+        finally:
+            sys.settrace(previous)
+    del array
+    gc.collect()
+    assert alive() is not None
 
 
 def test_dlpack_tensors_are_bound_in_place():
