@@ -60,7 +60,9 @@ class _Arithmetic:
 
     def _compare(self, symbol: str, other: object) -> "Expr":
         if other is None or isinstance(other, str):
-            return NotImplemented  # type: ignore[no-any-return]
+            # A plain bool would pass for a literal. As a truth, this serves `tensor.shape == ("n",)`.
+            is_equal = isinstance(self, Expr) and other is not None and self._is_size(other)
+            return _Comparison(lambda: formula_of(other), is_equal == (symbol == "=="))
         if isinstance(self, Tensor) and isinstance(other, Tensor) and (self.shape or other.shape):
             # As a truth, this serves `tensor in tensors`; as an operand, it is the usual mistake.
             return _Comparison((self if self.shape else other)._element, (self is other) == (symbol == "=="))
@@ -170,6 +172,9 @@ class Expr(_Arithmetic):
 
     def _element(self) -> Any:
         return self._formula
+
+    def _is_size(self, name: str) -> bool:
+        return bool(self._element().is_same_extent(native.size(name.encode(errors="backslashreplace").decode(), None)))
 
     @property
     def dtype(self) -> str:

@@ -58,7 +58,8 @@ def test_tensors_know_their_shapes_and_types():
     assert (str(a), repr(a)) == ("a: f16[4, n, n + 1]", "<tilewright.Tensor 'a': f16[4, n, n + 1]>")
     assert tw.placeholder(3, ml_dtypes.bfloat16).dtype == "bf16"
     assert tw.placeholder(np.array([2, 3]), "i8").shape == (2, 3)
-    assert tw.placeholder("n", bool).shape == (n,)
+    assert tw.placeholder("n", bool).shape == (n,) == ("n",) != ("m",)
+    assert n not in (None, "m")
     assert a in [tw.placeholder(()), a]
     assert {a: 1}[copy.deepcopy(a)] == 1
 

@@ -103,6 +103,8 @@ MISTAKES = [
     (lambda: a[k] + 2**64, "type", "does not fit"),
     (lambda: a[k] + 1j, "type", "not complex"),
     (lambda: a[k] + "n", "type", "tw.size('n')"),
+    (lambda: tw.where(k == "m", 1, 0), "type", "tw.size('m')"),
+    (lambda: tw.where(k != None, 1, 0), "type", "not NoneType"),  # noqa: E711
     (lambda: tw.compute(3, lambda i: None), "type", "`return`"),
     (lambda: tw.compute(3, lambda i: (i, i)), "type", "one value for each element"),
     (lambda: tw.compute(3, a[k]), "type", "a function of the indices"),
