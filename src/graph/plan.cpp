@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <map>
+#include <set>
 
 #include "compile/call_checks.h"
 #include "compile/signature.h"
@@ -148,6 +149,23 @@ void check_changed_array(const PlannedBuffer& buffer, const Plan& plan, const De
   }
 }
 
+/// All that tasks take or give, and that repeats count by or swap.
+std::set<std::string_view> names_in(const std::vector<Entry>& entries) {
+  std::set<std::string_view> names;
+  for (const Entry& entry : entries) {
+    if (const auto* task = std::get_if<Task>(&entry)) {
+      names.insert(task->results.begin(), task->results.end());
+      for (const Operand& argument : task->arguments) {
+        if (const auto* name = std::get_if<std::string>(&argument)) names.insert(*name);
+      }
+    } else if (const auto* repeat = std::get_if<RepeatBegin>(&entry)) {
+      if (const auto* name = std::get_if<std::string>(&repeat->count)) names.insert(*name);
+      for (const auto& [first, second] : repeat->swaps) names.insert({first, second});
+    }
+  }
+  return names;
+}
+
 }  // namespace
 
 std::optional<size_t> Plan::find_buffer(const std::string& name) const {
@@ -193,11 +211,13 @@ std::vector<size_t> buffers_in(const Step& step, const Plan& plan) {
 
 std::string plan_key(const Description& description, const Typing& typing) {
   std::string key = fmt::format("{} {}\n", description.entries.size(), description.kept.size());
+  const std::set<std::string_view> used = names_in(description.entries);
   for (const TypedTask& task : typing.tasks()) {
     key += fmt::format("{} {}\n", static_cast<const void*>(task.family),
                        key_of(resolve(task.family->declaration(), task.signature)));
   }
   for (const auto& [name, array] : description.arrays) {
+    if (!used.contains(name)) continue;
     key += fmt::format("{}\n{} {} {}\n", name, to_string(array->type), static_cast<int>(array->kind),
                        is_dense(array->view()));
   }

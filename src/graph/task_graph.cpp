@@ -127,7 +127,7 @@ struct TaskGraph::State {
       fail(Code::Name, fmt::format("'{}' is an intermediate buffer, whose memory others may have used since", name), {},
            "call keep with its name before the run");
     }
-    fail(Code::Name, fmt::format("'{}' holds nothing, as no whole run has written it", name), {},
+    fail(Code::Name, fmt::format("'{}' holds nothing, as no whole run of the present plan has written it", name), {},
          "run the graph first");
   }
 };

@@ -106,6 +106,13 @@ def test_a_repeat_that_may_not_write_a_buffer(graph):
     assert refusal(graph.run).code == "limit"
 
 
+def test_a_count_that_becomes_an_array_is_refused(graph):
+    repeat(graph, "k", (), (mix, "alpha", "alpha", 1, "v"))
+    graph.warm_up()
+    graph.bind("k", np.array(2))
+    assert "is not bound to a number" in refusal(graph.run).message
+
+
 def test_a_repeat_must_be_entered_and_left(graph):
     with graph.repeat(2):
         assert "still open" in refusal(graph.run).message

@@ -209,6 +209,16 @@ def test_a_new_shape_or_type_gives_a_new_plan():
         assert (graph.read("y").dtype, graph.read("y").tolist()) == (x.dtype, (3 * x).tolist())
 
 
+def test_an_array_that_no_task_uses_costs_no_new_plan():
+    graph = bound(GPU, a=numbers(), spare=numbers())
+    graph.task(total, "a", out="sum")
+    graph.run()
+    graph.bind("spare", np.zeros(2))
+    graph.warm_up()
+    assert graph.read("sum") == numbers().sum()
+    assert moves(graph) == (0, 0)
+
+
 @EVERYWHERE
 def test_empty_buffers(target):
     graph = bound(target, u=numbers()[:0])
