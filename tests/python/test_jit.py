@@ -7,7 +7,7 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from jit_checks import agrees, integers, reals
+from jit_checks import agrees, assert_same, integers, outcome, reals
 
 import tilewright as tw
 
@@ -70,6 +70,51 @@ def guarded_by_data(x, y):
     for i in range(len(x)):
         if x[i] > 0:
             y[i] = x[i + 1]
+
+
+@case(X, 3)
+def negative_subscripts_that_are_not_affine(x, n):
+    back = -1
+    for i in range(n):
+        x[back] += 1
+        back -= 2
+        for j in range(i):
+            x[i * j - 1] += x[(i ^ 1) - 2]
+    for i in range(-40, 40):
+        if abs(i) + 0 * x[0] < 5:
+            x[i] += 1
+
+
+@case(X, 3)
+@case(X, -2)
+def reversed_ranges(x, step):
+    stop = int(x[0]) + 9
+    for i in reversed(range(1, stop)):
+        x[i - 1] += x[i]
+        stop -= 1
+    for i in reversed(range(20, 3, -4)):
+        x[0] = x[0] / 2 + i
+    for i in reversed(range(10, 11 + 3 * step, step)):
+        x[1] = x[1] / 2 + i
+
+
+@case(X, Y)
+@case(X, Y[1:])
+@case(X, GRID)
+def compares_shapes(x, y):
+    if x.shape != y.shape:
+        return float("-inf"), x.shape == (23,)
+    return float("inf"), x.shape == (23, 1)
+
+
+def push(top):
+    top[0] += 1
+    return 1.0
+
+
+@case(X, np.zeros(1, np.int64))
+def subscript_comes_before_the_operand(x, top):
+    x[top[0]] += push(top)
 
 
 @case(X, integers(23))
@@ -368,6 +413,19 @@ def test_an_integer_is_a_size_only_where_that_helps():
         fill(x, count, count)
         assert (x[: max(count, 0)] == count).all()
     assert "count: i64" in fill.source(x, 30, 4)
+
+
+def test_negative_subscripts_wrap_once_an_integer_is_no_size():
+    def rolled(x, shift, out):
+        for i in range(shift):
+            out[i - 1] = x[i - shift]
+
+    compiled = tw.jit(rolled)
+    for shift in range(12):
+        assert_same(*(outcome(function, (X, shift, Y), {}) for function in (compiled, rolled)))
+    assert "shift: i64" in compiled.source(X, 11, Y)
+    with pytest.raises(tw.Error, match="the subscript is -24"):
+        compiled(X, 24, Y.copy())
 
 
 def test_loops_shows_what_runs_in_parallel():

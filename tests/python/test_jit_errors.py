@@ -26,6 +26,7 @@ REFUSALS = [
     ("return f(x, k, n)", "unsupported", "f(x"),
     ("if x[0] > 0:\n        x = k\n    x[1] = 2", "unsupported", "x[1]"),
     ("y = np.zeros(k[0])", "unsupported", "np.zeros"),
+    ("x[0] = float('many')", "type", "float"),
     ("x[0] = 2 * (x + 1)", "shape", "x + 1"),
     ("x[0, 1] = 1", "shape", "x[0, 1]"),
     ("x[0] = x.shape[1]", "shape", "x.shape"),
@@ -91,6 +92,11 @@ def test_bad_arguments_are_named_as_the_user_names_them(arguments, code, words):
     assert caught.value.code == code
     assert words in caught.value.message
     assert __file__ in str(caught.value)
+
+
+def test_a_float_cannot_give_a_shape():
+    with pytest.raises(tw.Error, match="must follow from shapes and integer arguments"):
+        tw.jit(lambda spacing: np.zeros(int(1 / spacing)))(0.25)
 
 
 def test_options_are_checked():

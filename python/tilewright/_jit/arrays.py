@@ -7,7 +7,7 @@ import numpy as np
 
 from tilewright._jit import ir
 from tilewright._jit.context import Context
-from tilewright._jit.scalar_types import element_type
+from tilewright._jit.scalar_types import element_type, is_integer
 from tilewright._jit.source import Place
 from tilewright._jit.values import Array, Number, Object, RefusalError, Value, as_index, as_number, describe, of_type
 
@@ -82,9 +82,10 @@ def make(context: Context, place: Place, maker: str, values: list[Value], keywor
     if given.get("dtype", Object(None)) != Object(None):
         scalar_type = _scalar_type(given["dtype"])
     extents = tuple(as_index(extent, "an extent") for extent in (shape if isinstance(shape, tuple) else (shape,)))
-    if any(symbol.role not in (ir.Role.EXTENT, ir.Role.ARGUMENT) for symbol in ir.symbols_in(*extents)):
+    roles = (ir.Role.EXTENT, ir.Role.ARGUMENT)
+    if not all(symbol.role in roles and is_integer(symbol.type) for symbol in ir.symbols_in(*extents)):
         message = "the shape of a new array must follow from shapes and integer arguments"
-        raise RefusalError("unsupported", message, "give it the largest size that it needs")
+        raise RefusalError("unsupported", message, "pass the extent as an integer, or give the largest that it needs")
     symbol = ir.Symbol("array", element_type(scalar_type) or "", ir.Role.TENSOR, extents)
     value = ir.cast(fill.expression, symbol.type)
     is_constant = isinstance(value, ir.Constant)

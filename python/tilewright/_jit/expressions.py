@@ -115,6 +115,11 @@ class ExpressionTranslator(ABC):
     def operate(self, place: Place, operator: ast.operator | ast.cmpop, left: Value, right: Value) -> Number:
         if isinstance(operator, ast.Is | ast.IsNot) and Object(None) in (left, right):
             return known_number((left == right) == isinstance(operator, ast.Is))
+        if isinstance(operator, ast.Eq | ast.NotEq) and isinstance(left, tuple) and isinstance(right, tuple):
+            same: ir.Expression = ir.constant(len(left) == len(right), "bool")
+            for pair in zip(left, right, strict=False):
+                same = ir.choose(same, self.operate(place, ast.Eq(), *pair).expression, ir.FALSE)
+            return of_type(same if isinstance(operator, ast.Eq) else ir.negate(same), bool)
         if type(operator) not in _SYMBOLS:
             raise refuse_syntax(operator)
         result = arithmetic.binary(_SYMBOLS[type(operator)], as_number(left), as_number(right))
@@ -141,8 +146,11 @@ class ExpressionTranslator(ABC):
             self.context.variables.has_grown = True
             return of_type(ir.Load(ir.Symbol(name, "i64", ir.Role.VARIABLE)), int)
         if not all(definition.kinds for definition in binding.definitions):
-            message = f"which array or tuple '{name}' stands for here depends on a loop or an `if`"
-            raise RefusalError("unsupported", message, "give each its own name, and copy elements in place of a swap")
+            message = f"which array, tuple or None '{name}' stands for here depends on a loop or an `if`"
+            hint = (
+                "start from a number in place of None, name each part of a tuple, and copy elements in place of a swap"
+            )
+            raise RefusalError("unsupported", message, hint)
         symbol, kinds = self.context.variables.use(binding)
         if binding.may_be_unset and (flag := self.context.variables.flags.get(symbol)):
             self.context.block.append(ir.Check(place, ir.negate(ir.Load(flag)), *unset))
@@ -232,6 +240,8 @@ class ExpressionTranslator(ABC):
             return arrays.make(self.context, place, maker, values, keywords)
         if is_helper:
             return self.inline(place, function, values, keywords)
+        if function is float and len(values) == 1 and isinstance(values[0], Object) and not keywords:
+            return _float_of_text(values[0])
         if on_numbers and not keywords:
             return on_numbers([self._repeatable(place, as_number(value)) for value in values])
         if function is len and len(values) == 1 and not keywords:
@@ -245,3 +255,11 @@ class ExpressionTranslator(ABC):
     def _repeatable(self, place: Place, number: Number) -> Number:
         is_short = sum(1 for _ in ir.parts(number.expression)) <= _LARGEST_REPEATED_OPERAND
         return number if is_short else Number(self.context.hold(place, number.expression), number.kinds)
+
+
+def _float_of_text(text: Object) -> Number:
+    """As in `float("inf")`."""
+    try:
+        return known_number(float(text.held)) if isinstance(text.held, str) else as_number(text)
+    except ValueError:
+        raise RefusalError("type", f"{text.held!r} is not a number", 'write one such as "inf" or "-inf"') from None

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from tilewright._dlpack import _TYPE_NAMES as TYPE_NAMES
 from tilewright._jit import ir
+from tilewright._jit.signs import Signs
 from tilewright._jit.source import Place
 from tilewright._jit.translate import Program
 
@@ -50,6 +51,7 @@ class Printer:
         self._lines: list[str] = []
         self._marked: list[Access] = []
         self._guards = 0
+        self._signs = Signs(program.body, choices.sizes)
         self._zeros = ir.Symbol("zeros", "i64", ir.Role.TENSOR, (ir.integer(1),))
         self._taken = set(_RESERVED)
 
@@ -188,12 +190,21 @@ class Printer:
             return f"{access.type}({text})" if access.symbol in self.choices.sizes and access.type != "i64" else text
         subscripts = []
         for axis, (subscript, extent) in enumerate(zip(access.subscripts, access.symbol.shape, strict=True)):
+            is_deferred = (access.place, axis) in self.choices.deferred
             if isinstance(subscript, ir.Constant):
                 subscript = ir.operate("+", extent, subscript) if subscript.value < 0 else subscript
+            elif self._signs.must_wrap(subscript, is_deferred):
+                # One that is too far below zero stays as it is, for the error to name.
+                wrapped = ir.operate("+", subscript, extent)
+                is_negative, is_near = (
+                    ir.operate("<", subscript, ir.integer(0)),
+                    ir.operate(">=", wrapped, ir.integer(0)),
+                )
+                subscript = ir.choose(ir.operate("&", is_negative, is_near), wrapped, subscript)
             elif (access.place, axis) in self.choices.wrapped:
                 is_negative = ir.operate("<", subscript, ir.integer(0))
                 subscript = ir.choose(is_negative, ir.operate("+", subscript, extent), subscript)
-            if (access.place, axis) in self.choices.deferred:
+            if is_deferred:
                 subscript = ir.operate("+", subscript, ir.Load(self._zeros, (ir.integer(0),)))
             subscripts.append(self._text(subscript))
         if access.place is None:

@@ -2,7 +2,7 @@
 
 import ast
 from collections.abc import Hashable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from types import FunctionType
 
 from tilewright._error import Error
@@ -122,7 +122,12 @@ class FunctionTranslator(ExpressionTranslator):
         current = self.evaluate(node.target)
         if isinstance(current, Array) and not current.shape:
             raise RefusalError("unsupported", "this would update an array of no dimensions", "subscript it with `[()]`")
+        position = len(self.context.block)
         old, operand = self.evaluate_all([node.value], [current])
+        if isinstance(current, Number) and isinstance(element := current.expression, ir.Load) and old != current:
+            # A helper in the operand has written an array, which the subscripts may have read.
+            subscripts = tuple(self.context.hold(place, subscript, position) for subscript in element.subscripts)
+            current = Number(replace(element, subscripts=subscripts), current.kinds)
         result = self.operate(place, node.op, old, operand)
         if isinstance(node.target, ast.Subscript):
             self._store(place, current, result)
@@ -170,11 +175,13 @@ class FunctionTranslator(ExpressionTranslator):
 
     def _run_for(self, place: Place, node: ast.For) -> bool:
         with self.at(node.iter):
-            call = node.iter
+            call, is_reversed = node.iter, False
+            if isinstance(call, ast.Call) and len(call.args) == 1 and self.evaluate(call.func) == Object(reversed):
+                call, is_reversed = call.args[0], True
             if not (isinstance(call, ast.Call) and self._is_range(call) and isinstance(node.target, ast.Name)):
                 raise RefusalError("unsupported", "a loop must be over a `range`", "write `for i in range(len(x)):`")
             bounds = [as_index(value, "a bound of a range") for value in self.evaluate_all(call.args)]
-            loop, value = count_range(self.context, place, node.target.id, bounds)
+            loop, value = count_range(self.context, place, node.target.id, bounds, is_reversed)
         variables, key = self.context.variables, (self.path, node)
         names = (part for root in (node.target, *node.body) for part in ast.walk(root) if isinstance(part, ast.Name))
         assigned = {name.id for name in names if isinstance(name.ctx, ast.Store)}

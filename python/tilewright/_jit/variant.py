@@ -62,8 +62,9 @@ def relocate(error: Error, printed: Printer, program: Program) -> Error:
     hint = error.hint
     if error.code in ("bounds", "index"):
         hint = "narrow the range, or test the subscript first with `if`"
-        if error.code == "index" and re.search(r"(?<![\w)])-\d", message):
-            hint = "a negative subscript that depends on data does not count from the end: add the extent, or use `%`"
+        found = _OUT_OF_RANGE.search(message)
+        if error.code == "index" and found and -int(found[3]) <= int(found[1]) < 0:
+            hint = "a negative subscript that comes from an array does not count from the end: use `%`"
     elif "overlap" in message:
         hint = "pass a copy, or write the function with one parameter for that array"
     access = printed.accesses.get((error.line or 0, error.column or 0))
