@@ -106,11 +106,7 @@ class VectorBody {
   void emit_vectors(const Expr& start, const Expr& count, Interval turns) {
     for (const LoopTotal& total : plan_.totals) {
       if (!total.element) continue;
-      const ScalarType type = total.buffer->type;
-      // Only -0 leaves every float as it is.
-      declare(total.element,
-              total.kind == ReduceKind::Sum ? real_constant(type, -0.0) : constant(type, identity_of(total.kind, type)),
-              lanes_.count);
+      declare(total.element, total.identity(), lanes_.count);
     }
     builder_.repeat(loop_.name, count, [&](const Expr& vector) {
       const Var first =

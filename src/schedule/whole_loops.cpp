@@ -84,9 +84,7 @@ TileOp take_apart(const Place& place, const LoopTotal& total, NameSupply& names)
   });
 
   TileOp start = over_elements(own, own->name);
-  // Only -0 leaves every float as it is.
-  start.value =
-      total.kind == ReduceKind::Sum ? real_constant(type, -0.0) : constant(type, identity_of(total.kind, type));
+  start.value = total.identity();
   TileOp file = over_elements(own, parts->name);
   file.value = file.target;
   file.target = load(parts, preceded(loop.index, file.value->operands));

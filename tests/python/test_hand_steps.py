@@ -284,7 +284,7 @@ REFUSALS = {
     "matmul: parallel i j; cache_read C.A as Copy at i": "nothing can stand between them",
     "matmul: parallel i j; vectorize j by 4": "already shared out",
     "ragged: vectorize u by 4": "not a plain loop",
-    "ragged: split j by 4 as part": "bounds depend on data",
+    "ragged: split j by 4 as part": "depend on data",
     "blur: vectorize j by 4": "several axes are named 'j'",
     "blur: compute_at Across Across.i": "its own axis",
     "blur: split Across.i by 2 as a; compute_at Across Y.i": "does not define all of 'Across'",

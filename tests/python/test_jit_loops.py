@@ -24,7 +24,8 @@ from harness.results import BenchmarkError  # noqa: E402
 def test_benchmark_kernels_are_right_and_parallel(case):
     compiled, in_order = tw.jit(threads=2)(case.function), tw.jit(schedule="")(case.function)
     verify(case, *(outcome(function, case.arguments(Maker(0.21))) for function in (compiled, in_order)), "plain loops")
-    loops = compiled.loops(*case.arguments(Maker(0.7)))
+    # Each turn of Floyd-Warshall is a launch, which must pay for itself.
+    loops = compiled.loops(*case.arguments(Maker(2 if case.name == "shortest_paths" else 0.7)))
     assert ("parallel" in loops) == (case.name != "prefix_sum")
     assert "lanes" in loops or case.name in ("prefix_sum", "sparse_matvec")
 
@@ -62,6 +63,20 @@ def test_only_the_lanes_that_a_guard_lets_through_are_checked():
     with pytest.raises(tw.Error, match="the subscript is 1003") as caught:
         compiled(x, k, np.zeros(1003))
     assert caught.value.code == "index"
+
+
+def test_a_total_may_add_the_loop_s_index():
+    def add_positions(x, bins):
+        total = 0
+        for i in range(1, len(x)):
+            value = x[i]
+            if value > 3:
+                bins[value] -= i
+                total += i
+        return total
+
+    x, bins = integers(40013, high=50), np.zeros(50, np.int64)
+    assert "parallel" in agrees(add_positions, x, bins, threads=2).loops(x, bins)
 
 
 def test_vectors_convert_integers_of_any_size():

@@ -38,6 +38,12 @@ bool is_independent_without(TileStatement statement, const std::vector<LoopTotal
 
 }  // namespace
 
+Expr LoopTotal::identity() const {
+  // Only -0 leaves every float as it is.
+  return kind == ReduceKind::Sum ? real_constant(buffer->type, -0.0)
+                                 : constant(buffer->type, identity_of(kind, buffer->type));
+}
+
 std::optional<std::vector<LoopTotal>> find_totals(const TileStatement& statement) {
   std::vector<LoopTotal> totals;
   if (has_independent_turns(statement)) return totals;

@@ -12,6 +12,9 @@ struct LoopTotal {
   Buffer buffer;
   ReduceKind kind = ReduceKind::Sum;
   Expr element;  // the Load, if all the terms go to one element that is in range
+
+  /// What a part of it starts from.
+  [[nodiscard]] Expr identity() const;
 };
 
 /// The totals of a loop, if patterns in the subscripts show that its turns share nothing else.

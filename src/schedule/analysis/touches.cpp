@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "expr/linear.h"
+
 namespace tw {
 namespace {
 
@@ -127,7 +129,12 @@ std::optional<Accumulation> accumulation_of(const TileOp& op) {
     if (op.value[side] != op.target) break;
     return Accumulation{.kind = kind, .term = subtracts ? call(Op::Neg, {op.value[1]}) : op.value[1 - side]};
   }
-  return std::nullopt;
+  // The simplifier may have put the target anywhere in a sum of indices.
+  if (op.value.type() != ScalarType::I64 || (op.value.op() != Op::Add && !subtracts)) return std::nullopt;
+  LinearForm form = linear_form(op.value);
+  if (form.coefficient_of(op.target) != 1) return std::nullopt;
+  form.add(op.target, -1);
+  return Accumulation{.kind = ReduceKind::Sum, .term = to_expr(form)};
 }
 
 void add_conditions(const IndexRange& range, Conditions& conditions) {

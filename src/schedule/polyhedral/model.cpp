@@ -75,7 +75,7 @@ class StatementFinder {
   }
 
   void add(const TileOp& op, Surroundings place) {
-    Statement statement{.op = &op, .loops = place.loops, .accumulation = accumulation_of(op)};
+    Statement statement{.op = &op, .loops = place.loops, .accumulation = plain_accumulation_of(op)};
     for (const TileLoop* loop : place.loops) statement.dimensions.push_back({.name = loop->name, .index = loop->index});
     std::vector<Axis> axes = op.axes;
     std::ranges::stable_partition(axes, [](const Axis& axis) { return axis.kind != AxisKind::Reduce; });
@@ -175,19 +175,11 @@ isl::Map no_pairs(const Statement& a, const Statement& b) {
 
 }  // namespace
 
-std::optional<Accumulation> accumulation_of(const TileOp& op) {
-  if (op.reduction) {
-    const Reduction& reduction = *op.reduction;
-    if (!is_integer_constant(reduction.first, 0) || reduction.finish != reduction.total) return std::nullopt;
-    return Accumulation{.kind = reduction.kind, .term = op.value};
-  }
-  const Expr& value = op.value;
-  if (value.op() == Op::Sub && value[0] == op.target) return Accumulation{.term = call(Op::Neg, {value[1]})};
-  for (const ReduceKind kind : {ReduceKind::Sum, ReduceKind::Prod, ReduceKind::Min, ReduceKind::Max}) {
-    if (value.op() != combiner_of(kind) || (value[0] != op.target && value[1] != op.target)) continue;
-    return Accumulation{.kind = kind, .term = value[value[0] == op.target ? 1 : 0]};
-  }
-  return std::nullopt;
+std::optional<Accumulation> plain_accumulation_of(const TileOp& op) {
+  const std::optional<Reduction>& reduction = op.reduction;
+  if (reduction && (!is_integer_constant(reduction->first, 0) || reduction->finish != reduction->total))
+    return std::nullopt;
+  return accumulation_of(op);
 }
 
 Model::Model(std::span<const TileStatement> region, std::span<const TileLoop* const> around, uint64_t budget)

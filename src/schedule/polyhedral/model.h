@@ -6,18 +6,13 @@
 #include <vector>
 
 #include "program/affine_translator.h"
+#include "schedule/analysis/touches.h"
 #include "tile/tile_ir.h"
 
 namespace tw::polyhedral {
 
-/// An update that combines its target with `term`, and so may change places with others of its kind.
-struct Accumulation {
-  ReduceKind kind = ReduceKind::Sum;
-  Expr term;
-};
-
 /// That of `T = T + e` and the like, or of a reduction that only adds to its target.
-std::optional<Accumulation> accumulation_of(const TileOp& op);
+std::optional<Accumulation> plain_accumulation_of(const TileOp& op);
 
 /// A loop around an operation, or one of its axes.
 struct Dimension {

@@ -52,7 +52,7 @@ std::optional<TileOp> as_one_choice(const TileBranch& branch) {
 
 std::string find_obstacle(const TileOp& op, AffineTranslator& translator) {
   const auto is_shaped = [](const Axis& axis) { return axis.lanes > 1 || axis.threads > 1 || axis.unroll > 1; };
-  const bool is_split = op.reduction && !accumulation_of(op) &&
+  const bool is_split = op.reduction && !plain_accumulation_of(op) &&
                         !(is_integer_constant(op.reduction->first, 1) && is_integer_constant(op.reduction->last, 1));
   if (std::ranges::any_of(op.axes, is_shaped) || is_split || op.atomic || op.keeps_order || op.streams ||
       op.instruction || !op.prefetches.empty()) {
@@ -142,7 +142,7 @@ class Flattener {
   }
 
   void append(TileBlock& out, TileOp op, const Expr& guard) {
-    const bool accumulates = op.reduction && accumulation_of(op);
+    const bool accumulates = op.reduction && plain_accumulation_of(op);
     // Nothing is gained by taking such a reduction apart, and its epilogue would be lost.
     const bool stays_whole =
         op.reduction && !accumulates && is_rectangular_ && std::ranges::all_of(op.axes, &Axis::is_constant);
