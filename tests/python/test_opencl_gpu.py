@@ -78,6 +78,20 @@ def test_barriers_stay_out_of_branches(command, gpus):
     agree(text, [np.random.default_rng(0).integers(1, 100, (37, 37), np.int32)], gpus["usual"])
 
 
+def test_what_crosses_a_roll_call_is_not_restrict(command, gpus):
+    """Every barrier here is a roll call. With `restrict` a compiler may read `Y` before it, or store `Y` after it."""
+    text = """kernel f(A: i32[N], I: i64[N], inout Y: i32[N], inout Z: i32[N]) {
+                for i < N { Y[i] += A[I[i]] }
+                for i < N { Z[i] = Y[I[i]] }
+              }"""
+    source = source_of(command, text, gpus["usual"], "--size", "N=100")
+    assert "roll_call_1" in source
+    assert set(re.findall(r"restrict (\w+)", source)) == {"A", "I"}
+    random = np.random.default_rng(0)
+    a, y, z = random.integers(100, size=(3, 100), dtype=np.int32)
+    agree(text, [a, random.permutation(100), y, z], gpus["usual"])
+
+
 def test_each_thread_decides_its_own_conditions_next_to_barriers(gpus):
     """PoCL let the first thread decide them for all, after a roll call and at the end of a loop's turn."""
     agree(program_text("sparse rows with a sum"), list(PROGRAMS["sparse rows with a sum"][1].values()), gpus["usual"])

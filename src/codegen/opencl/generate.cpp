@@ -79,7 +79,9 @@ class WorkItemPrinter final : c_like::BodyPrinter {
       if (source.kind == Kind::Value) {
         add_parameter(launch, source, fmt::format("{} {}", type, name));
       } else if (source.kind == Kind::Argument) {
-        add_parameter(launch, source, fmt::format("__global {}* {}{}", type, is_restricted ? "restrict " : "", name));
+        // A roll call is a barrier too, across which `restrict` would let the compiler keep a value in a register.
+        const bool is_alone = is_restricted && (is_constant || roll_calls_ == 0);
+        add_parameter(launch, source, fmt::format("__global {}* {}{}", type, is_alone ? "restrict " : "", name));
       } else {
         if (scratch.empty()) {
           scratch = identifiers().claim("scratch");
