@@ -12,6 +12,7 @@
 #include "compile/gpu_planner.h"
 #include "compile/opencl_fit.h"
 #include "expr/buffer_bytes.h"
+#include "runtime/opencl/build_log.h"
 #include "runtime/opencl/built_source.h"
 #include "tile/block_size.h"
 #include "tile/print.h"
@@ -23,6 +24,9 @@ namespace {
 constexpr int64_t kMostPrivateBytes = 4 << 20;
 /// Before blocks get smaller than this, the recipes do without what they keep in local memory.
 constexpr int kFewestStagingThreads = 64;
+
+constexpr const char* kLocalMemoryHint =
+    "use fewer threads, or split its operations further, so that what they cache is smaller";
 
 /// Why a launch would fail.
 struct Misfit {
@@ -92,10 +96,6 @@ class OpenClCompiler {
     return std::exchange(recipes.fuses_online, false) || std::exchange(recipes.stages_data, false);
   }
 
-  [[nodiscard]] std::shared_ptr<const opencl::BuiltSource> build(const std::string& source) const {
-    return opencl::build(opencl::open_device(target_.ordinal), source);
-  }
-
   /// Our own figures come first, since a driver may abort the process on what does not fit.
   [[nodiscard]] std::optional<Misfit> complete(GpuAttempt& attempt) const {
     planner_.lower(attempt);
@@ -107,12 +107,30 @@ class OpenClCompiler {
     }
     attempt.source = generate_opencl(attempt.launches, *target_.opencl);
     if (target_.ordinal < 0 || kernels.empty()) return std::nullopt;
-    const auto built = build(attempt.source.text);
+    std::shared_ptr<const opencl::BuiltSource> built;
+    try {
+      built = opencl::build(opencl::open_device(target_.ordinal), attempt.source.text);
+    } catch (const Error& error) {
+      if (!opencl::blames_local_memory(error.diagnostic().notes)) throw;
+      return refuse_largest(kernels, error.diagnostic().notes);
+    }
     for (size_t i = 0; i < kernels.size(); ++i) {
       const opencl::FunctionLimits limits = opencl::limits_of(*built, attempt.source.plan.launches[i].function);
       if (std::optional<Misfit> misfit = judge(kernels[i], limits)) return misfit;
     }
     return std::nullopt;
+  }
+
+  /// A driver may keep some local memory for itself, and tell of it only by failing a build.
+  [[nodiscard]] Misfit refuse_largest(const std::vector<GpuKernel>& kernels, std::vector<std::string> log) const {
+    const GpuKernel& kernel = *std::ranges::max_element(kernels, {}, &GpuKernel::shared_bytes);
+    Misfit misfit = refuse(kernel, kernel.threads / 2,
+                           fmt::format("a work-group needs {} bytes of local memory, and the driver's compiler leaves "
+                                       "it less, of the device's {}",
+                                       kernel.shared_bytes, target_.gpu.shared_bytes),
+                           kLocalMemoryHint);
+    misfit.refusal.notes = std::move(log);
+    return misfit;
   }
 
   [[nodiscard]] std::optional<Misfit> judge(const GpuKernel& kernel, const opencl::FunctionLimits& limits) const {
@@ -129,7 +147,7 @@ class OpenClCompiler {
       return refuse(kernel, kernel.threads / 2,
                     fmt::format("a work-group needs {} bytes of local memory, and can have {}", limits.shared_bytes,
                                 target_.gpu.shared_bytes),
-                    "use fewer threads, or split its operations further, so that what they cache is smaller");
+                    kLocalMemoryHint);
     }
     if (limits.private_bytes > kMostPrivateBytes / kernel.threads) {
       return refuse(kernel, static_cast<int>(kMostPrivateBytes / limits.private_bytes),

@@ -102,6 +102,10 @@ std::string_view find_obstacle(const Properties& properties, const OpenClDescrip
   if (properties.get<cl_bool>(CL_DEVICE_ENDIAN_LITTLE) == CL_FALSE) return "is big-endian";
   if (properties.text(CL_DEVICE_PROFILE) == "EMBEDDED_PROFILE" && !device.has("cles_khr_int64"))
     return "has no 64-bit integers";
+  // The embedded profile requires neither.
+  const auto floats = properties.get<cl_device_fp_config>(CL_DEVICE_SINGLE_FP_CONFIG);
+  if ((floats & CL_FP_ROUND_TO_NEAREST) == 0) return "does not round f32 to the nearest";
+  if ((floats & CL_FP_INF_NAN) == 0) return "has no infinities or NaNs";
   return {};
 }
 

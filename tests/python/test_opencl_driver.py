@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import subprocess
 import sys
 import textwrap
@@ -10,6 +11,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from known_kernels import Problem
 
 import tilewright as tw
 
@@ -46,6 +48,53 @@ def stand_in(pocl, monkeypatch):
     # A driver's answers do not change under one version, so the cache does not ask again.
     monkeypatch.setenv("TILEWRIGHT_HOME", str(Path("home").absolute()))
     return monkeypatch
+
+
+# Fails to build any source that holds WORD, with RESULT and LOG, and hides the bits LACKS of what f32 can do.
+OTHER_DRIVER = r"""
+#define CL_TARGET_OPENCL_VERSION 120
+#include <CL/cl.h>
+#include <dlfcn.h>
+#include <string.h>
+#define REAL(name) ((__typeof__(name)*)dlsym(dlopen("libOpenCL.so.1", RTLD_NOW), #name))
+
+cl_int clBuildProgram(cl_program program, cl_uint count, const cl_device_id* devices, const char* options,
+                      void (*notify)(cl_program, void*), void* data) {
+  static char source[1 << 20];
+  REAL(clGetProgramInfo)(program, CL_PROGRAM_SOURCE, sizeof source, source, NULL);
+  return strstr(source, WORD) ? RESULT : REAL(clBuildProgram)(program, count, devices, options, notify, data);
+}
+
+cl_int clGetProgramBuildInfo(cl_program program, cl_device_id device, cl_program_build_info key, size_t bytes,
+                             void* value, size_t* written) {
+  if (value) memcpy(value, LOG, sizeof LOG);
+  if (written) *written = sizeof LOG;
+  return CL_SUCCESS;
+}
+
+cl_int clGetDeviceInfo(cl_device_id device, cl_device_info key, size_t bytes, void* value, size_t* written) {
+  const cl_int result = REAL(clGetDeviceInfo)(device, key, bytes, value, written);
+  if (key == CL_DEVICE_SINGLE_FP_CONFIG) *(cl_device_fp_config*)value &= ~(LACKS);
+  return result;
+}
+"""
+
+
+@pytest.fixture
+def other_driver(pocl, monkeypatch):
+    """Gives a function that makes PoCL answer as another maker's driver does."""
+    if not shutil.which("gcc"):
+        pytest.skip("needs gcc")
+
+    def preload(word="__kernel", result=-11, log="", lacks="0"):
+        macros = {"WORD": json.dumps(word), "RESULT": result, "LOG": json.dumps(log), "LACKS": lacks}
+        options = [f"-D{name}={value}" for name, value in macros.items()]
+        Path("other.c").write_text(OTHER_DRIVER)
+        subprocess.run(["gcc", "-shared", "-fPIC", *options, "other.c", "-o", "other.so", "-ldl"], check=True)
+        monkeypatch.setenv("LD_PRELOAD", f"{os.environ.get('LD_PRELOAD', '')} {Path('other.so').absolute()}")
+        monkeypatch.setenv("TILEWRIGHT_HOME", str(Path("home").absolute()))
+
+    return preload
 
 
 def opencl_devices(command):
@@ -131,6 +180,42 @@ def test_a_failed_build_shows_the_log_and_the_line(command, pocl, monkeypatch):
     assert error["code"] == "device"
     assert error["notes"][0] == f"line {number} of the generated source is: {line.strip()}"
     assert error["notes"][1].startswith("log: error")
+
+
+@pytest.mark.parametrize("result", [-42, -9999])
+def test_the_log_shows_whatever_code_the_build_fails_with(command, other_driver, result):
+    other_driver(result=result, log="ptxas fatal   : Unresolved extern function")
+    error = command.error("run", *KERNEL, "opencl")
+    assert (error["code"], error["notes"]) == ("device", ["log: ptxas fatal   : Unresolved extern function"])
+
+
+def test_a_build_that_fails_without_a_log_is_put_in_words(command, other_driver):
+    other_driver(result=-6)
+    error = command.error("run", *KERNEL, "opencl")
+    assert (error["code"], "CL_OUT_OF_HOST_MEMORY" in error["message"]) == ("resources", True)
+
+
+@pytest.mark.parametrize(
+    "log",
+    [
+        "ptxas error   : Entry function 'compute_C' uses too much shared data (0xc004 bytes, 0xc000 max)",
+        "error: local memory (65540) exceeds limit (65536) in function 'compute_C'",
+    ],
+    ids=["NVIDIA", "AMD"],
+)
+def test_a_build_that_fails_for_local_memory_is_a_misfit(command, pocl, other_driver, log):
+    other_driver(word="__local", result=-42, log=log)
+    options = (*Problem("matmul M=67,K=41,N=70").options, "--target", saved(pocl, type="gpu"))
+    assert command.json("run", *options, "--verify")["verified"]
+    error = command.error("run", *options, "--tile", "block=32x32x8,warp=16x32x8")
+    assert (error["code"], error["notes"]) == ("resources", [f"log: {log}"])
+
+
+@pytest.mark.parametrize(("lacks", "words"), [("CL_FP_INF_NAN", "infinities"), ("CL_FP_ROUND_TO_NEAREST", "nearest")])
+def test_a_device_with_lesser_floats_is_left_out(command, other_driver, lacks, words):
+    other_driver(lacks=lacks)
+    assert opencl_devices(command) == []
+    assert words in command.error("run", *KERNEL, "opencl")["message"]
 
 
 def test_the_built_kernel_limits_the_work_group(command, pocl, stand_in):

@@ -55,4 +55,12 @@ std::vector<std::string> explain_build_log(std::string_view log, std::string_vie
   return notes;
 }
 
+bool blames_local_memory(const std::vector<std::string>& notes) {
+  return std::ranges::any_of(notes, [](std::string_view note) {
+    const auto has = [&](std::string_view words) { return note.find(words) != std::string_view::npos; };
+    // The words of NVIDIA's assembler, and of LLVM for AMD's GPUs.
+    return has("too much shared data") || (has("local memory") && has("exceed"));
+  });
+}
+
 }  // namespace tw::opencl

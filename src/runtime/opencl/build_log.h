@@ -10,4 +10,7 @@ namespace tw::opencl {
 /// from that error on.
 std::vector<std::string> explain_build_log(std::string_view log, std::string_view source);
 
+/// Whether such notes say that a function has more local memory than the device.
+bool blames_local_memory(const std::vector<std::string>& notes);
+
 }  // namespace tw::opencl

@@ -54,10 +54,21 @@ class BuiltSource {
 
 namespace {
 
-[[noreturn]] void fail_build(const BuiltSource& built, const std::string& source) {
+/// Empty if the driver gives none.
+std::string log_of(const BuiltSource& built) {
+  try {
+    return read_text("read why the kernel did not build", driver().get_build_info, built.program(), built.device().id,
+                     cl_program_build_info{CL_PROGRAM_BUILD_LOG});
+  } catch (const Error&) {
+    return "";
+  }
+}
+
+/// Any `result` may come with a log: NVIDIA's driver answers `CL_INVALID_BINARY` or -9999 when its assembler refuses.
+[[noreturn]] void fail_build(const BuiltSource& built, const std::string& source, cl_int result) {
   const Device& device = built.device();
-  const std::string log = read_text("read why the kernel did not build", driver().get_build_info, built.program(),
-                                    device.id, cl_program_build_info{CL_PROGRAM_BUILD_LOG});
+  const std::string log = log_of(built);
+  if (log.empty() && result != CL_BUILD_PROGRAM_FAILURE) fail_call(result, "build the kernel for " + introduce(device));
   throw Error({.code = Code::Device,
                .message = fmt::format("the compiler of {} refused the generated code", introduce(device)),
                .hint = "this is a fault of the driver's or of Tilewright's: try another device or a newer driver, and "
@@ -69,8 +80,7 @@ std::shared_ptr<const BuiltSource> build_with(const Device& device, const std::s
                                               const std::string& options) {
   auto built = std::make_shared<const BuiltSource>(device, source);
   const cl_int result = driver().build_program(built->program(), 1, &device.id, options.c_str(), nullptr, nullptr);
-  if (result == CL_BUILD_PROGRAM_FAILURE) fail_build(*built, source);
-  check(result, "build the kernel for " + introduce(device));
+  if (result != CL_SUCCESS) fail_build(*built, source, result);
   return built;
 }
 

@@ -75,7 +75,6 @@ Memory::Memory(const Device& device, int64_t bytes, std::string_view purpose)
 
 Memory::Memory(const Device& device, std::byte* host, int64_t bytes, bool is_written, std::string_view purpose)
     : device_(device),
-
       handle_(create_buffer(device, CL_MEM_USE_HOST_PTR | (is_written ? CL_MEM_READ_WRITE : CL_MEM_READ_ONLY), host,
                             bytes, purpose)) {}
 
