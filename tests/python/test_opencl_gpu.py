@@ -74,7 +74,7 @@ def test_barriers_stay_out_of_branches(command, gpus):
     """PoCL's time to compile doubles with each barrier under a condition, and this nest has eight."""
     text = "kernel f(inout D: i32[N, N]) { for k < N, i < N, j < N { D[i, j] = min(D[i, j], D[i, k] + D[k, j]) } }"
     source = source_of(command, text, gpus["usual"], "--size", "N=37")
-    assert set(re.findall(r"^( *)barrier", source, re.MULTILINE)) == {"  ", "    "}
+    assert set(re.findall(r"^( *)barrier", source, re.MULTILINE)) == {"    "}
     agree(text, [np.random.default_rng(0).integers(1, 100, (37, 37), np.int32)], gpus["usual"])
 
 
@@ -98,7 +98,7 @@ def test_each_thread_decides_its_own_conditions_next_to_barriers(gpus):
     wavefronts = NESTS["edit distance with gaps"]
     agree(wavefronts.source, wavefronts.arguments(), gpus["usual"])
     elimination = """kernel f(inout A: i32[N, N]) {
-                       for k < N { for k < i < N { A[i, k] ^= A[k, k] }
+                       for k < N { for k < i < N { A[i, k] = A[i, k] ^ A[k, k] }
                                    for k < i < N, k < j < N { A[i, j] -= A[i, k] * A[k, j] } }
                      }"""
     agree(elimination, [np.random.default_rng(0).integers(1, 100, (39, 39), np.int32)], gpus["usual"])
