@@ -195,11 +195,12 @@ def life(board: Array, out: Array) -> None:
     n, m = board.shape
     for i in prange(n):
         for j in range(m):
-            neighbours = -int(board[i, j])
+            neighbours = 0
             for u in range(-1, 2):
                 for v in range(-1, 2):
                     neighbours += int(board[(i + u) % n, (j + v) % m])
-            if neighbours == 3 or (neighbours == 2 and board[i, j]):
+            # The count includes the cell itself.
+            if neighbours == 3 or (neighbours == 4 and board[i, j]):
                 out[i, j] = 1
             else:
                 out[i, j] = 0
