@@ -5,6 +5,7 @@ option(TILEWRIGHT_TESTS "Build the C++ tests" ${PROJECT_IS_TOP_LEVEL})
 option(TILEWRIGHT_PYTHON "Build the Python package, which needs nanobind and NumPy" OFF)
 option(TILEWRIGHT_LLVM "Generate code for CPUs, which needs LLVM" ON)
 option(TILEWRIGHT_STATIC_LLVM "Link LLVM statically, with its symbols hidden" ON)
+option(TILEWRIGHT_WORKER_ONLY "Build only tilewright-worker, which needs no compiler where it runs" OFF)
 option(TILEWRIGHT_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
 
 set(CMAKE_CXX_STANDARD 20)
@@ -16,10 +17,15 @@ set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 
 include(cmake/toolchain.cmake)
+include(cmake/runtime.cmake)
+if(TILEWRIGHT_WORKER_ONLY)
+  return()
+endif()
 include(cmake/dependencies.cmake)
 
 file(GLOB_RECURSE core_sources CONFIGURE_DEPENDS src/*.cpp)
-list(FILTER core_sources EXCLUDE REGEX "/src/cli/[^/]*$")
+list(FILTER core_sources EXCLUDE REGEX "/src/(cli/[^/]*|worker/main\\.cpp)$")
+list(REMOVE_ITEM core_sources ${runtime_sources})
 if(TILEWRIGHT_LLVM)
   list(FILTER core_sources EXCLUDE REGEX "/src/codegen/cpu/without_llvm\\.cpp$")
   # Never linked, but built and linted so that it keeps up with its headers.
@@ -31,15 +37,12 @@ else()
   list(APPEND core_sources src/codegen/cpu/without_llvm.cpp)
 endif()
 add_library(tilewright_core STATIC ${core_sources})
-target_include_directories(tilewright_core PUBLIC src)
-target_include_directories(tilewright_core SYSTEM PRIVATE ${OPENCL_INCLUDE_DIR})
 # isl comes first, since a shared LLVM exports another version of it.
-target_link_libraries(tilewright_core PUBLIC fmt::fmt Threads::Threads
-                      PRIVATE tilewright_isl tilewright_llvm nlohmann_json::nlohmann_json)
+target_link_libraries(tilewright_core PUBLIC tilewright_runtime
+                      PRIVATE tilewright_isl tilewright_llvm SQLite::SQLite3 nlohmann_json::nlohmann_json)
 
-# GCC 12's vectoriser drops the rounding from a pair of double-to-float-to-double conversions, on which these depend.
-file(GLOB rounding_sources CONFIGURE_DEPENDS src/program/*.cpp src/expr/scalar.cpp)
-set_source_files_properties(${rounding_sources} PROPERTIES COMPILE_OPTIONS -fno-tree-vectorize)
+set_source_files_properties(src/compile/record_key.cpp PROPERTIES
+                            COMPILE_DEFINITIONS TILEWRIGHT_VERSION="${PROJECT_VERSION}")
 
 # What a program links to use the public headers, which are all that it sees.
 file(GLOB public_sources CONFIGURE_DEPENDS src/api/*.cpp src/builder/*.cpp src/graph/*.cpp)
@@ -59,6 +62,7 @@ target_link_libraries(tilewright_cli PUBLIC tilewright_core PRIVATE CLI11::CLI11
 
 add_executable(tilewright src/cli/main.cpp)
 target_link_libraries(tilewright PRIVATE tilewright_cli)
+add_dependencies(tilewright tilewright-worker)
 
 if(TILEWRIGHT_PYTHON)
   add_subdirectory(python)

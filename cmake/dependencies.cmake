@@ -1,10 +1,5 @@
-find_package(Threads REQUIRED)
-find_package(fmt REQUIRED)
-find_package(nlohmann_json REQUIRED)
 find_package(CLI11 REQUIRED)
-
-# Only the headers: the ICD loader is opened at run time.
-find_path(OPENCL_INCLUDE_DIR CL/cl.h REQUIRED)
+find_package(SQLite3 REQUIRED)
 
 find_path(ISL_INCLUDE_DIR isl/ctx.h REQUIRED)
 find_library(ISL_LIBRARY isl REQUIRED)
@@ -19,7 +14,7 @@ endif()
 find_package(LLVM 19.1 REQUIRED CONFIG HINTS /usr/lib/llvm-19/lib/cmake/llvm)
 target_include_directories(tilewright_llvm SYSTEM INTERFACE ${LLVM_INCLUDE_DIRS})
 if(TILEWRIGHT_STATIC_LLVM)
-  llvm_map_components_to_libnames(llvm_libraries executionengine runtimedyld passes x86codegen x86desc x86info
+  llvm_map_components_to_libnames(llvm_libraries passes x86codegen x86desc x86info
                                   aarch64codegen aarch64desc aarch64info)
   target_link_libraries(tilewright_llvm INTERFACE ${llvm_libraries})
   # Exported LLVM symbols would clash with the other LLVMs of a Python process (numba's, PoCL's).

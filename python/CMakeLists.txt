@@ -33,6 +33,11 @@ foreach(name ${package_files} _jit)
   file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/tilewright/${name} ${package_dir}/${name} SYMBOLIC)
 endforeach()
 
+# The tuner looks for its worker beside the module.
+add_dependencies(tilewright_python tilewright-worker)
+file(CREATE_LINK ${PROJECT_BINARY_DIR}/tilewright-worker ${package_dir}/tilewright-worker SYMBOLIC)
+
 if(SKBUILD)
+  install(TARGETS tilewright-worker RUNTIME DESTINATION tilewright COMPONENT python)
   install(TARGETS tilewright_python LIBRARY DESTINATION tilewright COMPONENT python)
 endif()

@@ -157,6 +157,8 @@ struct Options {
   std::optional<std::string> tile = std::nullopt;
   /// "tf32" lets a GPU round the factors of f32 products to 10 bits of fraction.
   std::string precision = "f32";
+  /// The file of tuning records. By default, the user's own.
+  std::optional<std::string> records = std::nullopt;
 };
 // NOLINTEND(readability-redundant-member-init)
 

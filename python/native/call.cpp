@@ -88,11 +88,7 @@ class Call {
         sizes_(&arena) {}
 
   nb::object perform(PyObject* const* values, size_t count, PyObject* keywords) {
-    if (keywords != nullptr) read_keywords(keywords, values + count);
-    require_argument_count(kernel_, count);
-    read_arguments(values);
-    on_gpu_ = find_gpu_operand(operands_);
-    route_ = on_gpu_ != nullptr ? Route::Gpu : route_to(callable_.kernel.options().target);
+    read(values, count, keywords);
     const std::shared_ptr<const Plan> plan = find_plan();
     prepare_results(*plan);
     check_written();
@@ -104,7 +100,23 @@ class Call {
     return collect_results(*plan);
   }
 
+  nb::object inspect(PyObject* const* values, size_t count, PyObject* keywords, const CallInspector& inspector) {
+    read(values, count, keywords);
+    for (const Operand& argument : arguments_) {
+      if (argument.written) require_apart(*argument.name, argument.view, *argument.name, argument.view);
+    }
+    return inspector(choose_kernel(), make_signature(), arguments_);
+  }
+
  private:
+  void read(PyObject* const* values, size_t count, PyObject* keywords) {
+    if (keywords != nullptr) read_keywords(keywords, values + count);
+    require_argument_count(kernel_, count);
+    read_arguments(values);
+    on_gpu_ = find_gpu_operand(operands_);
+    route_ = on_gpu_ != nullptr ? Route::Gpu : route_to(callable_.kernel.options().target);
+  }
+
   void read_keywords(PyObject* keywords, PyObject* const* values) {
     for (Py_ssize_t position = 0; position < PyTuple_GET_SIZE(keywords); ++position) {
       const std::string_view name = keyword_text(PyTuple_GET_ITEM(keywords, position));
@@ -199,10 +211,7 @@ class Call {
     return {reinterpret_cast<const char*>(start), words * sizeof(int64_t)};
   }
 
-  std::shared_ptr<const Plan> find_plan() {
-    const std::string_view key = make_key();
-    std::shared_ptr<const Plan> plan = callable_.plans.find(key);
-    if (plan) return plan;
+  [[nodiscard]] Signature make_signature() const {
     Signature signature;
     for (const Operand& argument : arguments_) {
       signature.arguments.push_back(
@@ -212,7 +221,19 @@ class Call {
     for (size_t position = 0; route_ != Route::Host && position < operands_.size(); ++position) {
       signature.passing.push_back(passing_at(position));
     }
-    const Kernel& kernel = on_gpu_ != nullptr ? kernel_for_gpu(callable_, *on_gpu_) : kernel_for_host(callable_);
+    return signature;
+  }
+
+  const Kernel& choose_kernel() {
+    return on_gpu_ != nullptr ? kernel_for_gpu(callable_, *on_gpu_) : kernel_for_host(callable_);
+  }
+
+  std::shared_ptr<const Plan> find_plan() {
+    const std::string_view key = make_key();
+    std::shared_ptr<const Plan> plan = callable_.plans.find(key);
+    if (plan) return plan;
+    const Signature signature = make_signature();
+    const Kernel& kernel = choose_kernel();
     {
       const WithoutGil released;
       plan = plan_call(kernel, signature);
@@ -323,6 +344,16 @@ nb::object call_kernel(CallableKernel& callable, PyObject* const* values, size_t
   alignas(std::max_align_t) std::array<std::byte, kArenaBytes> memory;
   Arena arena(memory.data(), memory.size());
   return with_source(callable.kernel.source(), [&] { return Call(callable, arena).perform(values, count, keywords); });
+}
+
+nb::object inspect_call(CallableKernel& callable, const nb::tuple& values, const nb::tuple& keywords,
+                        const CallInspector& inspect) {
+  std::vector<PyObject*> objects;
+  for (const nb::handle value : values) objects.push_back(value.ptr());
+  Arena arena;
+  return with_source(callable.kernel.source(), [&] {
+    return Call(callable, arena).inspect(objects.data(), values.size() - keywords.size(), keywords.ptr(), inspect);
+  });
 }
 
 }  // namespace tw::python

@@ -1,7 +1,9 @@
 #pragma once
 
+#include <functional>
 #include <map>
 #include <memory>
+#include <span>
 #include <vector>
 
 #include "compile/call_plan.h"
@@ -26,5 +28,14 @@ struct CallableKernel {
 
 /// Takes arguments as vectorcall gives them: `count` in order, and then one for each of `keywords`, which may be null.
 nb::object call_kernel(CallableKernel& callable, PyObject* const* values, size_t count, PyObject* keywords);
+
+struct Operand;
+
+/// Is given what a call would run, and its arguments.
+using CallInspector = std::function<nb::object(const Kernel&, const Signature&, std::span<const Operand>)>;
+
+/// Reads the arguments as a call does, and runs `inspect` in its place.
+nb::object inspect_call(CallableKernel& callable, const nb::tuple& values, const nb::tuple& keywords,
+                        const CallInspector& inspect);
 
 }  // namespace tw::python

@@ -89,4 +89,18 @@ void call_on_gpu(const Plan& plan, std::span<Operand> operands, nb::handle like,
   }
 }
 
+void download(const Operand& operand, std::byte* host) {
+  Arena arena;
+  cuda::Stream stream = find_streams({&operand, 1}, arena).current.front();
+  const std::span<std::byte> region = region_of(operand.view);
+  const WithoutGil released;
+  const cuda::Device& device = cuda::open_device(*operand.gpu);
+  cuda::wait_for(device, stream);
+  if (region.empty()) return;
+  const cuda::DeviceScope scope(device);
+  device.driver.check(device.driver.download(host, region.data(), region.size(), stream),
+                      "copy an argument from the GPU");
+  cuda::wait_for(device, stream);
+}
+
 }  // namespace tw::python

@@ -11,4 +11,7 @@ namespace tw::python {
 /// library of `like`, and becomes that operand's `made`.
 void call_on_gpu(const Plan& plan, std::span<Operand> operands, nb::handle like, Arena& arena);
 
+/// Copies all the bytes that an operand on a GPU spans, once its library's work on it is done.
+void download(const Operand& operand, std::byte* host);
+
 }  // namespace tw::python

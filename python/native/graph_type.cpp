@@ -68,7 +68,7 @@ nb::tuple describe(const tilewright::Transfers& all) {
 }
 
 void check_signals() {
-  const nb::gil_scoped_acquire held;
+  const WithGil held;
   if (PyErr_CheckSignals() != 0) throw nb::python_error();
 }
 
@@ -194,7 +194,7 @@ class PythonGraph {
 
   /// Python answers with a Kernel, its sizes, and None or what each parameter takes: (position,) or a number.
   graph::KernelChoice choose(size_t number, const std::string& name, std::span<const graph::OperandType> types) const {
-    const nb::gil_scoped_acquire held;
+    const WithGil held;
     nb::list described;
     for (const graph::OperandType& type : types) described.append(describe(type));
     const nb::object answer = choose_kernel_(number, to_str(name), described);

@@ -7,6 +7,7 @@
 #include <structmember.h>
 
 #include <array>
+#include <bit>
 #include <cstddef>
 
 #include "call.h"
@@ -77,6 +78,13 @@ PyObject* represent(PyObject* self) {
 
 PyObject* reduce(PyObject* self, PyObject* /*unused*/) { return Py_NewRef(contents(self).reduction); }
 
+PyObject* tune(PyObject* self, PyObject* arguments, PyObject* keywords) {
+  return for_python([&] {
+    const nb::object function = nb::module_::import_("tilewright._tune").attr("tune");
+    return checked(PyObject_Call(checked(PyMethod_New(function.ptr(), self)).ptr(), arguments, keywords));
+  });
+}
+
 }  // namespace
 
 nb::object make_kernel_type() {
@@ -90,7 +98,19 @@ nb::object make_kernel_type() {
                                   {"target", get_target, nullptr, "The target that was given, or else 'cpu'."},
                                   {"threads", get_threads, nullptr, "The most that a call on a CPU uses."},
                                   {}});
-  static auto methods = std::to_array<PyMethodDef>({{"__reduce__", reduce, METH_NOARGS}, {}});
+  const char* tune_documentation =
+      "tune($self, /, *arguments, budget=None, trials=None, strategy='guided', timeout=None, seed=0, workers=(), "
+      "ray=None, progress=True, sizes=None, **named_sizes)\n--\n\n"
+      "Searches for the fastest schedule for a call with these arguments, which it leaves as they are.\n\n"
+      "Later calls use it, in any process. Times are in seconds; without a budget or a limit on trials it takes a "
+      "minute.\n"
+      "`strategy` is 'guided', 'random' or 'grid'. `workers` are shell commands that start one on another machine, "
+      "and\n"
+      "`ray` is the address of a cluster. Returns a `Tuning`.";
+  static auto methods = std::to_array<PyMethodDef>(
+      {{"__reduce__", reduce, METH_NOARGS},
+       {"tune", std::bit_cast<PyCFunction>(&tune), METH_VARARGS | METH_KEYWORDS, tune_documentation},
+       {}});
   const char* documentation =
       "A kernel from `compile` or `load`. Any number of threads may call it.\n\n"
       "kernel(*arguments, out=None, **sizes) takes tensors and scalars in order, and sizes by name.\n"
@@ -112,7 +132,7 @@ nb::object make_kernel_type() {
   return type;
 }
 
-const CallableKernel& callable_of(nb::handle kernel) {
+CallableKernel& callable_of(nb::handle kernel) {
   if (Py_TYPE(kernel.ptr()) != kernel_type) throw nb::type_error("expected a Kernel");
   return *contents(kernel.ptr()).callable;
 }

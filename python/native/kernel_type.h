@@ -11,7 +11,7 @@ nb::object make_kernel_type();
 struct CallableKernel;
 
 /// What an instance holds.
-const CallableKernel& callable_of(nb::handle kernel);
+CallableKernel& callable_of(nb::handle kernel);
 
 /// An instance of it. `reduction` is what its `__reduce__` returns.
 nb::object make_kernel(SourceFile source, KernelOptions options, bool has_target, nb::handle reduction);

@@ -7,6 +7,7 @@
 #include "graph_type.h"
 #include "kernel_type.h"
 #include "support/fork.h"
+#include "tuning.h"
 
 namespace tw::python {
 namespace {
@@ -16,10 +17,12 @@ namespace {
 SourceFile source_of(nb::handle pair) { return {string_of(pair[0]), string_of(pair[1])}; }
 
 nb::object make_kernel_from(nb::handle source, nb::handle kernel, nb::handle target, nb::handle schedule,
-                            nb::handle threads, nb::handle tile, nb::handle precision, nb::handle reduction) {
+                            nb::handle threads, nb::handle tile, nb::handle precision, nb::handle records,
+                            nb::handle reduction) {
   KernelOptions options{.precision = parse_precision(string_of(precision)).value()};
   if (!target.is_none()) options.target = string_of(target);
   if (!tile.is_none()) options.tile = string_of(tile);
+  if (!records.is_none()) options.records = string_of(records);
   if (!kernel.is_none()) options.kernel = string_of(kernel);
   if (!schedule.is_none()) options.schedule = source_of(schedule);
   if (!threads.is_none()) options.threads = nb::cast<int>(threads);
@@ -31,11 +34,12 @@ nb::object make_kernel_from(nb::handle source, nb::handle kernel, nb::handle tar
   }
 }
 
-int run_command_from(const nb::list& arguments) {
+int run_command_from(const nb::list& arguments, nb::handle command) {
   std::vector<std::string> words;
   for (const nb::handle argument : arguments) words.push_back(string_of(argument));
+  const Launchers launchers = read_launchers(command);
   const WithoutGil released;
-  const int status = run_command(std::move(words));
+  const int status = run_command(std::move(words), launchers);
   std::fflush(nullptr);
   return status;
 }
@@ -51,9 +55,10 @@ NB_MODULE(_native, module) {  // NOLINT: the macro's own names and parameters
   module.attr("__version__") = TILEWRIGHT_VERSION;
   module.attr("Kernel") = make_kernel_type();
   module.def("make_kernel", make_kernel_from, nb::arg(), nb::arg().none(), nb::arg().none(), nb::arg().none(),
-             nb::arg().none(), nb::arg().none(), nb::arg(), nb::arg());
+             nb::arg().none(), nb::arg().none(), nb::arg(), nb::arg().none(), nb::arg());
   module.def("emit_loops", emit_loops);
   add_graph_type(module);
+  define_tuning(module);
   define_builder(module.def_submodule("builder"));
   module.def("run_command", run_command_from);
   // A daemon thread must not be inside LLVM when the process destroys LLVM's globals.

@@ -41,6 +41,17 @@ void translate_current_exception() {
   }
 }
 
+template <typename Take>
+void take_gil(const Take& take) {
+  try {
+    take();
+  } catch (...) {
+    // Python ends a daemon thread that returns after it has shut down by unwinding the stack, which would release
+    // objects without the GIL. The process is about to end, so the thread stops here instead.
+    while (true) pause();
+  }
+}
+
 }  // namespace
 
 void raise_current_exception() noexcept {
@@ -63,14 +74,12 @@ nb::str to_str(std::string_view text) {
       checked(PyUnicode_DecodeUTF8(text.data(), static_cast<Py_ssize_t>(text.size()), "replace")).release());
 }
 
+WithGil::WithGil() {
+  take_gil([&] { state_ = PyGILState_Ensure(); });
+}
+
 void WithoutGil::restore(PyThreadState* state) {
-  try {
-    PyEval_RestoreThread(state);
-  } catch (...) {
-    // Python ends a daemon thread that returns after it has shut down by unwinding the stack, which would release
-    // objects without the GIL. The process is about to end, so the thread stops here instead.
-    while (true) pause();
-  }
+  take_gil([&] { PyEval_RestoreThread(state); });
 }
 
 }  // namespace tw::python

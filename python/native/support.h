@@ -24,6 +24,20 @@ inline nb::object checked(PyObject* result) {
   return nb::steal(result);
 }
 
+/// For a thread that has let go of the GIL.
+class WithGil {
+ public:
+  WithGil();
+  ~WithGil() { PyGILState_Release(state_); }
+  WithGil(const WithGil&) = delete;
+  WithGil& operator=(const WithGil&) = delete;
+  WithGil(WithGil&&) = delete;
+  WithGil& operator=(WithGil&&) = delete;
+
+ private:
+  PyGILState_STATE state_ = PyGILState_UNLOCKED;
+};
+
 /// Lets other Python threads run while it lives.
 class WithoutGil {
  public:

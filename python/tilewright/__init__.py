@@ -41,8 +41,10 @@ from tilewright._graph import Graph, Profile, Transfers
 from tilewright._jit import jit
 from tilewright._native import Kernel, __version__
 from tilewright._schedule import Schedule
+from tilewright._tune import Trial, Tuning
 
 __all__ = ["Error", "Graph", "Kernel", "Profile", "Schedule", "Transfers", "__version__", "compile", "jit", "load"]
+__all__ += ["Trial", "Tuning"]
 __all__ += ["Expr", "Tensor", "build", "compute", "placeholder", "reduce_axis", "scatter", "size"]
 __all__ += [
     "abs", "argmax", "argmin", "atan2", "cast", "ceil", "clamp", "cos", "erf", "exp", "expm1", "floor", "isinf",

@@ -5,6 +5,7 @@ import signal
 import sys
 
 from tilewright import _native
+from tilewright._tune import own_command
 
 
 def main() -> int:
@@ -12,7 +13,7 @@ def main() -> int:
     if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
         signal.signal(signal.SIGINT, signal.SIG_DFL)
     signal.signal(signal.SIGPIPE, signal.SIG_DFL)
-    return _native.run_command([os.fsencode(argument) for argument in sys.argv[1:]])
+    return _native.run_command([os.fsencode(argument) for argument in sys.argv[1:]], own_command())
 
 
 if __name__ == "__main__":

@@ -24,6 +24,7 @@ def compile(
     *,
     tile: str | None = None,
     precision: str = "f32",
+    records: str | os.PathLike[str] | None = None,
 ) -> Kernel:
     """Checks a kernel's source. Its code is generated at the first call with each new set of types and sizes.
 
@@ -36,10 +37,11 @@ def compile(
         threads: The most threads that a call on a CPU uses. By default, one for each core that the process may use.
         tile: How a GPU divides the work, such as "block=128x128x32,stages=3". It takes the place of a schedule.
         precision: "tf32" lets a GPU round the factors of f32 products to 10 bits of fraction.
+        records: The file of tuning records, which `Kernel.tune` writes and calls read. By default, the user's own.
     """
     if isinstance(text, os.PathLike):
         raise Error("type", "'text' must be a str, not a path", hint="read a file with tilewright.load(path)")
-    return _make((b"<kernel>", _encode("text", text)), kernel, target, schedule, threads, tile, precision)
+    return _make((b"<kernel>", _encode("text", text)), kernel, target, schedule, threads, tile, precision, records)
 
 
 def load(
@@ -51,9 +53,10 @@ def load(
     *,
     tile: str | None = None,
     precision: str = "f32",
+    records: str | os.PathLike[str] | None = None,
 ) -> Kernel:
     """As `compile`, for the source in a `.tw` file."""
-    return _make(_read(path), kernel, target, schedule, threads, tile, precision)
+    return _make(_read(path), kernel, target, schedule, threads, tile, precision, records)
 
 
 def _make(
@@ -64,6 +67,7 @@ def _make(
     threads: int | None,
     tile: object,
     precision: object,
+    records: str | os.PathLike[str] | None,
 ) -> Kernel:
     if not isinstance(precision, str) or precision not in ("f32", "tf32"):
         raise Error("type", f"there is no precision {precision!r}", hint='the precisions are "f32" and "tf32"')
@@ -77,6 +81,7 @@ def _make(
         None if threads is None else _thread_count(threads),
         None if tile is None else _encode("tile", tile),
         precision.encode(),
+        None if records is None else os.fsencode(os.path.abspath(_path("records", records))),
     )
 
 
@@ -88,9 +93,10 @@ def _restore(
     threads: int | None,
     tile: bytes | None = None,
     precision: bytes = b"f32",
+    records: bytes | None = None,
 ) -> Kernel:
     """Pickles of kernels name this function, so its place and its parameters must stay, and new ones need defaults."""
-    recipe = (source, kernel, target, schedule, threads, tile, precision)
+    recipe = (source, kernel, target, schedule, threads, tile, precision, records)
     return make_kernel(*recipe, (_restore, recipe))
 
 
@@ -119,11 +125,15 @@ def _encode(name: str, text: object) -> bytes:
     return text.encode(errors="surrogatepass")
 
 
-def _read(path: str | os.PathLike[str]) -> _Source:
+def _path(name: str, path: str | os.PathLike[str]) -> str:
     try:
-        name = os.fsdecode(path)
+        return os.fsdecode(path)
     except TypeError:
-        raise Error("type", f"'path' must be a str or a path, not {type(path).__name__}") from None
+        raise Error("type", f"'{name}' must be a str or a path, not {type(path).__name__}") from None
+
+
+def _read(path: str | os.PathLike[str]) -> _Source:
+    name = _path("path", path)
     try:
         with open(name, "rb") as file:
             text = file.read(_MAX_FILE_BYTES + 1)

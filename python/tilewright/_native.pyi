@@ -1,5 +1,7 @@
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any, final
+
+from tilewright._tune import Tuning
 
 __version__: str
 builder: Any  # the nodes of expressions and tensors, which only the package's own classes hold
@@ -18,6 +20,22 @@ class Kernel:
     def threads(self) -> int: ...
     def __call__(self, /, *arguments: Any, out: Any = None, **sizes: int) -> Any:
         """Takes tensors and scalars in order, and sizes by name. Returns None, one result, or a tuple."""
+    def tune(
+        self,
+        /,
+        *arguments: Any,
+        budget: float | None = None,
+        trials: int | None = None,
+        strategy: str = "guided",
+        timeout: float | None = None,
+        seed: int = 0,
+        workers: str | Iterable[str] = (),
+        ray: str | None = None,
+        progress: bool = True,
+        sizes: Mapping[str, int] | None = None,
+        **named_sizes: int,
+    ) -> Tuning:
+        """Searches for the fastest schedule for a call with these arguments, and records it."""
 
 def make_kernel(
     source: tuple[bytes, bytes],
@@ -27,9 +45,19 @@ def make_kernel(
     threads: int | None,
     tile: bytes | None,
     precision: bytes,
+    records: bytes | None,
     reduction: object,
     /,
 ) -> Kernel: ...
+def tune(
+    kernel: Kernel,
+    values: tuple[Any, ...],
+    keywords: tuple[str, ...],
+    options: dict[str, Any],
+    write: Callable[[str], object],
+    columns: int,
+    /,
+) -> dict[str, Any]: ...
 def emit_loops(kernel: Kernel, shapes: list[tuple[int, ...]], sizes: dict[str, int], /) -> str: ...
 
 @final
@@ -53,4 +81,4 @@ class Graph:
     def plan(self, source: bool, /) -> str: ...
     def dot(self) -> str: ...
 
-def run_command(arguments: list[bytes], /) -> int: ...
+def run_command(arguments: list[bytes], own_command: list[bytes], /) -> int: ...

@@ -23,7 +23,8 @@ tw::KernelOptions inner_options(const Options& options) {
                           .target = options.target.value_or("cpu"),
                           .threads = options.threads,
                           .tile = options.tile,
-                          .precision = *precision};
+                          .precision = *precision,
+                          .records = options.records};
   if (options.schedule) inner.schedule = {"<schedule>", options.schedule->text()};
   return inner;
 }

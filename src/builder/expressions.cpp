@@ -10,6 +10,7 @@
 #include "lang/hints.h"
 #include "lang/operations.h"
 #include "lang/source_limits.h"
+#include "support/phrases.h"
 
 namespace tw::builder {
 namespace {
@@ -109,9 +110,8 @@ FormulaRef make_index(FormulaKind kind, std::string name, Formulas bounds) {
          "an expression is about one element: " + cure);
   }
   fail(Code::Shape,
-       fmt::format("'{}' has {}, but is given {}", name, lang::counted(rank, "dimension"),
-                   lang::counted(given, "subscript")),
-       {}, cure);
+       fmt::format("'{}' has {}, but is given {}", name, counted(rank, "dimension"), counted(given, "subscript")), {},
+       cure);
 }
 
 void check_axes(std::string_view name, const Formulas& axes) {

@@ -10,6 +10,7 @@
 #include "lang/hints.h"
 #include "lang/source_limits.h"
 #include "support/diagnostic.h"
+#include "support/phrases.h"
 
 namespace tw::builder {
 namespace {
@@ -84,8 +85,8 @@ Formulas indices_over(const Formulas& shape, const std::vector<std::string>& nam
 void require_index_count(size_t rank, size_t taken) {
   if (taken == rank) return;
   fail(Code::Shape,
-       fmt::format("the shape has {}, but its function takes {}", lang::counted(rank, "dimension"),
-                   lang::counted(taken, "parameter")),
+       fmt::format("the shape has {}, but its function takes {}", counted(rank, "dimension"),
+                   counted(taken, "parameter")),
        {}, "give the function one parameter for each dimension");
 }
 

@@ -10,9 +10,14 @@
 
 #include "cli/inputs.h"
 #include "cli/output_file.h"
+#include "cli/records.h"
 #include "cli/report.h"
+#include "cli/tuning.h"
 #include "support/large_stack.h"
+#include "support/warning.h"
 #include "target/devices.h"
+#include "tune/compiler_process.h"
+#include "worker/protocol.h"
 
 namespace tw {
 namespace {
@@ -36,13 +41,20 @@ Report perform(const CommandOptions& options) {
     case Request::Run: return report_run(run_kernel(options));
     case Request::Check:
     case Request::Emit: return inspect(options);
+    case Request::Tune: return report_tuning(tune_kernel(options));
     case Request::Devices: return report_devices(list_devices());
+    case Request::ListRecords: return list_records(options);
+    case Request::ExportRecords: return export_records(options);
+    case Request::ImportRecords: return import_records(options);
+    case Request::Worker: serve_as_worker();
+    case Request::Compiler: serve_as_compiler();
   }
   fail_internal("an unknown request");
 }
 
-int execute(std::vector<std::string> arguments, bool json) {
-  const CommandOptions options = parse_options(std::move(arguments));
+int execute(std::vector<std::string> arguments, const Launchers& launchers, bool json) {
+  CommandOptions options = parse_options(std::move(arguments));
+  options.tuning.launchers = launchers;
   const bool array_on_output =
       std::ranges::any_of(options.outputs, [](const auto& output) { return is_standard_output(output.second); });
   if (array_on_output && json) {
@@ -63,13 +75,16 @@ void print_error(const Diagnostic& diagnostic, bool json) {
 
 }  // namespace
 
-int run_command(std::vector<std::string> arguments) {
+int run_command(std::vector<std::string> arguments) { return run_command(std::move(arguments), {}); }
+
+int run_command(std::vector<std::string> arguments, const Launchers& launchers) {
+  set_warning_sink(nullptr);
   // These would kill the process in the middle of a write, and leave its temporary files behind.
   std::signal(SIGPIPE, SIG_IGN);
   std::signal(SIGXFSZ, SIG_IGN);
   const bool json = asks_for_json(arguments);
   try {
-    return execute(std::move(arguments), json);
+    return execute(std::move(arguments), launchers, json);
   } catch (const UsageError& error) {
     print_error(error.diagnostic(), json);
     return kWrongUsage;

@@ -86,19 +86,28 @@ void refuse_size_as_input(const Kernel& kernel, const std::string& name) {
 
 }  // namespace
 
-std::unique_ptr<Kernel> open_kernel(const CommandOptions& options) {
+SourceFile read_kernel_source(const CommandOptions& options) {
   if (options.file.ends_with(".onnx")) {
     fail(Code::Unsupported, fmt::format("'{}' is an ONNX model, which this version cannot read", options.file), {},
          "give a .tw file");
   }
-  SourceFile source = read_text(options.file);
+  return read_text(options.file);
+}
+
+KernelOptions read_kernel_options(const CommandOptions& options) {
   KernelOptions kernel_options = {.kernel = options.kernel,
                                   .target = options.target,
                                   .threads = options.threads,
                                   .tile = options.tile,
-                                  .precision = options.precision};
+                                  .precision = options.precision,
+                                  .records = options.records};
   if (options.schedule_file) kernel_options.schedule = read_text(*options.schedule_file);
-  return std::make_unique<Kernel>(std::move(source), std::move(kernel_options));
+  return kernel_options;
+}
+
+std::unique_ptr<Kernel> open_kernel(const CommandOptions& options) {
+  SourceFile source = read_kernel_source(options);
+  return std::make_unique<Kernel>(std::move(source), read_kernel_options(options));
 }
 
 size_t position_of(const std::string& name, const std::vector<std::string>& names, std::string_view kind,
@@ -131,6 +140,14 @@ Inputs::Inputs(const Kernel& kernel, const CommandOptions& options)
     std::erase(untyped, parameter.type_parameter);
   }
   for (const std::string& name : untyped) signature_.types.try_emplace(name, ScalarType::F32);
+}
+
+Error Inputs::explain(const Error& error) const {
+  if (error.code() != Code::Index || random_names_.empty()) return error;
+  Diagnostic diagnostic = error.diagnostic();
+  diagnostic.notes.push_back(fmt::format("these inputs were random: {}", fmt::join(random_names_, ", ")));
+  diagnostic.hint = "give the inputs that the subscript depends on with --input";
+  return Error(std::move(diagnostic));
 }
 
 void Inputs::load(const Program& program, std::span<std::byte* const> data) {

@@ -13,7 +13,9 @@
 
 namespace tw {
 
-/// Reads the kernel's file and the schedule's.
+/// These read the kernel's file and the schedule's.
+SourceFile read_kernel_source(const CommandOptions& options);
+KernelOptions read_kernel_options(const CommandOptions& options);
 std::unique_ptr<Kernel> open_kernel(const CommandOptions& options);
 
 /// The position of `name` in `names`. Fails with `name`, saying that the kernel has no such `kind`.
@@ -28,6 +30,8 @@ class Inputs {
   [[nodiscard]] const Signature& signature() const { return signature_; }
   /// The parameters that were not given.
   [[nodiscard]] const std::vector<std::string>& random_names() const { return random_names_; }
+  /// The same error, with a word on the random inputs if they may be its cause.
+  [[nodiscard]] Error explain(const Error& error) const;
   /// Fills every parameter of the program that `signature` selects, dense and row-major. Call it once.
   void load(const Program& program, std::span<std::byte* const> data);
 

@@ -8,6 +8,7 @@
 #include <algorithm>
 #include <array>
 #include <charconv>
+#include <cmath>
 
 #include "compile/kernel.h"
 
@@ -16,7 +17,8 @@ namespace {
 
 using Texts = std::vector<std::string>;
 
-constexpr const char* kCommandsHint = "the commands are run, check, emit and devices; see 'tilewright --help'";
+constexpr const char* kCommandsHint =
+    "the commands are run, check, emit, tune, records, worker and devices; see 'tilewright --help'";
 
 /// The options that need more reading than CLI11 gives them.
 struct RawOptions {
@@ -27,6 +29,11 @@ struct RawOptions {
   std::optional<std::string> threads;
   std::string stage;
   std::string precision = "f32";
+  std::optional<std::string> budget;
+  std::optional<std::string> timeout;
+  std::optional<std::string> trials;
+  std::optional<std::string> seed;
+  std::string strategy = "guided";
 };
 
 void add_repeated(CLI::App& command, const char* name, Texts& values, const char* form, const char* description) {
@@ -38,6 +45,23 @@ void add_optional(CLI::App& command, const char* name, std::optional<std::string
   command.add_option_function<std::string>(
              name, [&value](const std::string& text) { value = text; }, description)
       ->type_name(form);
+}
+
+void add_records_option(CLI::App& command, CommandOptions& options) {
+  add_optional(command, "--records", options.records, "FILE", "The database of tuning records (default: your own)");
+}
+
+void add_tuning_options(CLI::App& command, CommandOptions& options, RawOptions& raw) {
+  add_optional(command, "--budget", raw.budget, "60s",
+               "The time for everything (default: 60s, unless --trials is given)");
+  add_optional(command, "--trials", raw.trials, "N", "The most new candidates to try");
+  command.add_option("--strategy", raw.strategy, "guided (default), random or grid")->type_name("NAME");
+  add_optional(command, "--timeout", raw.timeout, "10s",
+               "When a call counts as hung (default: 10s, or 20 default calls)");
+  add_optional(command, "--seed", raw.seed, "N", "For the strategy's random choices (default: 0)");
+  add_repeated(command, "--worker", options.tuning.workers, "COMMAND", "Measure there: 'ssh board tilewright-worker'");
+  add_optional(command, "--ray", options.tuning.ray, "ADDRESS", "Measure on a Ray cluster: HOST:PORT, or auto");
+  add_optional(command, "--plot", options.plot, "FILE.svg", "Draw the best time against the trials");
 }
 
 void add_kernel_options(CLI::App& command, CommandOptions& options, RawOptions& raw) {
@@ -54,6 +78,7 @@ void add_kernel_options(CLI::App& command, CommandOptions& options, RawOptions& 
                "On cuda and opencl: block=128x128x32,warp=64x64x32,instruction=16x8x8,stages=3 or threads=16x16");
   command.add_option("--precision", raw.precision, "Let a device that has tf32 use it for f32 products")
       ->type_name("tf32");
+  add_records_option(command, options);
 }
 
 std::string_view trimmed(std::string_view text) {
@@ -128,6 +153,42 @@ Stage parse_stage(const std::string& text) {
   throw UsageError(fmt::format("there is no stage '{}'", text), "the stages are schedule, loops, source and asm");
 }
 
+double parse_duration(std::string_view option, const std::string& text) {
+  static constexpr std::array<std::pair<std::string_view, double>, 7> kUnits = {
+      {{"", 1}, {"us", 1e-6}, {"ms", 1e-3}, {"s", 1}, {"m", 60}, {"min", 60}, {"h", 3600}}};
+  double number = 0;
+  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number);
+  for (const auto& [unit, seconds] : kUnits) {
+    if (error == std::errc() && unit == end && number > 0 && std::isfinite(number * seconds)) return number * seconds;
+  }
+  throw UsageError(fmt::format("{} takes a time above 0, not '{}'", option, text),
+                   "write it as in 500ms, 30s, 5m or 1h");
+}
+
+int64_t parse_count(std::string_view option, const std::string& text, int64_t least) {
+  int64_t count = 0;
+  if (read_integer(text, count) == std::errc() && count >= least) return count;
+  throw UsageError(fmt::format("{} takes a whole number of {} or more, not '{}'", option, least, text),
+                   fmt::format("write it as in {} 10", option));
+}
+
+void read_tuning_options(const RawOptions& raw, CommandOptions& options) {
+  TuneOptions& tuning = options.tuning;
+  if (raw.budget) tuning.budget = parse_duration("--budget", *raw.budget);
+  if (raw.timeout) tuning.timeout = parse_duration("--timeout", *raw.timeout);
+  if (raw.trials) tuning.trials = parse_count("--trials", *raw.trials, 1);
+  if (raw.seed) tuning.seed = static_cast<uint64_t>(parse_count("--seed", *raw.seed, 0));
+  const std::optional<StrategyKind> strategy = parse_strategy(raw.strategy);
+  if (!strategy)
+    throw UsageError(fmt::format("there is no strategy '{}'", raw.strategy),
+                     "the strategies are guided, random and grid");
+  tuning.strategy = *strategy;
+  if (std::ranges::count(tuning.workers, "") > 0)
+    throw UsageError("--worker takes a command", "leave it out to measure here");
+  if (options.plot && !options.plot->ends_with(".svg"))
+    throw UsageError(fmt::format("a plot is an SVG file, and cannot be '{}'", *options.plot), "end its name with .svg");
+}
+
 void read_raw_options(const RawOptions& raw, CommandOptions& options) {
   for (const auto& [name, text] : by_name(split_at_commas(raw.sizes), "--size", "M=1024,N=512")) {
     options.sizes[name] = parse_size(name, trimmed(text));
@@ -144,6 +205,7 @@ void read_raw_options(const RawOptions& raw, CommandOptions& options) {
     throw UsageError(fmt::format("there is no precision '{}'", raw.precision), "the precisions are f32 and tf32");
   }
   options.precision = *precision;
+  read_tuning_options(raw, options);
 }
 
 [[noreturn]] void fail_usage(const CLI::App& app, const std::string& problem) {
@@ -154,6 +216,8 @@ void read_raw_options(const RawOptions& raw, CommandOptions& options) {
     throw UsageError(unknown.empty() ? problem : fmt::format("there is no command '{}'", unknown.front()),
                      kCommandsHint);
   }
+  if (chosen.front()->get_name() == "records" && chosen.front()->get_subcommands().empty())
+    throw UsageError("`records` takes list, export or import", "see 'tilewright records --help'");
   throw UsageError(unknown.empty() ? problem : fmt::format("unexpected argument '{}'", unknown.front()),
                    fmt::format("see 'tilewright {} --help'", chosen.front()->get_name()));
 }
@@ -170,7 +234,7 @@ CommandOptions parse_options(std::vector<std::string> arguments) {
   const auto add_command = [&](const char* name, Request request, const char* description) -> CLI::App& {
     CLI::App& command = *app.add_subcommand(name, description)->group("Commands");
     command.callback([&options, request] { options.request = request; });
-    if (request != Request::Devices) add_kernel_options(command, options, raw);
+    if (request < Request::Devices) add_kernel_options(command, options, raw);
     add_json(command);
     return command;
   };
@@ -183,6 +247,29 @@ CommandOptions parse_options(std::vector<std::string> arguments) {
       .add_option("--stage", raw.stage, "schedule, loops, source or asm")
       ->type_name("STAGE")
       ->required();
+  add_tuning_options(add_command("tune", Request::Tune, "Search for a kernel's fastest schedule, and record it"),
+                     options, raw);
+  CLI::App& records = *app.add_subcommand("records", "List, export or import tuning records")->group("Commands");
+  records.require_subcommand(1)->fallthrough();
+  add_records_option(records, options);
+  const auto add_action = [&](const char* name, Request request, const char* description) -> CLI::App& {
+    CLI::App& action = *records.add_subcommand(name, description)->group("Commands");
+    action.callback([&options, request] { options.request = request; });
+    add_records_option(action, options);
+    add_json(action);
+    return action;
+  };
+  add_action("list", Request::ListRecords, "Show what has been tuned");
+  CLI::App& export_lines = add_action("export", Request::ExportRecords, "Write the records as sorted JSON Lines");
+  export_lines.add_option("FILE", options.exported_files, "To make, or to merge them into (default: standard output)")
+      ->type_name("")
+      ->expected(0, 1);
+  export_lines.add_flag("--best", options.only_best, "Only the winners, and not every trial");
+  add_action("import", Request::ImportRecords, "Merge exported records into the database")
+      .add_option("FILE", options.exported_files, "Exported records (default: standard input)")
+      ->type_name("");
+  add_command("worker", Request::Worker, "Measure for a tuner, which speaks on standard input and output");
+  add_command("compiler", Request::Compiler, "The tuner's own child").group("");
   add_command("devices", Request::Devices, "List the targets that can run on this machine");
 
   try {

@@ -9,10 +9,24 @@
 #include "compile/passes.h"
 #include "program/specialize.h"
 #include "support/diagnostic.h"
+#include "tune/tune.h"
 
 namespace tw {
 
-enum class Request : uint8_t { Help, Version, Run, Check, Emit, Devices };
+enum class Request : uint8_t {
+  Help,
+  Version,
+  Run,
+  Check,
+  Emit,
+  Tune,
+  Devices,
+  ListRecords,
+  ExportRecords,
+  ImportRecords,
+  Worker,
+  Compiler
+};
 
 struct CommandOptions {
   Request request = Request::Help;
@@ -30,6 +44,11 @@ struct CommandOptions {
   std::map<std::string, std::string> outputs;  // a path, by result or `inout`
   Stage stage = Stage::Schedule;
   bool verify = false;
+  std::optional<std::string> records;
+  TuneOptions tuning;
+  std::optional<std::string> plot;
+  std::vector<std::string> exported_files;  // to write, or to read
+  bool only_best = false;
 };
 
 /// Wrong usage of the command, which has an exit status of its own.

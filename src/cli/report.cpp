@@ -7,8 +7,10 @@
 #include <nlohmann/json.hpp>
 
 #include "runtime/memory.h"
+#include "support/phrases.h"
 #include "target/devices.h"
 #include "target/opencl_devices.h"
+#include "tune/display.h"
 
 namespace tw {
 namespace {
@@ -17,20 +19,6 @@ using Json = nlohmann::ordered_json;
 
 /// Paths and arguments may hold bytes that are not UTF-8, which JSON cannot carry.
 std::string serialize(const Json& object) { return object.dump(2, ' ', false, Json::error_handler_t::replace) + '\n'; }
-
-std::string counted(int64_t count, std::string_view noun) {
-  return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
-}
-
-std::string three_digits(double value) {
-  if (value < 1) return fmt::format("{:.3g}", value);
-  return fmt::format("{:.{}f}", value, value >= 100 ? 0 : value >= 10 ? 1 : 2);
-}
-
-std::string duration(double seconds) {
-  if (seconds >= 1) return three_digits(seconds) + " s";
-  return seconds >= 1e-3 ? three_digits(seconds * 1e3) + " ms" : three_digits(seconds * 1e6) + " us";
-}
 
 std::string number(ScalarType type, Scalar value) {
   if (type == ScalarType::Bool) return value.integer != 0 ? "true" : "false";
@@ -83,6 +71,7 @@ std::string run_text(const RunReport& run) {
   std::string text =
       fmt::format("{} on {}{}\n", run.kernel, run.target, run.threads ? ", " + counted(*run.threads, "thread") : "");
   if (!run.random_inputs.empty()) text += fmt::format("  random   {}\n", fmt::join(run.random_inputs, ", "));
+  if (!run.tuning.empty()) text += fmt::format("  tuned    {}\n", run.tuning);
   text += fmt::format("  compile  {}\n{}", duration(run.compile_seconds), timing_text(run));
   if (run.verification) text += verification_text(*run.verification);
   for (const OutputSummary& output : run.outputs) text += describe(output);
@@ -150,12 +139,13 @@ std::string describe_opencl_device(const Target& target) {
   return device.extensions.empty() ? text + " none" : text;
 }
 
-std::string describe_template(const ScheduleTemplate& schedule, Json& object) {
+std::string describe_template(const ScheduleTemplate& schedule, bool is_tuned, Json& object) {
   const std::vector<Hole>& holes = schedule.holes();
   const int64_t space = schedule.space();
   object["space"] = space;
-  std::string text = fmt::format("template: a space of {}{}; the above is for the defaults\n",
-                                 space == std::numeric_limits<int64_t>::max() ? "at least " : "", space);
+  std::string text = fmt::format("template: a space of {}{}; the above is for the {}\n",
+                                 space == std::numeric_limits<int64_t>::max() ? "at least " : "", space,
+                                 is_tuned ? "tuned values" : "defaults");
   for (const Hole& hole : holes) {
     Json& entry = object["holes"].emplace_back();
     entry["name"] = hole.name;
@@ -178,6 +168,7 @@ Report report_run(const RunReport& run) {
   if (run.simulated) object["simulated"] = true;
   object["seconds"] = run.seconds;
   object["compile_seconds"] = run.compile_seconds;
+  object["tuned"] = !run.tuning.empty();
   object["verified"] = run.verification && is_verified(*run.verification);
   if (run.verification) {
     object["checked_elements"] = run.verification->checked_elements;
@@ -203,9 +194,77 @@ Report report_check(const Kernel& kernel, const FitReport& fit, const std::optio
   object["scratch_bytes"] = fit.scratch.shared_bytes;
   object["advice"] = fit.advice;
   text += fmt::format("  the launches share {} of scratch\n", counted(fit.scratch.shared_bytes, "byte"));
-  if (schedule && !schedule->holes().empty()) text += describe_template(*schedule, object);
+  object["tuned"] = !fit.tuning.empty();
+  if (!fit.tuning.empty()) text += fmt::format("  tuned: {}\n", fit.tuning);
+  if (schedule && !schedule->holes().empty()) text += describe_template(*schedule, !fit.tuning.empty(), object);
   for (const std::string& advice : fit.advice) text += fmt::format("advice: {}\n", advice);
   return {text, serialize(object)};
+}
+
+Report report_tuning(const TuneReport& tuning) {
+  Json object;
+  object["kernel"] = tuning.kernel;
+  object["device"] = tuning.device;
+  object["space"] = tuning.space;
+  object["trials"] = tuning.trials.size();
+  object["failures"] = tuning.failures;
+  object["reasons"] = tuning.reasons;
+  object["pruned"] = tuning.pruned;
+  object["resumed"] = tuning.resumed;
+  object["default_seconds"] = tuning.default_seconds;
+  object["best_seconds"] = tuning.best_seconds;
+  object["automatic_seconds"] = tuning.automatic_seconds;
+  object["choice"] = tuning.choice;
+  object["schedule"] = tuning.schedule;
+  object["confirmed"] = tuning.is_confirmed;
+  object["recorded"] = tuning.is_recorded;
+  object["interrupted"] = tuning.was_interrupted;
+  object["seconds"] = tuning.seconds;
+  Json& history = object["history"] = Json::array();
+  for (const Trial& trial : tuning.trials) {
+    history.push_back({{"choice", trial.choice},
+                       {"outcome", trial.outcome},
+                       {"seconds", trial.seconds > 0 ? Json(trial.seconds) : Json()},
+                       {"relative", trial.seconds > 0 ? Json(trial.relative) : Json()},
+                       {"elapsed", trial.elapsed}});
+  }
+  return {describe(tuning), serialize(object)};
+}
+
+Report report_searches(const std::vector<SearchSummary>& searches, const std::string& path) {
+  Json object;
+  object["records"] = Json::array();
+  std::string text = searches.empty() ? fmt::format("there are no records in {}\n", path) : "";
+  for (const auto& [best, trials, failures] : searches) {
+    Json& entry = object["records"].emplace_back();
+    entry = {{"kernel", best.kernel},
+             {"device", best.device},
+             {"space", best.space},
+             {"trials", trials},
+             {"failures", failures}};
+    text += fmt::format("{} on {}\n  {}: {}, {} failed; ", printable(best.kernel), printable(best.device),
+                        printable(best.space), counted(trials, "trial"), failures);
+    if (!best.is_winner()) {
+      text += "no winner yet\n";
+      continue;
+    }
+    entry["best_seconds"] = best.seconds;
+    entry["speedup"] = best.speedup;
+    entry["schedule"] = best.schedule;
+    text += fmt::format("best {}, {:.2f}x the automatic schedule\n", duration(best.seconds), best.speedup);
+  }
+  return {text, serialize(object)};
+}
+
+Report report_lines(std::string lines) {
+  std::string items = lines;
+  std::ranges::replace(items, '\n', ',');
+  if (!items.empty()) items.pop_back();
+  return {std::move(lines), R"({"records": [)" + items + "]}\n"};
+}
+
+Report report_counts(std::string text, const std::map<std::string, int64_t>& counts) {
+  return {std::move(text), serialize(counts)};
 }
 
 Report report_devices(const std::vector<Target>& devices) {

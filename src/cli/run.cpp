@@ -3,7 +3,6 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <chrono>
 
 #include "cli/inputs.h"
 #include "cli/output_file.h"
@@ -12,20 +11,18 @@
 #include "expr/buffer_bytes.h"
 #include "runtime/memory.h"
 #include "support/integer.h"
+#include "support/statistics.h"
+#include "support/stopwatch.h"
 #include "target/devices.h"
 
 namespace tw {
 namespace {
-
-using Clock = std::chrono::steady_clock;
 
 constexpr double kTimingSeconds = 0.5;
 constexpr size_t kMostWarmCalls = 1000;
 /// A first call this long is not repeated: what a warm one would save is lost in it.
 constexpr double kLongCallSeconds = 3;
 constexpr int64_t kShownValues = 6;
-
-double seconds_since(Clock::time_point start) { return std::chrono::duration<double>(Clock::now() - start).count(); }
 
 /// The memory of a call. Each `inout` has a second copy, from which every call starts.
 class Workspace {
@@ -55,9 +52,9 @@ class Workspace {
     for (size_t i = 0; i < initial_.size(); ++i) {
       if (tensors_[i]->role == BufferRole::InOut) std::copy_n(initial_[i], bytes_of(tensors_[i]), current_[i]);
     }
-    const Clock::time_point start = Clock::now();
+    const Stopwatch call;
     code.run(current_);
-    return seconds_since(start);
+    return call.seconds();
   }
 
  private:
@@ -95,23 +92,18 @@ double first_call(const Specialization& code, Workspace& workspace, const Inputs
   try {
     return workspace.call(code);
   } catch (const Error& error) {
-    if (error.code() != Code::Index || inputs.random_names().empty()) throw;
-    Diagnostic diagnostic = error.diagnostic();
-    diagnostic.notes.push_back(fmt::format("these inputs were random: {}", fmt::join(inputs.random_names(), ", ")));
-    diagnostic.hint = "give the inputs that the subscript depends on with --input";
-    throw Error(std::move(diagnostic));
+    throw inputs.explain(error);
   }
 }
 
 template <typename TimedCall>
 void time_warm_calls(const TimedCall& call, RunReport& report) {
   std::vector<double> times;
-  const Clock::time_point start = Clock::now();
+  const Stopwatch timing;
   do {
     times.push_back(call());
-  } while (times.size() < kMostWarmCalls && seconds_since(start) < kTimingSeconds);
-  std::ranges::sort(times);
-  report.seconds = (times[(times.size() - 1) / 2] + times[times.size() / 2]) / 2;
+  } while (times.size() < kMostWarmCalls && timing.seconds() < kTimingSeconds);
+  report.seconds = median(times);
   report.warm_calls = std::ssize(times);
 }
 
@@ -165,6 +157,7 @@ RunReport run_opened(const Kernel& kernel, const CommandOptions& options) {
                       .simulated = target.simulated,
                       .seconds = first_call(*code, workspace, inputs),
                       .compile_seconds = code->compile_seconds(),
+                      .tuning = code->tuning(),
                       .work = count_work(*program),
                       .random_inputs = inputs.random_names()};
   measure(*code, workspace, report);

@@ -29,6 +29,7 @@ struct RunReport {
   double seconds = 0;
   int64_t warm_calls = 0;  // 0 when the first call was not repeated, and `seconds` is its time
   double compile_seconds = 0;
+  std::string tuning;
   Work work;
   std::optional<Verification> verification;
   std::vector<std::string> random_inputs;

@@ -25,6 +25,10 @@ TileProgram merge_operations(TileProgram tiles, const OpNames& kept) {
 
 }  // namespace
 
+Schedule read_steps(const SourceFile& schedule) {
+  return with_source(schedule, [&] { return parse_schedule(schedule.text); });
+}
+
 TileProgram fuse(const Program& program, const std::optional<SourceFile>& schedule, TargetKind kind) {
   TileProgram tiles = to_tile_program(program);
   mask_ragged_softmaxes(tiles);
@@ -41,17 +45,20 @@ TileProgram fuse(const Program& program, const std::optional<SourceFile>& schedu
   return merge_operations(std::move(tiles), named);
 }
 
-Schedule replay(const SourceFile& schedule, TileProgram& tiles, const Target& target) {
-  return with_source(schedule, [&] {
-    const ScheduleTemplate steps(parse_schedule(schedule.text), tiles, target);
-    return steps.apply_to(tiles, steps.defaults(), target);
+Schedule replay(const CompileOptions& options, TileProgram& tiles) {
+  return with_source(*options.schedule, [&] {
+    const ScheduleTemplate steps(parse_schedule(options.schedule->text), tiles, options.target);
+    const std::optional<HoleChoice> choice = steps.find(options.holes.values);
+    if (!choice) fail(Code::Schedule, "the template's holes cannot take " + to_string(options.holes.values));
+    return steps.apply_to(tiles, *choice, options.target);
   });
 }
 
 ScheduledTiles schedule_for_cpu(const Program& program, const CompileOptions& options) {
   ScheduledTiles result{.tiles = fuse(program, options.schedule, options.target.kind)};
-  result.schedule = options.schedule ? replay(*options.schedule, result.tiles, options.target)
-                                     : schedule_automatically(result.tiles, options.target, options.threads);
+  result.schedule = options.schedule
+                        ? replay(options, result.tiles)
+                        : schedule_automatically(result.tiles, options.target, options.threads, options.holes);
   verify(result.tiles);
   return result;
 }

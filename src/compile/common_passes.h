@@ -12,10 +12,14 @@ namespace tw {
 
 // The passes that every target starts with.
 
+/// Errors quote the text.
+Schedule read_steps(const SourceFile& schedule);
+
 /// Keeps the intermediates that a user's schedule names, where it would otherwise merge them into their readers.
 TileProgram fuse(const Program& program, const std::optional<SourceFile>& schedule, TargetKind kind);
-/// Applies a user's schedule, with the default in each hole, and gives its steps. Errors quote its text.
-Schedule replay(const SourceFile& schedule, TileProgram& tiles, const Target& target);
+/// Applies a user's schedule, with the default in each hole that has no value, and gives its steps. Errors quote its
+/// text.
+Schedule replay(const CompileOptions& options, TileProgram& tiles);
 
 struct ScheduledTiles {
   TileProgram tiles;

@@ -8,12 +8,6 @@
 
 namespace tw {
 
-/// All that a call needs beside the program, and so all that the cache keeps.
-struct GpuCode {
-  std::string image;  // for the driver, or the source for the simulator
-  GpuPlan plan;
-};
-
 /// These take a specialised program and a CUDA target, and may recurse deeply. `passing` has an entry for each
 /// parameter, then for each result.
 GpuCode compile_for_gpu(const Program& program, const std::vector<GpuArgument>& passing, const CompileOptions& options);

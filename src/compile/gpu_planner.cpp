@@ -16,13 +16,14 @@ GpuPlanner::GpuPlanner(const Program& program, const std::vector<GpuArgument>& p
       fused_(fuse(program, options.schedule, options.target.kind)),
       fit_(fused_, options.target.gpu, recipes_) {
   for (size_t i = 0; i < passing.size(); ++i) recipes_.alignments[fused_.arguments[i]] = passing[i].alignment;
+  recipes_.holes = options.holes;
   if (options.tile) recipes_.tile = parse_tile_request(*options.tile);
 }
 
 GpuAttempt GpuPlanner::schedule(const GpuRecipeOptions& recipes) const {
   GpuAttempt attempt{.tiles = fused_};
-  attempt.schedule = options_.schedule ? replay(*options_.schedule, attempt.tiles, options_.target)
-                                       : schedule_for_gpu(attempt.tiles, options_.target, recipes);
+  attempt.schedule =
+      options_.schedule ? replay(options_, attempt.tiles) : schedule_for_gpu(attempt.tiles, options_.target, recipes);
   verify(attempt.tiles);
   return attempt;
 }

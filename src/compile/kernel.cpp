@@ -3,26 +3,27 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <chrono>
 #include <mutex>
 
-#include "codegen/cpu/loaded_code.h"
 #include "codegen/cuda/nvrtc.h"
+#include "compile/any_target.h"
 #include "compile/build_identity.h"
-#include "compile/common_passes.h"
 #include "compile/gpu_specialization.h"
-#include "compile/opencl_passes.h"
 #include "compile/opencl_specialization.h"
 #include "compile/signature.h"
 #include "compile/simulated_specialization.h"
-#include "compile/stored_code.h"
+#include "compile/tuned.h"
 #include "program/interpreter.h"
 #include "runtime/cpu_call.h"
+#include "runtime/loaded_code.h"
+#include "runtime/stored_code.h"
 #include "schedule/template.h"
 #include "support/disk_cache.h"
+#include "support/folders.h"
 #include "support/fork.h"
 #include "support/large_stack.h"
 #include "support/lru_cache.h"
+#include "support/stopwatch.h"
 #include "target/devices.h"
 #include "target/gpus.h"
 #include "target/opencl_devices.h"
@@ -31,8 +32,6 @@
 
 namespace tw {
 namespace {
-
-using Clock = std::chrono::steady_clock;
 
 class Interpreted final : public Specialization {
  public:
@@ -76,9 +75,14 @@ void check_tile(const KernelOptions& options, const Target& target) {
   }
 }
 
-CompileOptions compile_options(KernelOptions& options) {
-  Target target = find_target(options.target);
-  if (options.gpu) target = place_on_gpu(target, *options.gpu);
+Target target_of(const KernelOptions& options) {
+  const Target target = find_target(options.target);
+  return options.gpu ? place_on_gpu(target, *options.gpu) : target;
+}
+
+}  // namespace
+
+CompileOptions compile_options(KernelOptions options, Target target) {
   check_tile(options, target);
   const int threads = options.threads.value_or(target.cpu.cores);
   if (threads < 1 || threads > kMaxThreads) {
@@ -94,20 +98,19 @@ CompileOptions compile_options(KernelOptions& options) {
   return {std::move(target), threads, std::move(options.schedule), std::move(options.tile), precision};
 }
 
-}  // namespace
-
 std::optional<Precision> parse_precision(std::string_view name) {
   if (name == "f32") return Precision::Full;
   return name == "tf32" ? std::optional(Precision::Tf32) : std::nullopt;
 }
 
 struct Kernel::State {
-  State(SourceFile source, KernelOptions& given)
+  State(SourceFile source, const KernelOptions& given)
       : module(parse_module(std::move(source))),
         declaration(module.find_kernel(given.kernel)),
-        options(compile_options(given)),
+        options(compile_options(given, target_of(given))),
         parallelism{.cores = usable_cores()},
-        disk_cache(DiskCache::default_folder(), build_identity()) {
+        disk_cache(cache_folder(), build_identity()),
+        records(given.records) {
     check_kernel(module, declaration);
     // A described machine's cores shape the code, but only a caller's own request runs more threads than there are.
     parallelism.threads = given.threads.value_or(std::min(options.threads, parallelism.cores));
@@ -148,64 +151,61 @@ struct Kernel::State {
   }
 
   /// Everything that the code depends on, each part with its length so that none can pass for another.
-  [[nodiscard]] std::string disk_key(const std::string& signature_key) const {
+  [[nodiscard]] std::string disk_key(const std::string& signature_key, const Tuned& tuned) const {
+    const CompileOptions& used = tuned.options;
     Target target = options.target;
     target.spelling = target.name = "";
     std::string key;
-    for (const std::string& part : {declaration.name, signature_key, to_json(target), toolchain(),
-                                    options.schedule ? "+" + options.schedule->text : "", options.tile.value_or(""),
-                                    std::to_string(static_cast<int>(options.precision)), module.source().text}) {
+    for (const std::string& part :
+         {declaration.name, signature_key, to_json(target), toolchain(), used.schedule ? "+" + used.schedule->text : "",
+          used.tile.value_or(""), to_string(used.holes.values), tuned.foreign_names,
+          std::to_string(static_cast<int>(options.precision)), module.source().text}) {
       key += fmt::format("{}:{}", part.size(), part);
     }
     return key;
   }
 
-  template <typename Compile>
-  [[nodiscard]] auto load_or_compile(const std::string& signature_key, const Compile& compile) const {
-    const std::string key = disk_key(signature_key);
-    decltype(compile()) code;
-    if (const std::optional<std::string> stored = disk_cache.load(key)) {
-      from_bytes(*stored, code);
-    } else {
-      code = compile();
-      disk_cache.store(key, to_bytes(code));
-    }
+  [[nodiscard]] std::string load_or_compile(const Tuned& tuned, const ResolvedSignature& signature) const {
+    const std::string key = disk_key(key_of(signature), tuned);
+    if (std::optional<std::string> stored = disk_cache.load(key)) return std::move(*stored);
+    CompileOptions placed = tuned.options;
+    if (is_for_opencl()) placed.target.ordinal = choose_opencl_device(options.target).ordinal;
+    std::string code = compile_for_target(tuned.program, signature.passing, placed);
+    disk_cache.store(key, code);
     return code;
   }
 
-  [[nodiscard]] std::unique_ptr<Specialization> build_for_gpu(Program specialised,
-                                                              const std::vector<GpuArgument>& passing,
-                                                              const std::string& key) const {
-    GpuCode code = load_or_compile(key, [&] { return compile_for_gpu(specialised, passing, options); });
-    if (!options.target.simulated) {
-      return std::make_unique<GpuSpecialization>(module, std::move(specialised), passing, std::move(code),
-                                                 choose_gpu(options.target));
+  [[nodiscard]] std::unique_ptr<Specialization> load(const Program& specialised,
+                                                     const std::vector<GpuArgument>& passing,
+                                                     const std::string& bytes) const {
+    const Target& target = options.target;
+    if (target.kind == TargetKind::Cpu) {
+      CpuCode code;
+      from_bytes(bytes, code);
+      return std::make_unique<Compiled>(module, specialised, code, parallelism);
     }
-    const std::string& folder = disk_cache.folder();
-    return std::make_unique<SimulatedSpecialization>(module, std::move(specialised), passing, std::move(code),
-                                                     options.target.gpu, folder.empty() ? "" : folder + "/simulator");
+    GpuCode code;
+    from_bytes(bytes, code);
+    if (is_for_opencl()) {
+      return std::make_unique<OpenClSpecialization>(module, specialised, passing, std::move(code),
+                                                    choose_opencl_device(target).ordinal);
+    }
+    if (!target.simulated)
+      return std::make_unique<GpuSpecialization>(module, specialised, passing, std::move(code), choose_gpu(target));
+    return std::make_unique<SimulatedSpecialization>(module, specialised, passing, std::move(code), target.gpu,
+                                                     disk_cache.folder());
   }
 
-  [[nodiscard]] std::unique_ptr<Specialization> build_for_opencl(Program specialised,
-                                                                 const std::vector<GpuArgument>& passing,
-                                                                 const std::string& key) const {
-    CompileOptions placed = options;
-    placed.target.ordinal = choose_opencl_device(options.target).ordinal;
-    GpuCode code = load_or_compile(key, [&] { return compile_for_opencl(specialised, passing, placed); });
-    return std::make_unique<OpenClSpecialization>(module, std::move(specialised), passing, std::move(code),
-                                                  placed.target.ordinal);
-  }
-
-  [[nodiscard]] std::unique_ptr<Specialization> build(const ResolvedSignature& signature,
-                                                      const std::string& key) const {
+  [[nodiscard]] std::unique_ptr<Specialization> build(const ResolvedSignature& signature) const {
     require_runnable(options.target);
-    Program specialised = program(signature);
-    if (options.target.kind == TargetKind::Interpreter)
-      return std::make_unique<Interpreted>(module, std::move(specialised));
-    if (is_for_gpu()) return build_for_gpu(std::move(specialised), signature.passing, key);
-    if (is_for_opencl()) return build_for_opencl(std::move(specialised), signature.passing, key);
-    const CpuCode code = load_or_compile(key, [&] { return compile_for_cpu(specialised, options); });
-    return std::make_unique<Compiled>(module, std::move(specialised), code, parallelism);
+    const Program specialised = program(signature);
+    if (options.target.kind == TargetKind::Interpreter) return std::make_unique<Interpreted>(module, specialised);
+    std::unique_ptr<Specialization> built;
+    compile_with_records(records, specialised, signature.passing, options, [&](const Tuned& tuned) {
+      built = load(specialised, signature.passing, load_or_compile(tuned, signature));
+      built->tuning_ = tuned.origin;
+    });
+    return built;
   }
 
   std::shared_ptr<const Specialization> find(const std::string& key) {
@@ -224,6 +224,7 @@ struct Kernel::State {
   CompileOptions options;
   Parallelism parallelism;
   DiskCache disk_cache;
+  RecordStore records;
   LruCache<Specialization> specializations{kKeptSpecializations};
   std::mutex build_mutex;  // so that threads which make the same first call compile once
 };
@@ -249,13 +250,19 @@ std::shared_ptr<const Specialization> Kernel::specialize(const Signature& signat
   return state_->compiling([&] {
     const std::lock_guard lock(state_->build_mutex);
     if (auto found = state_->find(key)) return found;
-    const Clock::time_point start = Clock::now();
-    std::unique_ptr<Specialization> fresh = state_->build(resolved, key);
-    fresh->compile_seconds_ = std::chrono::duration<double>(Clock::now() - start).count();
+    const Stopwatch compile;
+    std::unique_ptr<Specialization> fresh = state_->build(resolved);
+    fresh->compile_seconds_ = compile.seconds();
     std::shared_ptr<const Specialization> built = share_deep(std::move(fresh));
     state_->remember(key, built);
     return built;
   });
+}
+
+void Kernel::forget_specializations() const {
+  std::unique_lock lock = lock_process_state();
+  const auto dropped = state_->specializations.clear();
+  lock.unlock();
 }
 
 std::shared_ptr<const Program> Kernel::program(const Signature& signature) const {
@@ -266,31 +273,33 @@ std::shared_ptr<const Program> Kernel::program(const Signature& signature) const
 std::string Kernel::emit(const Signature& signature, Stage stage) const {
   return state_->compiling([&] {
     const ResolvedSignature resolved = state_->resolve_for_code(signature);
-    const Program program = state_->program(resolved);
-    if (state_->is_for_opencl()) return emit_for_opencl(program, resolved.passing, options(), stage);
-    return state_->is_for_gpu() ? emit_for_gpu(program, resolved.passing, options(), stage)
-                                : tw::emit(program, options(), stage);
+    std::string text;
+    compile_with_records(
+        state_->records, state_->program(resolved), resolved.passing, options(), [&](const Tuned& tuned) {
+          text = emit_for_target(tuned.program, resolved.passing, tuned.options, stage);
+          if (!tuned.foreign_names.empty() && stage == Stage::Schedule)
+            text.insert(0, "# These steps have the names of the kernel that was tuned, which computes the same.\n");
+        });
+    return text;
   });
 }
 
 FitReport Kernel::report_fit(const Signature& signature) const {
   return state_->compiling([&] {
     const ResolvedSignature resolved = state_->resolve_for_code(signature);
-    const Program program = state_->program(resolved);
-    if (state_->is_for_opencl()) return report_opencl_fit(program, resolved.passing, options());
-    return state_->is_for_gpu() ? report_gpu_fit(program, resolved.passing, options())
-                                : tw::report_fit(program, options());
+    FitReport report;
+    compile_with_records(state_->records, state_->program(resolved), resolved.passing, options(),
+                         [&](const Tuned& tuned) {
+                           report = report_target_fit(tuned.program, resolved.passing, tuned.options);
+                           report.tuning = tuned.origin;
+                         });
+    return report;
   });
 }
 
 ScheduleTemplate Kernel::schedule_template(const Signature& signature) const {
-  ensure(options().schedule.has_value(), "there is no schedule to be a template");
-  const SourceFile& schedule = *options().schedule;
-  return state_->compiling([&] {
-    const Target target = scheduled_target(options());
-    const TileProgram tiles = fuse(state_->program(state_->resolve_for_code(signature)), schedule, target.kind);
-    return with_source(schedule, [&] { return ScheduleTemplate(parse_schedule(schedule.text), tiles, target); });
-  });
+  return state_->compiling(
+      [&] { return read_template(state_->program(state_->resolve_for_code(signature)), options()); });
 }
 
 }  // namespace tw

@@ -25,8 +25,12 @@ struct KernelOptions {
   std::optional<SourceFile> schedule;
   std::optional<std::string> tile;
   Precision precision = Precision::Full;
-  std::optional<int> gpu;  // the ordinal of the GPU that holds the tensors, for a CUDA target
+  std::optional<int> gpu;              // the ordinal of the GPU that holds the tensors, for a CUDA target
+  std::optional<std::string> records;  // the file of tuning records; by default, the user's own
 };
+
+/// Checks the options against a target, which takes the place of the one that they name.
+CompileOptions compile_options(KernelOptions options, Target target);
 
 /// `f32` or `tf32`.
 std::optional<Precision> parse_precision(std::string_view name);
@@ -71,6 +75,9 @@ class Kernel {
 
   /// Compiles, or finds in the caches. Fails with `device` when this machine cannot run the target.
   [[nodiscard]] std::shared_ptr<const Specialization> specialize(const Signature& signature) const;
+
+  /// Makes later calls look at the tuning records again.
+  void forget_specializations() const;
 
   /// These need no hardware. All but the first fail with `unsupported` on `interp`.
   [[nodiscard]] std::shared_ptr<const Program> program(const Signature& signature) const;

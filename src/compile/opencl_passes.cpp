@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "compile/common_passes.h"
 #include "compile/opencl_cpu_passes.h"
 #include "compile/opencl_fit.h"
 #include "compile/opencl_gpu_passes.h"
@@ -21,7 +22,7 @@ bool is_scheduled_as_cpu(const CompileOptions& options) {
   const Target& target = options.target;
   if (target.kind != TargetKind::OpenCl || target.opencl->type != OpenClType::Cpu || options.tile) return false;
   if (!options.schedule) return true;
-  const Schedule steps = with_source(*options.schedule, [&] { return parse_schedule(options.schedule->text); });
+  const Schedule steps = read_steps(*options.schedule);
   return std::ranges::none_of(steps, is_for_gpus_alone);
 }
 

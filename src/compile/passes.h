@@ -6,7 +6,8 @@
 #include <vector>
 
 #include "program/program.h"
-#include "runtime/cpu_abi.h"
+#include "runtime/code.h"
+#include "schedule/recipes/leeway.h"
 #include "target/target.h"
 
 namespace tw {
@@ -17,12 +18,7 @@ struct CompileOptions {
   std::optional<SourceFile> schedule;  // without one, the automatic recipes write it
   std::optional<std::string> tile;     // as `--tile` takes it
   Precision precision = Precision::Full;
-};
-
-/// All that a call needs beside the program, and so all that the cache keeps.
-struct CpuCode {
-  std::string object;  // for `LoadedCode`
-  ScratchSizes scratch;
+  RecipeHoles holes;  // its values are for the template, if the schedule is one
 };
 
 enum class Stage : uint8_t { Schedule, Loops, Source, Asm };
@@ -46,6 +42,7 @@ struct FitReport {
   std::vector<LaunchReport> launches;
   ScratchSizes scratch;
   std::vector<std::string> advice;
+  std::string tuning;  // as `Specialization::tuning`
 };
 
 /// These take a specialised program and a CPU target, and may recurse deeply: give them a large stack.

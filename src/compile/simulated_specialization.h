@@ -5,7 +5,7 @@
 
 #include "compile/gpu_passes.h"
 #include "compile/specialization.h"
-#include "sim/cuda/simulator.h"
+#include "sim/cuda/simulated_plan.h"
 
 namespace tw {
 
@@ -15,15 +15,14 @@ class SimulatedSpecialization final : public Specialization {
   SimulatedSpecialization(Module module, Program program, std::vector<GpuArgument> passing, GpuCode code,
                           const GpuDescription& gpu, const std::string& cache_folder);
 
-  [[nodiscard]] const GpuPlan& plan() const { return plan_; }
-  [[nodiscard]] int64_t scratch_bytes() const override { return plan_.scratch_bytes; }
+  [[nodiscard]] const GpuPlan& plan() const { return simulated_.plan(); }
+  [[nodiscard]] int64_t scratch_bytes() const override { return plan().scratch_bytes; }
   void run(std::span<std::byte* const> data) const override;
 
  private:
   std::vector<Buffer> tensors_;
   std::vector<GpuArgument> passing_;
-  GpuPlan plan_;
-  SimulatedModule simulated_;
+  SimulatedPlan simulated_;
 };
 
 }  // namespace tw

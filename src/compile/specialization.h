@@ -26,6 +26,8 @@ class Specialization {
   [[nodiscard]] const Program& program() const { return program_; }
   /// From the signature to loaded code; short when the disk cache had the code.
   [[nodiscard]] double compile_seconds() const { return compile_seconds_; }
+  /// Words on the record that gave its schedule; empty if none did.
+  [[nodiscard]] const std::string& tuning() const { return tuning_; }
   /// The host's memory that compiled code takes for each call, beside its arguments and results.
   [[nodiscard]] virtual int64_t scratch_bytes() const { return 0; }
   /// `data` holds the address, in the host's memory, of element 0 of each parameter, then of each (dense) result. The
@@ -45,6 +47,7 @@ class Specialization {
   Module module_;
   Program program_;
   double compile_seconds_ = 0;
+  std::string tuning_;
 };
 
 }  // namespace tw

@@ -10,15 +10,13 @@
 #include "graph/forecast.h"
 #include "graph/print.h"
 #include "graph/wording.h"
-#include "lang/hints.h"
 #include "support/integer.h"
+#include "support/phrases.h"
 
 namespace tw::graph {
 namespace {
 
 constexpr auto kRoleNames = std::to_array<const char*>({"bound", "constant", "kept", "result", "intermediate"});
-
-std::string counted(int64_t count, std::string_view noun) { return lang::counted(static_cast<size_t>(count), noun); }
 
 const GpuPlan* gpu_plan_of(const Specialization& code) {
   if (const auto* cuda = dynamic_cast<const GpuSpecialization*>(&code)) return &cuda->loaded().plan();
@@ -124,7 +122,7 @@ class TextPrinter {
         line(depth + 1, fmt::format("skipped {}: {}", trial.target, trial.refusal));
       } else {
         line(depth + 1, fmt::format("tried {}: {} a call, {} a run with transfers", trial.target,
-                                    describe_seconds(trial.task_seconds), describe_seconds(trial.run_seconds)));
+                                    duration(trial.task_seconds), duration(trial.run_seconds)));
       }
     }
   }

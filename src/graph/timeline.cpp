@@ -7,6 +7,7 @@
 #include <nlohmann/json.hpp>
 
 #include "graph/wording.h"
+#include "support/phrases.h"
 
 namespace tw::graph {
 namespace {
@@ -23,11 +24,11 @@ std::string table_of(const Profile& profile) {
   std::vector<std::vector<std::string>> cells = {{"kind", "name", "target", "count", "bytes", "time", "each", "share"}};
   for (const Profile::Row& row : profile.rows) {
     cells.push_back({row.kind, row.name, row.target, std::to_string(row.count),
-                     row.kind == "task" ? "" : describe_size(row.bytes), describe_seconds(row.seconds),
-                     describe_seconds(row.seconds / static_cast<double>(row.count)),
+                     row.kind == "task" ? "" : describe_size(row.bytes), duration(row.seconds),
+                     duration(row.seconds / static_cast<double>(row.count)),
                      fmt::format("{:.0f}%", 100 * row.seconds / profile.seconds)});
   }
-  return fmt::format("{}{} in all, with {}\n", tabulate(cells, 3), describe_seconds(profile.seconds),
+  return fmt::format("{}{} in all, with {}\n", tabulate(cells, 3), duration(profile.seconds),
                      describe_transfers(profile.transfers));
 }
 

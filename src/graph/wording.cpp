@@ -4,8 +4,8 @@
 
 #include <algorithm>
 
-#include "lang/hints.h"
 #include "runtime/memory.h"
+#include "support/phrases.h"
 
 namespace tw::graph {
 namespace {
@@ -18,15 +18,9 @@ size_t characters_in(const std::string& text) {
 
 std::string describe_size(int64_t bytes) { return bytes < 1024 ? fmt::format("{} B", bytes) : describe_bytes(bytes); }
 
-std::string describe_seconds(double seconds) {
-  if (seconds >= 0.9995) return fmt::format("{:.2f} s", seconds);
-  return seconds >= 0.9995e-3 ? fmt::format("{:.3g} ms", seconds * 1e3) : fmt::format("{:.3g} us", seconds * 1e6);
-}
-
 std::string describe_transfers(const tilewright::Transfers& transfers) {
   const auto describe = [](int64_t count, std::string_view noun, int64_t bytes) {
-    const std::string counted = lang::counted(static_cast<size_t>(count), noun);
-    return count == 0 ? counted : fmt::format("{} ({})", counted, describe_size(bytes));
+    return counted(count, noun) + (count == 0 ? "" : fmt::format(" ({})", describe_size(bytes)));
   };
   return fmt::format("{} and {}", describe(transfers.uploads, "upload", transfers.uploaded_bytes),
                      describe(transfers.downloads, "download", transfers.downloaded_bytes));

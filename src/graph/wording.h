@@ -12,8 +12,6 @@ namespace tw::graph {
 
 /// "12 B", "1.5 GiB".
 std::string describe_size(int64_t bytes);
-/// "1.25 ms".
-std::string describe_seconds(double seconds);
 /// "1 upload (4 KiB) and 2 downloads (8 KiB)".
 std::string describe_transfers(const tilewright::Transfers& transfers);
 

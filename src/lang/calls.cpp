@@ -7,6 +7,7 @@
 #include "lang/expression_elaborator.h"
 #include "lang/hints.h"
 #include "lang/source_limits.h"
+#include "support/phrases.h"
 
 namespace tw::lang {
 namespace {

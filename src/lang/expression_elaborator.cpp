@@ -5,6 +5,7 @@
 #include "lang/expression_parser.h"
 #include "lang/hints.h"
 #include "lang/source_limits.h"
+#include "support/phrases.h"
 
 namespace tw::lang {
 namespace {

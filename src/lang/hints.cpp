@@ -151,10 +151,6 @@ std::string_view excerpt(std::string_view text) {
   return text.size() > kLongestExcerpt || text.find_first_of("\r\n") != std::string_view::npos ? "..." : text;
 }
 
-std::string counted(size_t count, std::string_view noun) {
-  return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
-}
-
 std::string listed(const std::vector<std::string_view>& names) {
   std::string text;
   for (size_t position = 0; position < names.size(); ++position) {

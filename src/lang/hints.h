@@ -21,9 +21,6 @@ std::string type_hint(std::string_view name);
 /// Source text to repeat in a message, or "..." when it is too long for that.
 std::string_view excerpt(std::string_view text);
 
-/// "1 subscript", "2 subscripts".
-std::string counted(size_t count, std::string_view noun);
-
 /// "'a', 'b' and 'c'", cut short when there are many.
 std::string listed(const std::vector<std::string_view>& names);
 

@@ -106,7 +106,7 @@ const Box& EnclosingEvaluator::box_of(const RoutineStep& access) {
 }
 
 Enclosure EnclosingEvaluator::load(const RoutineStep& step) {
-  ++context_.effort;
+  context_.count_step();
   const Box& box = box_of(step);
   TensorState& tensor = *tensors_[step.table_entry];
   bool is_one_element = true;
@@ -201,7 +201,7 @@ void EnclosingEvaluator::add_sum(const RoutineStep& sum, bool negate, bool is_su
 }
 
 Enclosure EnclosingEvaluator::term(const RoutineStep& reduction, int64_t index, bool is_sure) {
-  ++context_.effort;
+  context_.count_step();
   const DoubtScope doubt(context_, is_sure);
   set_index(reduction.operands[0], index);
   const Enclosure result = get(reduction.operands[3]);

@@ -24,10 +24,16 @@ class TensorState {
 /// What all evaluators of one program share.
 struct EvaluationContext {
   const std::vector<IndexCheck>* checks = nullptr;
-  int64_t effort = 0;  // roughly, the steps evaluated so far
-  int doubts = 0;      // how many of the enclosing conditions might be false
+  int64_t effort = 0;               // roughly, the steps evaluated so far
+  int64_t most_effort = INT64_MAX;  // past which evaluation fails with `limit`
+  int doubts = 0;                   // how many of the enclosing conditions might be false
   bool has_matrix_instructions = false;
   bool allows_tf32 = false;
+
+  /// For the steps that every long evaluation takes.
+  void count_step() {
+    if (++effort > most_effort) fail(Code::Limit, "verifying this would take too long");
+  }
 };
 
 /// The elements that subscripts may pick: from `first` to `last` in each dimension.

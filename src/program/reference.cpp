@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstring>
 
+#include "expr/buffer_bytes.h"
 #include "program/updated_tensors.h"
 #include "program/zeroed_memory.h"
 
@@ -67,9 +68,7 @@ class DefinedTensor final : public TensorState {
 }  // namespace
 
 StoredTensor::StoredTensor(const Buffer& tensor, const std::byte* data)
-    : type_(tensor->type), data_(data), byte_strides_(strides_of(tensor)) {
-  for (int64_t& stride : byte_strides_) stride *= bytes_of(type_);
-}
+    : type_(tensor->type), data_(data), byte_strides_(byte_strides_of(tensor)) {}
 
 Enclosure StoredTensor::element(Coordinates at) {
   int64_t offset = 0;

@@ -6,6 +6,7 @@
 #include <unordered_map>
 
 #include "program/enclosing_evaluator.h"
+#include "support/integer.h"
 
 namespace tw {
 
@@ -18,6 +19,8 @@ class Reference {
   /// A result or a parameter after the call.
   TensorState& final_state(const Buffer& tensor) { return *latest_.at(tensor); }
   [[nodiscard]] int64_t effort() const { return context_.effort; }
+  /// After this much more, evaluation fails with `limit` and leaves the reference unusable.
+  void allow_effort(int64_t effort) { context_.most_effort = saturating_add(context_.effort, effort); }
 
  private:
   void add_state(const Buffer& tensor, std::unique_ptr<TensorState> state);

@@ -172,7 +172,7 @@ class UpdateRunner {
   }
 
   void run(const Action& action) {
-    ++context_.effort;
+    context_.count_step();
     evaluator_.start_statement();
     if (!slice_->is_unknown) std::visit([&](const auto& node) { execute(node); }, action.node);
   }

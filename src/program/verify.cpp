@@ -77,6 +77,14 @@ std::optional<Tolerance> tolerance_of(ScalarType type, const Enclosure& expected
        "its schedule");
 }
 
+/// Gives the values that the element may have, of which `got` must be one.
+Enclosure require_possible(const Buffer& tensor, TensorState& state, Coordinates at, Scalar got) {
+  Enclosure expected = state.element(at);
+  if (is_float(tensor->type)) expected = enclose_cast(tensor->type, ScalarType::F64, expected);
+  if (!holds(tensor->type, expected, got)) fail_mismatch(tensor, at, expected, got);
+  return expected;
+}
+
 /// Checks the elements of one tensor, the likeliest to be wrong first, until all are done or its effort is spent.
 class TensorChecker {
  public:
@@ -130,10 +138,8 @@ class TensorChecker {
     own_effort_ += kComparisonEffort;
     locate(position);
     const ScalarType type = tensor_->type;
-    Enclosure expected = expected_.element(at_);
-    if (is_float(type)) expected = enclose_cast(type, ScalarType::F64, expected);
     const Scalar got = got_.element(at_).low;
-    if (!holds(type, expected, got)) fail_mismatch(tensor_, at_, expected, got);
+    const Enclosure expected = require_possible(tensor_, expected_, at_, got);
     ++(is_undecided(type, expected) ? verification_.undecided_elements : verification_.checked_elements);
     const std::optional<Tolerance> tolerance = tolerance_of(type, expected);
     if (!tolerance || std::isnan(got.real())) return;
@@ -245,6 +251,20 @@ class TensorChecker {
 
 Verification verify(const Program& program, std::span<const std::byte* const> before,
                     std::span<const std::byte* const> after, Processor processor, uint64_t seed, int64_t effort) {
+  Reference reference(program, before, processor == Processor::Gpu);
+  return verify(program, reference, after, seed, effort);
+}
+
+double verify_element(Reference& reference, const Buffer& tensor, std::span<const int64_t> at, Scalar got) {
+  const Enclosure expected = require_possible(tensor, reference.final_state(tensor), at, got);
+  const auto [low, high] = std::pair(expected.low, expected.high);
+  if (is_float(tensor->type)) return low.real() < high.real() ? high.real() - low.real() : 0;
+  const bool is_any = tensor->type != ScalarType::Bool && is_undecided(tensor->type, expected);
+  return is_any ? HUGE_VAL : static_cast<double>(high.integer) - static_cast<double>(low.integer);
+}
+
+Verification verify(const Program& program, Reference& reference, std::span<const std::byte* const> after,
+                    uint64_t seed, int64_t effort) {
   ensure(after.size() == program.parameters.size() + program.results.size(), "each tensor has one address");
   std::vector<Buffer> tensors = program.parameters;
   tensors.insert(tensors.end(), program.results.begin(), program.results.end());
@@ -252,7 +272,6 @@ Verification verify(const Program& program, std::span<const std::byte* const> be
   for (size_t i = 0; i < tensors.size(); ++i) {
     if (tensors[i]->role != BufferRole::Input && element_count(tensors[i]) > 0) outputs.push_back(i);
   }
-  Reference reference(program, before, processor == Processor::Gpu);
   Verification verification;
   std::mt19937_64 random(seed);
   for (const size_t output : outputs) {

@@ -30,4 +30,13 @@ Verification verify(const Program& program, std::span<const std::byte* const> be
                     std::span<const std::byte* const> after, Processor processor = Processor::Cpu, uint64_t seed = 0,
                     int64_t effort = kVerificationEffort);
 
+class Reference;
+
+/// The same with a reference that several calls share.
+Verification verify(const Program& program, Reference& reference, std::span<const std::byte* const> after,
+                    uint64_t seed, int64_t effort);
+/// Checks one element of an output. Gives how far apart the values are that rounding could give it, which for an
+/// integer that could be any is infinite.
+double verify_element(Reference& reference, const Buffer& tensor, std::span<const int64_t> at, Scalar got);
+
 }  // namespace tw

@@ -26,6 +26,8 @@ struct CpuCall {
 };
 
 using CpuEntry = void (*)(CpuCall* call);
+/// Its symbol in an object file.
+constexpr const char* kEntrySymbol = "tilewright_entry";
 
 struct ScratchSizes {
   int64_t shared_bytes = 0;

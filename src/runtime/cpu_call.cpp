@@ -53,14 +53,15 @@ int64_t total_scratch_bytes(ScratchSizes scratch, int threads) {
 }
 
 std::optional<IndexFailure> call_cpu(CpuEntry entry, std::span<std::byte* const> data, ScratchSizes scratch,
-                                     Parallelism parallelism) {
+                                     Parallelism parallelism, std::byte* memory) {
   Block block;
-  if (const int64_t bytes = total_scratch_bytes(scratch, parallelism.threads); bytes > 0) {
+  if (const int64_t bytes = total_scratch_bytes(scratch, parallelism.threads); bytes > 0 && memory == nullptr) {
     block = Block(bytes < kSmallestHugeScratch ? bytes : std::max(bytes, kHugePageBytes), "intermediate tensors");
+    memory = block.data();
   }
-  Call call{{parallel_for, report_index, data.data(), block.data(), 0},
+  Call call{{parallel_for, report_index, data.data(), memory, 0},
             parallelism,
-            block.data() + padded(scratch.shared_bytes),
+            memory + padded(scratch.shared_bytes),
             padded(scratch.thread_bytes),
             {}};
   const DefaultFloatMode float_mode;

@@ -14,8 +14,9 @@ namespace tw {
 /// All the scratch memory of one call, saturating.
 int64_t total_scratch_bytes(ScratchSizes scratch, int threads);
 
-/// Runs generated code with its scratch memory and the thread pool. Fails with `resources`.
+/// Runs generated code with the thread pool, and with scratch memory of its own unless `memory` is given. Fails with
+/// `resources`.
 std::optional<IndexFailure> call_cpu(CpuEntry entry, std::span<std::byte* const> data, ScratchSizes scratch,
-                                     Parallelism parallelism);
+                                     Parallelism parallelism, std::byte* memory = nullptr);
 
 }  // namespace tw

@@ -79,6 +79,18 @@ int64_t dense_bytes(std::span<const int64_t> shape, int element_bytes) {
   return bytes;
 }
 
+std::span<std::byte> region_of(const View& view) {
+  if (is_empty(view)) return {view.data, size_t{0}};
+  int64_t below = 0;
+  int64_t bytes = view.element_bytes;
+  for (size_t dimension = 0; dimension < view.shape.size(); ++dimension) {
+    const int64_t reach = (view.shape[dimension] - 1) * view.byte_strides[dimension];
+    below -= std::min<int64_t>(reach, 0);
+    bytes += std::abs(reach);
+  }
+  return {view.data - below, static_cast<size_t>(bytes)};
+}
+
 void copy_to_dense(const View& from, std::byte* to) { copy<true>(from, to); }
 void copy_from_dense(const std::byte* from, const View& to) { copy<false>(to, from); }
 

@@ -23,6 +23,9 @@ bool is_addressable(const View& view);
 /// The bytes of a dense copy, saturating.
 int64_t dense_bytes(std::span<const int64_t> shape, int element_bytes);
 
+/// From the first byte of the lowest element to the last byte of the highest.
+std::span<std::byte> region_of(const View& view);
+
 void copy_to_dense(const View& from, std::byte* to);
 void copy_from_dense(const std::byte* from, const View& to);
 

@@ -6,10 +6,11 @@
 
 namespace tw {
 
-Schedule schedule_automatically(TileProgram& program, const Target& target, int threads) {
-  Scheduler scheduler(program, target, threads);
+Schedule schedule_automatically(TileProgram& program, const Target& target, int threads, RecipeHoles holes) {
+  Scheduler scheduler(program, target, threads, std::move(holes));
   schedule_scalar_loops(scheduler);
   Names done = schedule_loop_nests(scheduler);
+  scheduler.number_operations();
   std::ranges::copy(schedule_online_groups(scheduler), std::back_inserter(done));
   std::vector<std::string> ops;
   for (const TileStatement& statement : program.body.statements) {

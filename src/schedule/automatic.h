@@ -1,5 +1,6 @@
 #pragma once
 
+#include "schedule/recipes/leeway.h"
 #include "schedule/step.h"
 #include "target/target.h"
 #include "tile/tile_ir.h"
@@ -7,6 +8,6 @@
 namespace tw {
 
 /// Schedules a fused program by the recipes, and gives the steps that they applied: replaying those gives the same.
-Schedule schedule_automatically(TileProgram& program, const Target& target, int threads);
+Schedule schedule_automatically(TileProgram& program, const Target& target, int threads, RecipeHoles holes);
 
 }  // namespace tw

@@ -13,6 +13,8 @@
 #include <tuple>
 #include <vector>
 
+#include "support/digest.h"
+#include "support/folders.h"
 #include "support/read_file.h"
 
 namespace tw {
@@ -31,13 +33,6 @@ struct Preamble {
   uint64_t format = kFormat;
   uint64_t key_bytes = 0;
 };
-
-/// FNV-1a, which changes whenever any one byte does.
-uint64_t digest(std::string_view bytes) {
-  uint64_t value = 0xCBF29CE484222325;
-  for (const char byte : bytes) value = (value ^ static_cast<unsigned char>(byte)) * 0x100000001B3;
-  return value;
-}
 
 template <typename Value>
 std::string_view raw_bytes(const Value& value) {
@@ -63,12 +58,6 @@ std::optional<std::string> decode(std::string_view entry, std::string_view key) 
 std::string path_of(const std::string& folder, std::string_view key) {
   const uint64_t name = digest(key);
   return fmt::format("{}/{:02}/{:016x}{}", folder, name % kSubfolders, name, kSuffix);
-}
-
-void make_parent_folders(const std::string& path) {
-  for (size_t end = path.find('/', 1); end != std::string::npos; end = path.find('/', end + 1)) {
-    mkdir(path.substr(0, end).c_str(), S_IRWXU);
-  }
 }
 
 /// Readers see the old file or the new one. A crash may leave it cut, which the digest reveals, so there is no fsync.
@@ -105,23 +94,11 @@ void trim(const std::string& subfolder, int64_t capacity_bytes) {
   }
 }
 
-std::string environment(const char* name) {
-  const char* value = std::getenv(name);
-  return value == nullptr ? "" : value;
-}
-
 }  // namespace
 
 DiskCache::DiskCache(std::string folder, std::string build, int64_t capacity_bytes)
     : folder_(std::move(folder)), capacity_bytes_(capacity_bytes), build_(std::move(build)) {
   if (build_.empty()) folder_.clear();
-}
-
-std::string DiskCache::default_folder() {
-  if (const std::string home = environment("TILEWRIGHT_HOME"); !home.empty()) return home + "/cache";
-  if (const std::string cache = environment("XDG_CACHE_HOME"); cache.starts_with('/')) return cache + "/tilewright";
-  const std::string home = environment("HOME");
-  return home.empty() ? "" : home + "/.cache/tilewright";
 }
 
 std::optional<std::string> DiskCache::load(std::string_view key) const {

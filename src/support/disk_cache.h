@@ -16,9 +16,6 @@ class DiskCache {
   /// `build` identifies that compiler. If it or `folder` is empty, the cache is off.
   DiskCache(std::string folder, std::string build, int64_t capacity_bytes = kDefaultCapacityBytes);
 
-  /// Under TILEWRIGHT_HOME, else in the XDG cache folder; empty for a user without a home.
-  static std::string default_folder();
-
   [[nodiscard]] const std::string& folder() const { return folder_; }
 
   [[nodiscard]] std::optional<std::string> load(std::string_view key) const;

@@ -41,6 +41,12 @@ class LruCache {
     return oldest;
   }
 
+  /// Returns the values, for the same reason.
+  std::list<std::pair<std::string, Pointer>> clear() {
+    index_.clear();
+    return std::exchange(entries_, {});
+  }
+
  private:
   using Entries = std::list<std::pair<std::string, Pointer>>;
 

@@ -198,3 +198,11 @@ def test_a_child_of_fork_is_told_what_to_do():
     child.start()
     child.join()
     assert child.exitcode == 0
+
+
+def test_tuning_finds_a_right_product(torch, tmp_path):
+    a, b = torch.randn((2, 1024, 1024), dtype=torch.float16, device="cuda")
+    kernel = tw.compile(MATMUL, records=tmp_path / "records")
+    tuning = kernel.tune(a, b, trials=12, budget=20)
+    assert (tuning.trials > 1, tuning.failures) == (True, {}), tuning
+    torch.testing.assert_close(kernel(a, b).float(), a.float() @ b.float(), rtol=2e-3, atol=2e-2)

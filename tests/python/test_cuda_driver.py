@@ -2,6 +2,7 @@
 
 import json
 import os
+import shlex
 import subprocess
 import sys
 from pathlib import Path
@@ -97,3 +98,14 @@ def test_a_failure_is_a_sentence_with_a_way_out(command, monkeypatch, target, se
     error = command.error(*RUN, target)
     assert error["code"] == code
     assert words in f"{error['message']} {error['hint']}"
+
+
+def test_a_lost_context_costs_a_search_one_trial(command, monkeypatch):
+    monkeypatch.setenv("STAND_IN_GPUS", "80")
+    worker = shlex.join([str(command.path), "worker"])
+    failing_once = f"mkdir once && export STAND_IN_FAULT=cuLaunchKernel=709; exec {worker}"
+    options = "axpy.tw", "--size", "N=5000", "--target", "cuda"
+    result = command.run("tune", *options, "--trials", "4", "--worker", worker, "--worker", failing_once, "--json")
+    report = json.loads(result.stdout)
+    assert (report["trials"], report["failures"]) == (4, {"device": 1}), report
+    assert command.json("run", *options, "--verify")["tuned"]

@@ -29,6 +29,13 @@ def test_matmul_three_ways():
     assert re.findall(r"^(\w+) +[\d.]+ ms +[\d.]+x  verified$", output, re.MULTILINE) == ["python", "cpu", "opencl"]
 
 
+def test_the_tuning_tutorial_has_no_failure(tmp_path):
+    printed = subprocess.check_output([sys.executable, ROOT / "examples/tune_matmul.py"], text=True, cwd=tmp_path)
+    assert re.search(r"space +121\n +trials +10 in .*\n +failed +none\n", printed), printed
+    assert printed.endswith("agrees with NumPy\n")
+    assert (tmp_path / "matmul.svg").read_text().count("<circle") == 10
+
+
 def test_readme_shows_the_example_that_it_runs():
     kernel = (ROOT / "examples/dense.tw").read_text().split("\n\n", 1)[1]
     assert kernel in (ROOT / "README.md").read_text()

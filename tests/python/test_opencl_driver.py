@@ -234,6 +234,14 @@ def test_a_tile_past_the_built_kernels_limit_is_refused(command, stand_in):
     assert command.json("run", *KERNEL, "opencl", "--tile", error["tile"], "--verify")["verified"]
 
 
+def test_tuning_keeps_within_the_built_kernels_limit(command, pocl, stand_in):
+    stand_in.setenv("STAND_IN_KERNEL_THREADS", "40")
+    options = *KERNEL, saved(pocl, type="gpu", max_threads=128)
+    report = json.loads(command.run("tune", *options, "--trials", "2", "--json").stdout)
+    assert (report["trials"], report["failures"]) == (2, {})
+    assert command.json("run", *options, "--verify")["tuned"]
+
+
 def test_a_refused_launch_is_put_in_words(command, stand_in):
     stand_in.setenv("STAND_IN_LAUNCHES_FAIL", "1")
     error = command.error("run", *KERNEL, "opencl")

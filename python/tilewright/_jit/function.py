@@ -4,15 +4,18 @@ import functools
 import os
 from collections.abc import Callable, Mapping, Sequence
 from types import FunctionType
-from typing import TYPE_CHECKING, Any, overload
+from typing import TYPE_CHECKING, Any, TypeVar, overload
 
 from tilewright._error import Error
 from tilewright._jit.source import Place, find_source, plain_signature
 from tilewright._native import emit_loops
 from tilewright._schedule import Schedule
+from tilewright._tune import Tuning
 
 if TYPE_CHECKING:
     from tilewright._jit.variant import Call
+
+_Result = TypeVar("_Result")
 
 
 class JitFunction:
@@ -48,14 +51,16 @@ class JitFunction:
 
     def loops(self, /, *arguments: Any, **keywords: Any) -> str:
         """The loops of that kernel once they are scheduled: which are parallel, and which have vector lanes."""
-        while True:
-            call = self._prepare(arguments, keywords)
+
+        def emit(call: "Call") -> str:
             shapes = [tuple(getattr(argument, "shape", ())) for argument in call.arguments]
-            try:
-                return emit_loops(call.kernel, shapes, call.sizes)
-            except Error as error:
-                if not call.adapt(error):
-                    raise call.relocate(error) from None
+            return emit_loops(call.kernel, shapes, call.sizes)
+
+        return self._with_call(emit, arguments, keywords)
+
+    def tune(self, /, *arguments: Any, **options: Any) -> Tuning:
+        """As `Kernel.tune`, with the function's arguments in order."""
+        return self._with_call(lambda call: call.kernel.tune(*call.arguments, sizes=call.sizes, **options), arguments, {})
 
     def __repr__(self) -> str:
         return f"<tilewright.jit function {self.__qualname__}>"
@@ -66,6 +71,17 @@ class JitFunction:
     def _prepare(self, arguments: Sequence[Any], keywords: Mapping[str, Any]) -> "Call":
         """Anything with a `dtype` and a `shape` may stand for an array."""
         return self._dispatcher.prepare(self._bind(arguments, keywords))
+
+    def _with_call(
+        self, action: "Callable[[Call], _Result]", arguments: Sequence[Any], keywords: Mapping[str, Any]
+    ) -> _Result:
+        while True:
+            call = self._prepare(arguments, keywords)
+            try:
+                return action(call)
+            except Error as error:
+                if not call.adapt(error):
+                    raise call.relocate(error) from None
 
     def _bind(self, arguments: Sequence[Any], keywords: Mapping[str, Any]) -> tuple[Any, ...]:
         key = (len(arguments), *keywords)
@@ -97,6 +113,7 @@ def jit(
     threads: int | None = None,
     tile: str | None = None,
     precision: str = "f32",
+    records: str | os.PathLike[str] | None = None,
 ) -> Callable[[Callable[..., Any]], JitFunction]: ...
 def jit(
     function: Callable[..., Any] | None = None,
@@ -107,12 +124,20 @@ def jit(
     threads: int | None = None,
     tile: str | None = None,
     precision: str = "f32",
+    records: str | os.PathLike[str] | None = None,
 ) -> JitFunction | Callable[[Callable[..., Any]], JitFunction]:
     """Makes a kernel of a function of `range` loops, `if`, local scalars, `math` calls and array subscripts.
 
     The function is translated at its first call with each set of argument types. The options are those of `compile`.
     """
-    options = {"target": target, "schedule": schedule, "threads": threads, "tile": tile, "precision": precision}
+    options = {
+        "target": target,
+        "schedule": schedule,
+        "threads": threads,
+        "tile": tile,
+        "precision": precision,
+        "records": records,
+    }
 
     def decorate(function: Callable[..., Any]) -> JitFunction:
         plain = function._jit_function if isinstance(function, JitFunction) else function

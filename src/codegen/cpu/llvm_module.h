@@ -1,7 +1,5 @@
 #pragma once
 
-#include <string_view>
-
 #include "lower/lane_ir.h"
 #include "target/target.h"
 
@@ -10,9 +8,6 @@ class Module;
 }  // namespace llvm
 
 namespace tw {
-
-/// The symbol of the `CpuEntry` in an object file.
-constexpr std::string_view kEntrySymbol = "tilewright_entry";
 
 /// Adds the entry to `module`, and a `CpuTask` for each parallel loop.
 void emit_functions(const LaneProgram& program, const CpuDescription& cpu, llvm::Module& module);

@@ -148,7 +148,9 @@ class ChainPlanner {
   [[nodiscard]] int64_t wanted_vectors(int64_t lanes) const {
     const int64_t vectors = saturating_mul(chain_.points(), length_) / lanes;
     const int64_t in_flight = std::min(kWordsInFlight / ceil_div(lanes * bytes_, 4), kMostValuesPerThread / 2 / lanes);
-    return std::min(site_.cautious(in_flight), power_below(vectors / (site_.busy_threads() / 2)));
+    return site_.leeway.scale("unroll",
+                              std::min(site_.cautious(in_flight), power_below(vectors / (site_.busy_threads() / 2))),
+                              {25, 50, 100, 200});
   }
 
   void cut_rows() {
@@ -169,7 +171,8 @@ class ChainPlanner {
     inner.threads = needed <= kWarpThreads ? std::max(power_above(needed), coalescing)
                                            : std::min(round_up(needed, kWarpThreads), site_.most_threads());
     inner.unroll = ceil_div(vectors, inner.threads);
-    cut_common(power_below(std::min(kSmallestBlockThreads, site_.most_threads()) / inner.threads),
+    cut_common(power_below(std::min(site_.leeway.scale("threads", kSmallestBlockThreads), site_.most_threads()) /
+                           inner.threads),
                power_below(wanted / inner.unroll), 1);
   }
 

@@ -172,7 +172,7 @@ class ChainWriter {
 std::unordered_set<std::string> schedule_gpu_chains(const GpuSite& site) {
   std::unordered_set<std::string> scheduled = recompute_long_rows(site);
   for (const Chain& chain : find_chains(site)) {
-    const ChainPlan plan = plan_chain(site, chain);
+    const ChainPlan plan = plan_chain(site.with(site.scheduler.leeway(chain.ops)), chain);
     if (!plan.fits_chip) continue;
     ChainWriter(site.scheduler, chain, plan).write();
     for (const TileOp& op : chain.ops) scheduled.insert(op.name);

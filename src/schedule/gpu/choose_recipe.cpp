@@ -123,13 +123,14 @@ bool schedule_ragged(const GpuSite& site, const std::string& name) {
 
 }  // namespace
 
-void schedule_gpu_op(const GpuSite& site, const std::string& name) {
+void schedule_gpu_op(const GpuSite& outer_site, const std::string& name) {
+  const GpuSite site = outer_site.with(outer_site.scheduler.leeway(name));
   const TileOp op = site.scheduler.op(name);
   if (point_count(op, AxisKind::Parallel) == 0) return;
   if (site.has_grid && !site.has_premises && site.options.tile.threads.empty() && !op.atomic &&
       suits_gpu_contraction(op, site.options)) {
     for (const std::string& added : schedule_gpu_contraction(site.scheduler, name, site.options)) {
-      if (!schedule_transpose(site, added)) schedule_results(site, added);
+      if (!schedule_transpose(outer_site, added)) schedule_results(outer_site, added);
     }
     return;
   }

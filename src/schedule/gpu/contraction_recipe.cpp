@@ -60,7 +60,8 @@ class ContractionRecipe {
 
     const int64_t down = ceil_div(contraction_.size.m, block.m);
     const int64_t across = ceil_div(contraction_.size.n, block.n);
-    const int64_t group = std::min({kGroupedRows / block.m, down, int64_t{16}});
+    const int64_t group = std::min(
+        scheduler_.leeway(op_).scale("group", std::min<int64_t>(kGroupedRows / block.m, 16), {6, 50, 100, 200}), down);
     if (group > 1 && across > 1 && saturating_mul(down, across) > scheduler_.gpu().multiprocessors) {
       scheduler_.step("group {} by {}", rows, group);
     }
@@ -96,6 +97,33 @@ class ContractionRecipe {
   const Alignments& alignments_;
 };
 
+/// The model's plan. A tuner may ask for another block, and then for other warps in it than the model would choose.
+ContractionPlan choose_plan(const Contraction& contraction, const GpuDescription& gpu, const GpuRecipeOptions& options,
+                            const Leeway& leeway) {
+  ContractionPlan plan = plan_gpu_contraction(contraction, gpu, options.tile, options.caution);
+  if (const std::optional<TileRequest> varied = vary_tile(plan.tile, options.tile, leeway))
+    plan = plan_gpu_contraction(contraction, gpu, *varied, options.caution);
+  const auto [block, usual, instruction, stages] = plan.tile;
+  const bool is_warpgroup = unit_of(instruction) == MatrixUnit::Warpgroup;
+  // A share that the block or the instruction does not suit stays as it was.
+  const auto vary = [&](const char* role, int64_t size, int64_t whole, int64_t part) {
+    const int64_t scaled = options.tile.warp ? size : leeway.scale(role, size, {50, 100, 200});
+    return whole % scaled == 0 && scaled % part == 0 ? scaled : size;
+  };
+  const MatrixShape warp{vary("warp_rows", usual.m, block.m, instruction.m),
+                         vary("warp_columns", usual.n, block.n, is_warpgroup ? 16 : instruction.n), usual.k};
+  if (warp != usual) {
+    const bool follows_warp = is_warpgroup && !options.tile.instruction;
+    const TileRequest request{block, warp, follows_warp ? warpgroup_instruction(warp.n) : instruction, stages};
+    plan = plan_gpu_contraction(contraction, gpu, request, options.caution);
+  }
+  // Only shallower parts, since the depth of each also bounds its rounding error.
+  const int64_t depth = plan.part_depth > 0 ? plan.part_depth : contraction.size.k;
+  const int64_t part = round_up(leeway.scale("part_depth", depth, {25, 50, 100}), block.k);
+  if (part < depth) plan.part_depth = part;
+  return plan;
+}
+
 }  // namespace
 
 bool suits_gpu_contraction(const TileOp& op, const GpuRecipeOptions& options) {
@@ -115,7 +143,7 @@ Names schedule_gpu_contraction(Scheduler& scheduler, const std::string& op_name,
   ensure(contraction.has_value(), "the contraction recipe was given another kind of operation");
   GpuDescription gpu = scheduler.gpu();
   if (!options.tile.block || !options.tile.warp) gpu.max_threads = std::min(gpu.max_threads, options.most_threads);
-  const ContractionPlan plan = plan_gpu_contraction(*contraction, gpu, options.tile, options.caution);
+  const ContractionPlan plan = choose_plan(*contraction, gpu, options, scheduler.leeway(op_name));
   ContractionRecipe(scheduler, *contraction, plan, options.alignments).write(added);
   return added;
 }

@@ -9,6 +9,7 @@
 #include "schedule/transforms.h"
 #include "support/integer.h"
 #include "target/gpu_plan.h"
+#include "tile/matrix_instruction.h"
 
 namespace tw {
 namespace {
@@ -132,6 +133,8 @@ int64_t most_points_at_once(const GpuSite& site, const TileOp& op) {
 
 void unroll_within(const GpuSite& site, const TileOp& op, AxisCuts& cuts, const std::string& axis, int64_t most,
                    int64_t words) {
+  most = site.leeway.scale("unroll", most, {25, 50, 100, 200});
+  words = site.leeway.scale("unroll", words, {25, 50, 100, 200});
   AxisCut& cut = cuts[axis];
   int64_t points = 1;
   for (const auto& [name, other] : cuts) points *= other.lanes * other.unroll;
@@ -181,6 +184,25 @@ void apply_cuts(Scheduler& scheduler, const std::string& op_name, const AxisCuts
     scheduler.unroll(op_name, axis.name,
                      std::min(cut.unroll, ceil_div(axis.largest_extent(), cut.lanes * cut.threads)));
   }
+}
+
+std::optional<TileRequest> vary_tile(const GpuTile& tile, TileRequest request, const Leeway& leeway) {
+  const MatrixShape& usual = tile.block;
+  const MatrixShape grain = request.warp.value_or(unit_of(tile.instruction) == MatrixUnit::Thread
+                                                      ? MatrixShape{8, 8, 2}
+                                                      : MatrixShape{tile.instruction.m, 16, tile.instruction.k});
+  const auto vary = [&](const char* role, int64_t size, int64_t multiple, std::initializer_list<int> percents) {
+    const int64_t scaled = request.block ? size : leeway.scale(role, size, percents);
+    return scaled == size ? size : round_up(scaled, multiple);
+  };
+  const MatrixShape block{vary("block_rows", usual.m, grain.m, {25, 50, 100, 200}),
+                          vary("block_columns", usual.n, grain.n, {25, 50, 75, 100, 150, 200}),
+                          request.warp ? usual.k : vary("block_depth", usual.k, grain.k, {50, 100, 200})};
+  const std::optional<int> stages = request.stages ? std::nullopt : leeway.pick("stages", {1, 2, 3, 4, 5, 6});
+  if (block == usual && !stages) return std::nullopt;
+  request.block = block;
+  if (stages) request.stages = stages;
+  return request;
 }
 
 std::string new_name_pair(Scheduler& scheduler, const std::string& wanted, const std::string& suffix) {

@@ -36,18 +36,28 @@ struct GpuSite {
   bool has_grid = true;       // it may become a launch of its own; otherwise one block runs it
   bool is_nested = false;     // in a loop or a branch of the kernel's
   bool has_premises = false;  // its launch is under a condition
+  Leeway leeway;
 
   [[nodiscard]] GpuSite in_one_block() const {
-    return {.scheduler = scheduler, .options = options, .has_grid = false, .is_nested = true};
+    return {.scheduler = scheduler, .options = options, .has_grid = false, .is_nested = true, .leeway = leeway};
+  }
+  [[nodiscard]] GpuSite with(Leeway other) const {
+    GpuSite site = *this;
+    site.leeway = std::move(other);
+    return site;
   }
   [[nodiscard]] int64_t multiprocessors() const { return has_grid ? scheduler.gpu().multiprocessors : 1; }
-  [[nodiscard]] int64_t busy_threads() const { return multiprocessors() * kBusyThreads; }
+  [[nodiscard]] int64_t busy_threads() const {
+    return multiprocessors() * leeway.scale("busy_threads", kBusyThreads, {25, 100, 400});
+  }
   [[nodiscard]] int64_t most_threads() const {
     return power_below(std::min(scheduler.gpu().max_threads, options.most_threads));
   }
   /// Those whose accesses to memory go together.
   [[nodiscard]] int64_t warp_threads() const { return std::min<int64_t>(kWarpThreads, most_threads()); }
-  [[nodiscard]] int64_t usual_threads() const { return std::min(kUsualBlockThreads, most_threads()); }
+  [[nodiscard]] int64_t usual_threads() const {
+    return std::min(leeway.scale("threads", kUsualBlockThreads), most_threads());
+  }
   /// Whether the operation can be atomic, and the device has atomic updates for its target.
   [[nodiscard]] bool may_be_atomic(const TileOp& op) const;
   /// `count`, or less after the device's compiler has run out of registers.
@@ -85,6 +95,9 @@ Names fuse_all(Scheduler& scheduler, const std::string& op_name, const Names& ax
 void make_grid(const GpuSite& site, const std::string& op_name, Names axes, const AxisCuts& cuts, Names loops = {});
 void apply_cuts(Scheduler& scheduler, const std::string& op_name, const AxisCuts& cuts);
 
+/// A request for a block like that of `tile`, if the tuner wants another. What the caller has asked for stays.
+std::optional<TileRequest> vary_tile(const GpuTile& tile, TileRequest request, const Leeway& leeway);
+
 /// A name for a new operation, such that the one with `suffix` is free too.
 std::string new_name_pair(Scheduler& scheduler, const std::string& wanted, const std::string& suffix);
 
@@ -94,7 +107,7 @@ void schedule_gpu_statement(const GpuSite& site, TileStatement statement);
 /// launches of them. Gives what stands in its place, which is yet to be scheduled.
 std::vector<TileStatement> reorder_loop_nests(const GpuSite& site, const TileStatement& statement);
 /// Chooses a recipe for an operation that no step has touched.
-void schedule_gpu_op(const GpuSite& site, const std::string& name);
+void schedule_gpu_op(const GpuSite& outer_site, const std::string& name);
 /// Maps, reductions and scans: each result goes to one thread, or to several that combine.
 void schedule_results(const GpuSite& site, const std::string& name);
 /// Takes a map that reads along another axis than it writes through shared memory. Does nothing to any other.

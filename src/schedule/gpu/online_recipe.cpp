@@ -206,7 +206,9 @@ bool schedule_form(const GpuSite& site, const OnlineForm& form) {
   const GpuDescription& gpu = site.scheduler.gpu();
   const TileRequest& request = site.options.tile;
   if (suits_tensor_cores(form, gpu, request)) {
-    if (const std::optional<GpuTile> tile = plan_online_tile(form, gpu, request, site.options.caution)) {
+    if (std::optional<GpuTile> tile = plan_online_tile(form, gpu, request, site.options.caution)) {
+      if (const std::optional<TileRequest> varied = vary_tile(*tile, request, site.leeway))
+        tile = plan_online_tile(form, gpu, *varied, site.options.caution);
       write_for_tensor_cores(site.scheduler, form, *tile);
       return true;
     }
@@ -228,7 +230,7 @@ std::unordered_set<std::string> schedule_gpu_online(const GpuSite& site) {
   }
   std::unordered_set<std::string> scheduled;
   for (const OnlineForm& form : forms) {
-    if (!schedule_form(site, form)) continue;
+    if (!schedule_form(site.with(site.scheduler.leeway(form.chain.ops)), form)) continue;
     for (const TileOp& op : form.chain.ops) scheduled.insert(op.name);
   }
   return scheduled;

@@ -147,8 +147,10 @@ bool share_turns(const GpuSite& site, const TileLoop& outermost) {
   const int64_t spread_thin =
       std::clamp<int64_t>(power_below(turns / site.multiprocessors()), kWarpThreads, kTurnsPerBlock);
   const int64_t size = !takes_threads ? 1
-                       : is_one_block ? site.usual_threads()
-                                      : std::min(spread_thin, site.most_threads());
+                       : is_one_block
+                           ? site.usual_threads()
+                           : std::min(site.scheduler.leeway().scale("loop_threads", spread_thin, {50, 100, 200, 400}),
+                                      site.most_threads());
   const std::string batches = site.scheduler.new_name(outermost.name + "_batch");
   site.scheduler.step("batch {} by {} as {}", fmt::join(nest, " "), size, batches);
   if (!is_one_block) site.scheduler.parallel({batches});
@@ -202,10 +204,11 @@ void schedule_gpu_statement(const GpuSite& site, TileStatement statement) {
 
 Schedule schedule_for_gpu(TileProgram& program, const Target& target, const GpuRecipeOptions& options) {
   checked_block_size("the tile", options.tile.threads, target.gpu);
-  Scheduler scheduler(program, target, 1);
+  Scheduler scheduler(program, target, 1, options.holes);
   const GpuSite site{.scheduler = scheduler, .options = options};
   std::unordered_set<std::string> chained;
   if (options.tile.threads.empty()) inline_small_definitions(site);
+  scheduler.number_operations();
   const std::vector<TileStatement> statements = program.body.statements;
   if (options.tile.threads.empty() && options.stages_data) {
     if (options.fuses_online) chained = schedule_gpu_online(site);

@@ -12,6 +12,7 @@ namespace tw {
 struct GpuRecipeOptions {
   Alignments alignments;
   TileRequest tile;
+  RecipeHoles holes;
   /// Raised when the device's compiler has spilled: each step up asks for about half the registers.
   int caution = 0;
 

@@ -105,9 +105,11 @@ bool schedule_transpose(const GpuSite& site, const std::string& name) {
   }
   if (operands.empty()) return false;
 
-  const int64_t area = std::max(site.cautious(power_below(std::min(kTileBytes, scheduler.gpu().shared_bytes / 2) /
-                                                          std::max<int64_t>(point_bytes, 2))),
-                                site.usual_threads());
+  const int64_t area =
+      std::max(site.cautious(power_below(std::min(site.leeway.scale("area", kTileBytes, {25, 50, 100, 200}),
+                                                  scheduler.gpu().shared_bytes / 2) /
+                                         std::max<int64_t>(point_bytes, 2))),
+               site.usual_threads());
   if (area < kTileSide) return false;
   const int64_t first_width =
       std::min(power_above(across.largest_extent()), area >= kTileSide * kTileSide ? kTileSide : kTileSide / 2);

@@ -133,11 +133,18 @@ int64_t count_tasks(double cycles, int threads) {
   return tasks > threads ? tasks / threads * threads : tasks;
 }
 
+int64_t count_tasks(double cycles, int threads, const Leeway& leeway) {
+  if (threads == 1) return 1;
+  const int64_t tasks = leeway.scale("tasks", count_tasks(cycles, threads), {6, 12, 25, 100, 400});
+  return tasks > threads ? tasks / threads * threads : tasks;
+}
+
 int64_t count_tasks(const TileOp& op, const Scheduler& scheduler) {
   // Where extents vary, the usual turn is smaller than the largest, and its data moves between cores from turn to turn.
   constexpr double kVaryingShare = 0.125;
   const double share = std::ranges::all_of(op.axes, &Axis::is_constant) ? 1 : kVaryingShare;
-  return count_tasks(share * estimate_cycles(op, scheduler.cpu()), scheduler.threads_for(op.name));
+  return count_tasks(share * estimate_cycles(op, scheduler.cpu()), scheduler.threads_for(op.name),
+                     scheduler.leeway(op.name));
 }
 
 bool rows_collide(int64_t stride_bytes, int64_t rows) {
@@ -152,10 +159,12 @@ bool should_stream(const Scheduler& scheduler, const TileOp& op, double share) {
   int64_t total = 0;
   for (const Buffer& argument : scheduler.program().arguments) total = saturating_add(total, bytes_of(argument));
   if (scheduler.cpu().architecture != Architecture::X86 || target->role != BufferRole::Result || op.reduction ||
-      static_cast<double>(total) < share * static_cast<double>(scheduler.cpu().l3_bytes) ||
       bytes_of(target) < total / 8) {
     return false;
   }
+  const bool overflows = static_cast<double>(total) >= share * static_cast<double>(scheduler.cpu().l3_bytes);
+  if (total > scheduler.cpu().l2_bytes ? !scheduler.leeway(op.name).flip("stream", overflows) : !overflows)
+    return false;
   int64_t uses_of_target = 0;
   for (const TileStatement& statement : scheduler.program().body.statements) {
     uses_of_target +=

@@ -47,6 +47,8 @@ int64_t lanes_for(const TileOp& op, const Axis& axis, const CpuDescription& cpu)
 double estimate_cycles(const TileOp& op, const CpuDescription& cpu);
 /// Into how many tasks work is worth dividing: 1 when waking a thread would cost more than it saves.
 int64_t count_tasks(double cycles, int threads);
+/// The same, unless a tuner knows better.
+int64_t count_tasks(double cycles, int threads, const Leeway& leeway);
 /// For one operation, among the threads that it may still use.
 int64_t count_tasks(const TileOp& op, const Scheduler& scheduler);
 

@@ -82,17 +82,21 @@ bool keeps_memory_busy(const Chain& chain, const CpuDescription& cpu) {
 
 class ChainSteps {
  public:
-  ChainSteps(Scheduler& scheduler, const Chain& chain) : scheduler_(scheduler), chain_(chain) {}
+  ChainSteps(Scheduler& scheduler, const Chain& chain)
+      : scheduler_(scheduler), chain_(chain), leeway_(scheduler.leeway(chain.ops)) {}
 
   void write() {
     const CpuDescription& cpu = scheduler_.cpu();
     const int threads = scheduler_.threads();
     double cycles = 0;
     for (const TileOp& op : chain_.ops) cycles += estimate_cycles(op, cpu);
-    const int64_t tasks = count_tasks(cycles, threads);
+    const int64_t tasks = count_tasks(cycles, threads, leeway_);
     const int64_t fewest = fewest_points(chain_);
     const bool contracts = std::ranges::any_of(chain_.ops, is_contraction);
-    const int64_t fitting = (contracts ? cpu.l2_bytes : cpu.l1_bytes / 2) / bytes_per_point(chain_);
+    if (contracts && !leeway_.flip("chain", true)) return;
+    const int64_t fitting =
+        leeway_.scale("chain_block", contracts ? cpu.l2_bytes : cpu.l1_bytes / 2, {25, 50, 100, 200, 400, 1600}) /
+        bytes_per_point(chain_);
     // With too few blocks to keep the threads even, each operation does better to share out its own work.
     const int64_t most_blocks = chain_.points() / fewest;
     if (tasks > 1 && most_blocks < 4 * int64_t{threads} && most_blocks % threads != 0) return;
@@ -124,7 +128,8 @@ class ChainSteps {
   /// While the dearest operation works in cache, memory would be idle.
   void prefetch_next_block(const std::string& loop) {
     const CpuDescription& cpu = scheduler_.cpu();
-    if (bytes_per_point(chain_) > cpu.l2_bytes / 4 || keeps_memory_busy(chain_, cpu)) return;
+    if (bytes_per_point(chain_) > cpu.l2_bytes / 4 || leeway_.flip("chain_prefetch", keeps_memory_busy(chain_, cpu)))
+      return;
     const TileOp& dearest = *std::ranges::max_element(
         chain_.ops, {}, [&](const TileOp& op) { return saturating_mul(point_count(op), arithmetic_cost(op.value)); });
     // Light arithmetic hides little, and what the last cache holds comes quickly enough without asking.
@@ -147,6 +152,7 @@ class ChainSteps {
 
   Scheduler& scheduler_;
   const Chain& chain_;
+  Leeway leeway_;
 };
 
 std::vector<Chain> find_chains(const TileBlock& block, int threads) {

@@ -11,6 +11,8 @@ namespace {
 
 constexpr int64_t kDepthUnroll = 4;
 constexpr int64_t kLargestUnrolledWindow = 9;
+/// The model may be wrong about which form is faster, unless it expects more than this.
+constexpr double kDoubtfulGain = 3;
 
 Names joined(std::initializer_list<Names> parts) {
   Names all;
@@ -28,7 +30,11 @@ Names joined(std::initializer_list<Names> parts) {
 class ContractionSteps {
  public:
   ContractionSteps(Scheduler& scheduler, const std::string& name, const ContractionPlan& plan)
-      : scheduler_(scheduler), name_(name), plan_(plan), across_(plan.columns.back()) {}
+      : scheduler_(scheduler),
+        name_(name),
+        plan_(plan),
+        across_(plan.columns.back()),
+        leeway_(scheduler.leeway(name)) {}
 
   void write() {
     result_ = scheduler_.op(name_).target->buffer;
@@ -124,7 +130,8 @@ class ContractionSteps {
     scheduler_.unroll(name_, across_, plan_.tile_vectors);
     const bool is_light = arithmetic_cost(op.value.op() == Op::Neg ? op.value[0] : op.value) == 1 &&
                           op.reduction->kind == ReduceKind::Sum;
-    unroll_reduced_axes(scheduler_, name_, plan_.depth, is_light ? kDepthUnroll : 1,
+    unroll_reduced_axes(scheduler_, name_, plan_.depth,
+                        leeway_.scale("depth_unroll", is_light ? kDepthUnroll : 1, {25, 50, 100, 200}),
                         is_light ? kLargestUnrolledWindow : 1);
     prefetch();
   }
@@ -132,7 +139,7 @@ class ContractionSteps {
   void prefetch() {
     const TileOp op = scheduler_.op(name_);
     const Buffer& target = op.target->buffer;
-    if (!plan_.streams_columns && bytes_of(target) > scheduler_.cpu().l2_bytes / 4) {
+    if (!plan_.streams_columns && leeway_.flip("prefetch", bytes_of(target) > scheduler_.cpu().l2_bytes / 4)) {
       scheduler_.step("prefetch {}.{} along {} by {}", name_, target->name, across_, tile_columns());
     }
     // A finish of its own would otherwise wait for each line that it stores to.
@@ -150,6 +157,7 @@ class ContractionSteps {
   const std::string& name_;
   const ContractionPlan& plan_;
   const std::string& across_;
+  Leeway leeway_;
   Names pack_loops_;  // those whose turns have different vector operands
   Names row_loops_;
   Names packed_tensors_;
@@ -174,21 +182,27 @@ void pair_short_integers(Scheduler& scheduler, const std::string& name) {
 void schedule_contraction(Scheduler& scheduler, const std::string& name) {
   pair_short_integers(scheduler, name);
   const TileOp op = scheduler.op(name);
-  std::optional<ContractionPlan> best;
+  const Leeway leeway = scheduler.leeway(name);
+  // Each with its cycles. Dot products have no plan.
+  std::vector<std::pair<double, std::optional<ContractionPlan>>> forms;
   for (const std::string& axis : long_axes(op, AxisKind::Parallel)) {
-    std::optional<ContractionPlan> plan =
-        plan_contraction(op, axis_named(op, axis), scheduler.cpu(), scheduler.threads_for(name));
-    if (plan && (!best || plan->cycles <= best->cycles)) best = std::move(plan);
+    if (auto plan = plan_contraction(op, axis_named(op, axis), scheduler.cpu(), scheduler.threads_for(name), leeway))
+      forms.emplace(forms.begin(), plan->cycles, plan);
   }
   const Names depth = by_stride(op, long_axes(op, AxisKind::Reduce), dominant_load(op, op.value));
   const std::optional<double> dots =
       depth.empty() ? std::nullopt : estimate_dot_products(op, axis_named(op, depth.back()), scheduler.cpu());
-  if (dots && (!best || *dots < best->cycles)) {
-    schedule_row_reduction(scheduler, name, fuse_dense(scheduler, name, depth).back());
-  } else if (best) {
-    ContractionSteps(scheduler, name, *best).write();
-  } else {
+  if (dots) forms.emplace_back(*dots, std::nullopt);
+  if (forms.empty()) {
     schedule_column_reduction(scheduler, name, long_axes(op, AxisKind::Parallel).back());
+    return;
+  }
+  std::ranges::stable_sort(forms, {}, [](const auto& form) { return form.first; });
+  const bool is_close = forms.size() > 1 && forms[1].first < kDoubtfulGain * forms[0].first;
+  if (const std::optional<ContractionPlan>& plan = forms[is_close && leeway.flip("form", false) ? 1 : 0].second) {
+    ContractionSteps(scheduler, name, *plan).write();
+  } else {
+    schedule_row_reduction(scheduler, name, fuse_dense(scheduler, name, depth).back());
   }
 }
 

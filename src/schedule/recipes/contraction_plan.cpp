@@ -36,8 +36,8 @@ double real(int64_t value) { return static_cast<double>(value); }
 
 class Planner {
  public:
-  Planner(const TileOp& op, const Axis& across, const CpuDescription& cpu, int threads)
-      : op_(op), across_(across), cpu_(cpu), threads_(threads), bytes_(bytes_of(op.value.type())) {
+  Planner(const TileOp& op, const Axis& across, const CpuDescription& cpu, int threads, const Leeway& leeway)
+      : op_(op), across_(across), cpu_(cpu), leeway_(leeway), threads_(threads), bytes_(bytes_of(op.value.type())) {
     for (const Operand& operand : operands_of(op))
       (uses(operand.value, across.index) ? vectors_ : scalars_).push_back(operand.value);
   }
@@ -108,8 +108,9 @@ class Planner {
   void choose_register_tile() {
     step_cost_ = step_cost();
     const int64_t spare = std::ssize(scalars_) + (step_cost_ > 1 ? 2 : 0);
+    const std::optional<int> asked = leeway_.pick("tile_vectors", {1, 2, 3, 4});
     double best = HUGE_VAL;
-    for (int64_t vectors = 1; vectors <= cpu_.vector_registers / 4; ++vectors) {
+    for (int64_t vectors = asked.value_or(1); vectors <= asked.value_or(cpu_.vector_registers / 4); ++vectors) {
       const int64_t room = cpu_.vector_registers - spare - vectors * std::ssize(vectors_);
       const int64_t rows = std::clamp<int64_t>(room / vectors, 1, step_cost_ > 8 ? 2 : kMostTileRows);
       // Panels that are whole cache lines are the cheaper to pack and to store.
@@ -119,7 +120,7 @@ class Planner {
                                                                                                             : 1.025);
       if (cycles >= best) continue;
       best = cycles;
-      plan_.tile_rows = rows;
+      plan_.tile_rows = std::min(leeway_.scale("tile_rows", rows, {66, 83, 100, 150}), std::max(room / vectors, rows));
       plan_.tile_vectors = vectors;
     }
   }
@@ -140,11 +141,12 @@ class Planner {
     int64_t most_rows_in_place = collides_ ? 10 : 16;
     if (operand_bytes <= cpu_.l1_bytes / 2) most_rows_in_place = 128;
     if (!needs_no_cast) most_rows_in_place = 6;
-    plan_.packs_columns = !readable || rows_ > most_rows_in_place;
+    plan_.packs_columns = !readable || leeway_.flip("pack", rows_ > most_rows_in_place);
     plan_.streams_columns = !plan_.packs_columns && is_large && across_.largest_extent() > 8 * plan_.lanes;
-    plan_.fetches_ahead = plan_.packs_columns && is_large && rows_ <= kMostRowsThatWait;
+    plan_.fetches_ahead = plan_.packs_columns && is_large && leeway_.flip("fetch_ahead", rows_ <= kMostRowsThatWait);
     plan_.stages_rows =
-        std::ranges::any_of(scalars_, [&](const Expr& operand) { return needs_staging(op_, operand, cpu_); });
+        std::ranges::any_of(scalars_, [&](const Expr& operand) { return needs_staging(op_, operand, cpu_); }) ||
+        (!plan_.depth.empty() && leeway_.flip("stage_rows", false));
   }
 
   [[nodiscard]] int64_t tile_columns() const { return plan_.lanes * plan_.tile_vectors; }
@@ -172,7 +174,7 @@ class Planner {
                                [&](const std::string& name) { return axis_named(op_, name).largest_extent(); });
     }
     const std::vector<int64_t> extents = extents_of(op_, plan_.depth_to_block);
-    const int64_t points = deepest_block();
+    const int64_t points = leeway_.scale("depth", deepest_block());
     // A little over one block is better left whole.
     Blocking& block = plan_.depth_block =
         plan_blocks(extents, depth_ <= points + points / 4 ? depth_ : points, points < kStreamedRows ? 1 : 4);
@@ -188,9 +190,9 @@ class Planner {
     const int64_t target_pitch = stride_along(op_.target, axis_named(op_, plan_.rows.back())) * bytes_;
     const bool partials_collide = plan_.depth_block.points <= kShallowBlock && rows_collide(target_pitch, rows_);
     const Expr& finish = op_.reduction->finish;
-    plan_.detaches_finish = stride_along(op_.target, across_) != 1 ||
-                            (is_cut && (partials_collide || !can_carry_partials(op_))) ||
-                            arithmetic_cost(finish) > kHeaviestFusedFinish || contains(finish, Op::Reduce);
+    const bool pays = (is_cut && partials_collide) || arithmetic_cost(finish) > kHeaviestFusedFinish;
+    plan_.detaches_finish = stride_along(op_.target, across_) != 1 || (is_cut && !can_carry_partials(op_)) ||
+                            contains(finish, Op::Reduce) || leeway_.flip("detach_finish", pays);
   }
 
   [[nodiscard]] double pack_cycles_per_element() const {
@@ -242,7 +244,10 @@ class Planner {
     pack_cycles_ = pack_cycles_per_element();
     row_cycles_ = row_cycles_per_element();
     const int64_t batches = point_count(op_, plan_.batch);
-    const int64_t useful_tasks = count_tasks(real(batches) * task_cycles(rows_, columns_), threads_);
+    const double cycles = real(batches) * task_cycles(rows_, columns_);
+    // Once every thread has work, the count matters only to a batch.
+    const bool count_matters = batches > 1 || count_tasks(cycles, threads_) <= 2 * int64_t{threads_};
+    const int64_t useful_tasks = count_tasks(cycles, threads_, count_matters ? leeway_ : Leeway());
     const int64_t threads = std::min<int64_t>(threads_, useful_tasks);
     plan_.is_parallel = threads > 1;
     plan_.batch_block = plan_blocks(extents_of(op_, plan_.batch), ceil_div(batches, useful_tasks));
@@ -250,7 +255,8 @@ class Planner {
 
     const bool can_factor = plan_.depth.size() == 1 && std::ranges::all_of(op_.axes, &Axis::is_constant) &&
                             saturating_mul(saturating_mul(batches, rows_), columns_) <= cpu_.l2_bytes / bytes_;
-    const int64_t fewest_column_blocks = ceil_div(columns_, std::max(widest_block(), tile_columns()));
+    const int64_t fewest_column_blocks =
+        ceil_div(columns_, std::max(leeway_.scale("columns", widest_block()), tile_columns()));
     const bool holds_totals = plan_.detaches_finish && plan_.depth_block.count > 1;
     for (int64_t more_columns = 0; more_columns < (threads == 1 ? 1 : 2 * threads); ++more_columns) {
       const Blocking columns = plan_blocks(extents_of(op_, plan_.columns),
@@ -267,6 +273,8 @@ class Planner {
       }
     }
     if (plan_.depth_parts > 1) plan_.detaches_finish = false;
+    if (const int64_t rows = leeway_.scale("rows", plan_.row_block.points); rows != plan_.row_block.points)
+      plan_.row_block = plan_blocks(extents_of(op_, plan_.rows), rows, plan_.tile_rows);
   }
 
   void choose_rows_at_once() {
@@ -286,6 +294,7 @@ class Planner {
                            plan_.depth_to_block.front() != plan_.depth.back();
     plan_.rows_at_once =
         static_cast<int64_t>(real((is_planar ? cpu_.l1_bytes / 2 : cpu_.l2_bytes / 8) / bytes_) / elements_per_row);
+    if (elements_per_row > 1) plan_.rows_at_once = leeway_.scale("rows_at_once", plan_.rows_at_once);
   }
 
   void consider(const Blocking& rows, const Blocking& columns, int64_t parts, int64_t threads) {
@@ -306,6 +315,7 @@ class Planner {
   const TileOp& op_;
   const Axis& across_;
   const CpuDescription& cpu_;
+  const Leeway& leeway_;
   int threads_;
   int64_t bytes_;
   std::vector<Expr> vectors_;
@@ -323,8 +333,8 @@ class Planner {
 }  // namespace
 
 std::optional<ContractionPlan> plan_contraction(const TileOp& op, const Axis& across, const CpuDescription& cpu,
-                                                int threads) {
-  return Planner(op, across, cpu, threads).run();
+                                                int threads, const Leeway& leeway) {
+  return Planner(op, across, cpu, threads, leeway).run();
 }
 
 bool needs_staging(const TileOp& op, const Expr& operand, const CpuDescription& cpu) {

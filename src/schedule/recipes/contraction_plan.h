@@ -40,7 +40,7 @@ struct ContractionPlan {
 
 /// Nothing, unless some other parallel axis reuses the operands that run along `across`.
 std::optional<ContractionPlan> plan_contraction(const TileOp& op, const Axis& across, const CpuDescription& cpu,
-                                                int threads);
+                                                int threads, const Leeway& leeway);
 
 /// Whether a broadcast operand is dear to compute or awkward to read, and so better copied first.
 bool needs_staging(const TileOp& op, const Expr& operand, const CpuDescription& cpu);

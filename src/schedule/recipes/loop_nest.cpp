@@ -93,7 +93,7 @@ bool sweeps_in_cache(const TileStatement& statement, const Scheduler& scheduler)
   for (const Expr& access : accesses_of(statement)) {
     if (buffers.insert(access->buffer).second) bytes = saturating_add(bytes, bytes_of(access->buffer));
   }
-  return bytes <= scheduler.cpu().l3_bytes / 2;
+  return scheduler.leeway().flip("plain_sweeps", bytes <= scheduler.cpu().l3_bytes / 2);
 }
 
 const std::string& name_of(const TileStatement& statement) {
@@ -157,7 +157,9 @@ Names schedule_loop_nests(Scheduler& scheduler) {
   if (regions.empty()) return {};
   for (const auto& [first, last] : regions) {
     scheduler.step("polyhedral {}{} cache {} threads {}", first, first == last ? "" : " to " + last,
-                   std::max<int64_t>(scheduler.cpu().l2_bytes / 2, 1), scheduler.threads());
+                   scheduler.leeway().scale("nest_cache", std::max<int64_t>(scheduler.cpu().l2_bytes / 2, 1),
+                                            {6, 25, 50, 100, 200, 400, 1600}),
+                   scheduler.threads());
   }
   scheduler.reserve_names();
   std::vector<Names> launches;

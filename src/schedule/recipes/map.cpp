@@ -42,6 +42,7 @@ std::optional<std::string> find_transposed_axis(const TileOp& op, const Names& a
 void schedule_transpose(Scheduler& scheduler, const std::string& name, Names axes, const std::string& down,
                         const std::string& across) {
   const TileOp op = scheduler.op(name);
+  const Leeway leeway = scheduler.leeway(name);
   const int64_t bytes = bytes_of(op.target.type());
   const int64_t lanes = lanes_for(op, axis_named(op, across), scheduler.cpu());
   const int64_t line = std::min<int64_t>(kCacheLineBytes / bytes, 16);
@@ -57,23 +58,26 @@ void schedule_transpose(Scheduler& scheduler, const std::string& name, Names axe
     distribute(scheduler, name, Names(axes.begin(), axes.end() - 1), line);
     scheduler.step("stream {}", name);
   } else if (!panel && std::ranges::all_of(op.axes, &Axis::is_constant)) {
-    const int64_t area = kTransposedSide * kTransposedSide;
-    const int64_t height = std::min(axis_named(op, down).largest_extent(), kTransposedSide);
+    const int64_t area = leeway.scale("area", kTransposedSide * kTransposedSide);
+    const int64_t height = std::min(axis_named(op, down).largest_extent(), leeway.scale("height", kTransposedSide));
     const int64_t width = std::min(axis_named(op, across).largest_extent(), area / height);
     const Names outer(axes.begin(), axes.end() - 2);
     Names loops;
     split_blocks(scheduler, name, outer, plan_blocks(extents_of(op, outer), area / (height * width)), &loops);
     scheduler.split(name, down, round_up(area / width, line), &loops);
     scheduler.split(name, across, round_up(width, line), &loops);
-    if (count_tasks(2 * estimate_cycles(op, scheduler.cpu()), scheduler.threads_for(name)) > 1)
+    if (count_tasks(2 * estimate_cycles(op, scheduler.cpu()), scheduler.threads_for(name), leeway) > 1)
       scheduler.parallel(loops);
   }
   const bool is_cheap = arithmetic_cost(op.value) <= kCheapCost && unroll_for(op) > 1;
   // Lines that would be pushed out before the next tile comes to them must be used up at once.
   const int64_t source_stride = saturating_mul(largest_stride_along(op.value, axis_named(op, across)), bytes);
-  const bool takes_whole_lines = is_cheap && !follows_source && rows_collide(source_stride, kTransposedSide);
+  const bool takes_whole_lines =
+      is_cheap && !follows_source && leeway.flip("whole_lines", rows_collide(source_stride, kTransposedSide));
   scheduler.vectorize(name, across, lanes);
-  scheduler.unroll(name, across, panel ? *panel / lanes : is_cheap || streams ? line / lanes : 1);
+  scheduler.unroll(
+      name, across,
+      panel ? *panel / lanes : leeway.scale("unroll", is_cheap || streams ? line / lanes : 1, {50, 100, 200}));
   scheduler.unroll(name, down, takes_whole_lines ? line : 16 / bytes);
 }
 
@@ -93,8 +97,9 @@ void prefetch_rows(Scheduler& scheduler, const std::string& name, const std::str
         bytes_of(buffer) < scheduler.cpu().l2_bytes || std::ranges::count(done, buffer) > 0) {
       continue;
     }
-    scheduler.step("prefetch {}.{} along {} by {}", name, buffer->name, along->name,
-                   std::clamp<int64_t>(kPrefetchedBytes / row_bytes, 1, 16));
+    scheduler.step(
+        "prefetch {}.{} along {} by {}", name, buffer->name, along->name,
+        scheduler.leeway(name).scale("prefetch_distance", std::clamp<int64_t>(kPrefetchedBytes / row_bytes, 1, 16)));
     done.push_back(buffer);
   }
 }
@@ -116,7 +121,7 @@ void schedule_ordered(Scheduler& scheduler, const std::string& name) {
   distribute(scheduler, name, outer, across.empty() ? 1 : round_up(widest_share, line_pair));
   if (!across.empty()) {
     scheduler.vectorize(name, across, lanes_for(op, axis_named(op, across), scheduler.cpu()));
-    scheduler.unroll(name, across, unroll_for(op));
+    scheduler.unroll(name, across, scheduler.leeway(name).scale("unroll", unroll_for(op), {25, 50, 100, 200}));
   }
   prefetch_rows(scheduler, name, across);
 }
@@ -150,6 +155,7 @@ void schedule_map(Scheduler& scheduler, const std::string& name) {
       lanes > 1 && contains(op.value, Op::Reduce) && !divisor_of(element_offset(op.target), across);
   const int64_t widest = has_inner_loop ? std::min({4 * lanes, across.largest_extent(), kMostLanes}) : lanes;
   while (2 * lanes <= widest) lanes *= 2;
+  unroll = scheduler.leeway(name).scale("unroll", unroll, {25, 50, 100, 200});
   // A turn that fills one panel of a packed buffer needs no division to find it.
   if (const std::optional<int64_t> panel = divisor_of(element_offset(op.target), across)) {
     unroll = std::clamp<int64_t>(*panel / lanes, 1, scheduler.cpu().vector_registers);

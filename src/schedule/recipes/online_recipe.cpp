@@ -140,7 +140,9 @@ class RowLanes {
     scheduler_.unroll(name, row, vectors_);
     if (!down.empty())
       scheduler_.unroll(name, down, (is_product ? scheduler_.cpu().vector_registers * 3 / 4 : 4) / vectors_);
-    if (reduces) unroll_reduced_axes(scheduler_, name, long_axes(op, AxisKind::Reduce), kDepthUnroll, 1);
+    if (reduces)
+      unroll_reduced_axes(scheduler_, name, long_axes(op, AxisKind::Reduce),
+                          scheduler_.leeway(name).scale("depth_unroll", kDepthUnroll, {25, 50, 100, 200}), 1);
   }
 
   Scheduler& scheduler_;
@@ -194,7 +196,7 @@ class OnlineSteps {
       for (const std::string& name : row_lanes_.shape_loop(scheduler_.loop(loop), chain_.axes[*across_][top_].name))
         shaped.insert(name);
     }
-    if (!loop.empty()) prefetch_operands(loop);
+    if (!loop.empty() && scheduler_.leeway(chain_.ops).flip("online_prefetch", true)) prefetch_operands(loop);
     for (const std::string& name : made) {
       if (!shaped.contains(name) && point_count(scheduler_.op(name)) > 1) schedule_op(scheduler_, name);
     }
@@ -230,14 +232,18 @@ class OnlineSteps {
     std::ranges::fill(sizes_, 1);
     const int64_t panel = row_lanes_.panel();
     int64_t& rows = sizes_[*across_];
-    rows = round_up(kBlockRows, panel);
+    rows = round_up(scheduler_.leeway(chain_.ops).scale("online_rows", kBlockRows), panel);
     while (rows > panel && count_blocks() < 4 * threads_ && count_blocks() % threads_ != 0) rows -= panel;
   }
 
   std::string go_online() {
     const std::string& scanned = scanned_axis(top()).name;
     std::string loop = scheduler_.new_name(top().name + "_" + scanned);
-    scheduler_.step("online {}.{} by {} as {}", top().name, scanned, across_ ? kPartPoints : kLongPartPoints, loop);
+    scheduler_.step(
+        "online {}.{} by {} as {}", top().name, scanned,
+        scheduler_.leeway(chain_.ops)
+            .scale("online_part", across_ ? kPartPoints : kLongPartPoints, {25, 50, 75, 100, 150, 200, 400}),
+        loop);
     return loop;
   }
 

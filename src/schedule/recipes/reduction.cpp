@@ -37,7 +37,8 @@ void stage_windows(Scheduler& scheduler, const std::string& name, const Names& a
     return !is_plain(operand.value) && has_known_extents(whole) && has_window(whole, operand.value);
   });
   if (worthy == operands.end()) return;
-  const int64_t points = scheduler.cpu().l1_bytes / bytes_of(worthy->value.type());
+  const int64_t points =
+      scheduler.leeway(name).scale("window", scheduler.cpu().l1_bytes / bytes_of(worthy->value.type()));
   // Thin blocks would copy their overlap many times, so a long innermost axis outside the window is cut first.
   const Axis& innermost = axis_named(whole, axes.back());
   const int64_t row = point_count(whole, axes.size() > 1 ? Names(axes.end() - 2, axes.end()) : axes);
@@ -59,6 +60,7 @@ void stage_windows(Scheduler& scheduler, const std::string& name, const Names& a
 
 void schedule_in_registers(Scheduler& scheduler, const std::string& name, Names axes, int64_t lanes) {
   const std::string across = axes.back();
+  const Leeway leeway = scheduler.leeway(name);
   // A small image has too few rows to share out without copying their overlap again, but it may have many channels.
   const TileOp whole = scheduler.op(name);
   const int64_t wanted = kFewestWindowRows * scheduler.threads_for(name);
@@ -69,9 +71,12 @@ void schedule_in_registers(Scheduler& scheduler, const std::string& name, Names 
   const TileOp op = scheduler.op(name);
   std::erase_if(axes, [&](const std::string& axis) { return axis_named(op, axis).largest_extent() == 1; });
   std::erase(axes, across);
-  const int64_t accumulators = is_cheap(op) && arithmetic_cost(op.reduction->finish) <= kCheapCost ? kAccumulators : 2;
+  const int64_t accumulators = leeway.scale(
+      "accumulators", is_cheap(op) && arithmetic_cost(op.reduction->finish) <= kCheapCost ? kAccumulators : 2,
+      {50, 100, 150});
   const int64_t vectors = ceil_div(axis_named(op, across).largest_extent(), lanes);
-  const int64_t wide = std::min(vectors, !axes.empty() && reuses_vectors(op, axes.back(), across) ? 2 : accumulators);
+  const int64_t usual_width = !axes.empty() && reuses_vectors(op, axes.back(), across) ? 2 : accumulators;
+  const int64_t wide = std::min({vectors, accumulators, leeway.scale("tile_vectors", usual_width, {25, 50, 100, 200})});
   scheduler.vectorize(name, across, lanes);
   scheduler.unroll(name, across, wide);
   if (!axes.empty()) scheduler.unroll(name, axes.back(), accumulators / wide);
@@ -85,7 +90,8 @@ void schedule_in_passes(Scheduler& scheduler, const std::string& name, const Nam
   const int threads = scheduler.threads_for(name);
   const int64_t tasks = std::min<int64_t>(count_tasks(op, scheduler), threads);
   const bool is_constant = std::ranges::all_of(op.axes, &Axis::is_constant);
-  int64_t widest = scheduler.cpu().l1_bytes / 2 / bytes_of(op.value.type());
+  const Leeway leeway = scheduler.leeway(name);
+  int64_t widest = leeway.scale("columns", scheduler.cpu().l1_bytes / 2 / bytes_of(op.value.type()));
   // Terms whose count varies are not shared out, so the columns must be.
   if (!is_constant && tasks > 1) {
     widest = std::min(widest, std::max(ceil_div(axis_named(op, across).largest_extent(), 2 * tasks),
@@ -107,10 +113,17 @@ void schedule_in_passes(Scheduler& scheduler, const std::string& name, const Nam
   const bool fits_registers = blocking.points <= lanes * kAccumulators;
   if (!fits_registers) {
     if (!can_carry_partials(scheduler.op(name))) detach_finish(scheduler, name);
-    split_blocks(scheduler, name, reduced, plan_blocks(extents_of(scheduler.op(name), reduced), kRowsPerPass));
+    split_blocks(
+        scheduler, name, reduced,
+        plan_blocks(extents_of(scheduler.op(name), reduced), leeway.scale("rows", kRowsPerPass, {50, 100, 200})));
   }
   scheduler.vectorize(name, across, lanes);
-  scheduler.unroll(name, across, !is_cheap(op) ? 2 : fits_registers ? kAccumulators : 4);
+  scheduler.unroll(name, across,
+                   leeway.scale("unroll",
+                                !is_cheap(op)    ? 2
+                                : fits_registers ? kAccumulators
+                                                 : 4,
+                                {50, 100, 200}));
   if (is_cheap(op) && fits_registers)
     unroll_reduced_axes(scheduler, name, reduced, kAccumulators / ceil_div(blocking.points, lanes), 1);
 }
@@ -130,7 +143,8 @@ void schedule_row_reduction(Scheduler& scheduler, const std::string& name, const
 
   const int64_t lanes = lanes_for(op, axis_named(op, along), scheduler.cpu());
   const int threads = scheduler.threads_for(name);
-  const int64_t tasks = count_tasks(estimate_cycles(op, scheduler.cpu()), threads);
+  const Leeway leeway = scheduler.leeway(name);
+  const int64_t tasks = count_tasks(estimate_cycles(op, scheduler.cpu()), threads, leeway);
   const int64_t results = point_count(op, outer);
   if (results < tasks && results % threads != 0) {
     scheduler.parallel(factor_terms(scheduler, name, tasks, lanes * kAccumulators));
@@ -142,6 +156,7 @@ void schedule_row_reduction(Scheduler& scheduler, const std::string& name, const
   op = scheduler.op(name);
   int64_t budget = is_cheap(op) ? kAccumulators : 4;
   if (is_cheap(op) && !inner.empty()) budget = scheduler.cpu().vector_registers * 3 / 4;
+  budget = leeway.scale("accumulators", budget, {25, 50, 100, 150});
   const auto spend = [&](const std::string& axis, int64_t most) {
     const int64_t count = std::min({most, budget, axis_named(op, axis).largest_extent()});
     scheduler.unroll(name, axis, count);
@@ -149,7 +164,9 @@ void schedule_row_reduction(Scheduler& scheduler, const std::string& name, const
   };
   if (!inner.empty()) spend(inner.back(), 3);
   const bool is_short = axis_named(op, along).largest_extent() <= 4 * lanes;
-  if (!outer.empty() && (is_short || reuses_vectors(op, outer.back(), along))) spend(outer.back(), 4);
+  if (!outer.empty())
+    spend(outer.back(),
+          leeway.pick("tile_rows", {1, 2, 4, 8}).value_or(is_short || reuses_vectors(op, outer.back(), along) ? 4 : 1));
   scheduler.vectorize(name, along, lanes);
   scheduler.unroll(name, along, budget);
 }
@@ -167,7 +184,8 @@ void schedule_column_reduction(Scheduler& scheduler, const std::string& name, co
   const bool can_pass =
       has_known_extents(op) || (only_adds_terms(op) && can_carry_partials(op) &&
                                 point_count(op, AxisKind::Reduce) <= kRowsPerPass * kMostTermsPerPart);
-  if (reads_once && can_pass && point_count(op, AxisKind::Reduce) > kMostRowsAtOnce) {
+  if (reads_once && can_pass &&
+      scheduler.leeway(name).flip("passes", point_count(op, AxisKind::Reduce) > kMostRowsAtOnce)) {
     schedule_in_passes(scheduler, name, axes, lanes);
   } else {
     schedule_in_registers(scheduler, name, axes, lanes);

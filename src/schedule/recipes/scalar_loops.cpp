@@ -8,6 +8,7 @@
 #include "schedule/recipes/analysis.h"
 #include "schedule/recipes/lane_choice.h"
 #include "schedule/recipes/recipes.h"
+#include "schedule/transforms.h"
 #include "support/integer.h"
 
 namespace tw {
@@ -78,8 +79,10 @@ class ScalarLoopRecipe {
       if (!is_affine || only_repeats(statement)) schedule(loop.body, repeats * turns);
       return;
     }
-    const LaneChoice choice = choose_lanes(statement, scheduler_.cpu());
+    LaneChoice choice = choose_lanes(statement, scheduler_.cpu());
     if (repeats * choice.cycles < kFewestCycles) return;
+    for (auto& [name, lanes] : choice.loops)
+      lanes = std::clamp<int64_t>(scheduler_.leeway().scale("loop_lanes", lanes), 2, kMostLanes);
     // Loops that are left without lanes may yet become axes, as those around a dot product do of a contraction.
     if (is_affine && choice.loops.empty() && holds_loop(loop.body, 1)) return;
     const auto own = std::ranges::find(choice.loops, loop.name, &std::pair<std::string, int64_t>::first);
@@ -100,7 +103,7 @@ class ScalarLoopRecipe {
     double copied = 0;
     for (const LoopTotal& total : totals)
       copied += total.element ? 1 : static_cast<double>(element_count(total.buffer));
-    int64_t tasks = count_tasks(cycles, scheduler_.threads());
+    int64_t tasks = count_tasks(cycles, scheduler_.threads(), scheduler_.leeway());
     const auto pays = [&] { return cycles / static_cast<double>(tasks) >= kFewestCyclesPerCopy * copied; };
     if (!pays()) tasks = std::min<int64_t>(tasks, scheduler_.threads());
     const int64_t size = round_up(ceil_div(static_cast<int64_t>(turns), tasks), granule);

@@ -3,9 +3,11 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <numeric>
 
 #include "schedule/apply.h"
 #include "schedule/lookup.h"
+#include "schedule/recipes/analysis.h"
 #include "support/integer.h"
 
 namespace tw {
@@ -17,10 +19,55 @@ std::string qualified(const std::string& op_name, const Names& axes) {
   return text;
 }
 
+/// Adds each operation's name and a rough measure of its work, in the order of the program.
+void weigh(const TileBlock& block, double turns, std::vector<std::pair<std::string, double>>& weights) {
+  // Bounds that depend on data have no useful range.
+  constexpr double kMostCountedTurns = 1 << 16;
+  for (const TileStatement& statement : block.statements) {
+    if (const auto* op = std::get_if<TileOp>(&statement.node)) {
+      const auto cost = static_cast<double>(kCheapCost + arithmetic_cost(op->value));
+      weights.emplace_back(op->name, turns * cost * static_cast<double>(point_count(*op)));
+    }
+    const auto* loop = std::get_if<TileLoop>(&statement.node);
+    const double own = loop != nullptr ? static_cast<double>((loop->end - loop->begin)->range.highest) : 1;
+    for (const TileBlock* inner : blocks_of(statement))
+      weigh(*inner, turns * std::clamp(own, 1.0, kMostCountedTurns), weights);
+  }
+}
+
 }  // namespace
 
-Scheduler::Scheduler(TileProgram& program, const Target& target, int threads)
-    : program_(program), target_(target), threads_(threads), names_(names_in(program)) {}
+Scheduler::Scheduler(TileProgram& program, const Target& target, int threads, RecipeHoles holes)
+    : program_(program), target_(target), threads_(threads), names_(names_in(program)), holes_(std::move(holes)) {}
+
+void Scheduler::number_operations() {
+  // The holes of other operations would cost trials, and could gain little.
+  constexpr size_t kMostTunedOperations = 6;
+  constexpr double kSmallestTunedShare = 0.02;
+  if (holes_.values.empty() && holes_.asked == nullptr) return;
+  std::vector<std::pair<std::string, double>> weights;
+  weigh(program_.body, 1, weights);
+  std::vector<size_t> order(weights.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::stable_sort(order, std::greater<>(), [&](size_t position) { return weights[position].second; });
+  for (size_t rank = 0; rank < order.size(); ++rank) {
+    const auto& [name, weight] = weights[order[rank]];
+    const bool is_heavy = rank < kMostTunedOperations && weight >= kSmallestTunedShare * weights[order[0]].second;
+    leeways_[name] = Leeway(holes_, fmt::format("op{}.", order[rank] + 1), is_heavy);
+  }
+}
+
+Leeway Scheduler::leeway(const std::string& op_name) const {
+  const auto found = leeways_.find(op_name);
+  return found == leeways_.end() ? Leeway() : found->second;
+}
+
+Leeway Scheduler::leeway(const std::vector<TileOp>& ops) const {
+  const auto found = std::ranges::find_if(ops, [&](const TileOp& op) { return leeway(op.name).is_worth_tuning(); });
+  return found == ops.end() ? Leeway() : leeway(found->name);
+}
+
+Leeway Scheduler::leeway() const { return {holes_, "", true}; }
 
 TileOp Scheduler::op(const std::string& name) const { return find_op(program_, name).op(); }
 

@@ -2,9 +2,11 @@
 
 #include <fmt/core.h>
 
+#include <map>
 #include <string>
 #include <vector>
 
+#include "schedule/recipes/leeway.h"
 #include "schedule/step.h"
 #include "target/target.h"
 #include "tile/names.h"
@@ -17,7 +19,12 @@ using Names = std::vector<std::string>;
 /// What a recipe works through. Every change is a step in its text form, so what is printed is what was done.
 class Scheduler {
  public:
-  Scheduler(TileProgram& program, const Target& target, int threads);
+  Scheduler(TileProgram& program, const Target& target, int threads, RecipeHoles holes = {});
+  ~Scheduler() = default;
+  Scheduler(const Scheduler&) = delete;
+  Scheduler& operator=(const Scheduler&) = delete;
+  Scheduler(Scheduler&&) = delete;
+  Scheduler& operator=(Scheduler&&) = delete;
 
   [[nodiscard]] const CpuDescription& cpu() const { return target_.cpu; }
   [[nodiscard]] const GpuDescription& gpu() const { return target_.gpu; }
@@ -31,6 +38,15 @@ class Scheduler {
   [[nodiscard]] int threads() const { return threads_; }
   /// The threads that an operation may still use: one, inside a parallel loop.
   [[nodiscard]] int threads_for(const std::string& op_name) const;
+
+  /// Gives the operations that there are now their holes. These are named by position, so that names do not matter.
+  void number_operations();
+  /// Of a numbered operation. Any other has none.
+  [[nodiscard]] Leeway leeway(const std::string& op_name) const;
+  /// That of the first which is worth tuning.
+  [[nodiscard]] Leeway leeway(const std::vector<TileOp>& ops) const;
+  /// For decisions about loops.
+  [[nodiscard]] Leeway leeway() const;
 
   template <typename... Arguments>
   void step(fmt::format_string<Arguments...> format, Arguments&&... arguments) {
@@ -69,6 +85,8 @@ class Scheduler {
   int threads_;
   NameSupply names_;
   Schedule steps_;
+  RecipeHoles holes_;
+  std::map<std::string, Leeway> leeways_;  // they point to `holes_`
 };
 
 /// `wanted`, or a name like it that no axis of `op` has.

@@ -75,6 +75,7 @@ class StencilSteps {
   StencilSteps(Scheduler& scheduler, const Stages& stages)
       : scheduler_(scheduler),
         stages_(stages),
+        leeway_(scheduler.leeway(stages)),
         axes_(by_stride(stages[0], long_axes(stages[0], AxisKind::Parallel), stages[0].target)) {
     double cycles = 0;
     for (const TileOp& op : stages) cycles += estimate_cycles(op, scheduler.cpu());
@@ -84,6 +85,7 @@ class StencilSteps {
 
   /// Cuts as few axes as will do: whole rows are read and written in the longest runs.
   void write() {
+    if (!leeway_.flip("stencil_chain", true)) return;
     for (size_t count = 1; count <= axes_.size(); ++count) {
       for (const int64_t height : {int64_t{1}, kStencilTileHeight}) {
         if (count == 1 && height > 1) continue;
@@ -105,7 +107,9 @@ class StencilSteps {
     if (count > 1) sizes[count - 2] = std::min(height, extents[count - 2]);
     int64_t outer_tiles = 1;
     for (size_t i = 0; i + 1 < count; ++i) outer_tiles = saturating_mul(outer_tiles, ceil_div(extents[i], sizes[i]));
-    int64_t cuts = ceil_div(ceil_div(bytes_, scheduler_.cpu().l2_bytes / 2), outer_tiles);
+    int64_t cuts =
+        ceil_div(ceil_div(bytes_, leeway_.scale("stencil_tile", scheduler_.cpu().l2_bytes / 2, {12, 25, 50, 100, 150})),
+                 outer_tiles);
     if (is_shared_ && outer_tiles == 1) cuts = round_up(cuts, scheduler_.threads());
     sizes.back() = ceil_div(extents[count - 1], cuts);
     if (count == axes_.size()) sizes.back() = round_up(sizes.back(), kCacheLineBytes);
@@ -162,6 +166,7 @@ class StencilSteps {
 
   Scheduler& scheduler_;
   const Stages& stages_;
+  Leeway leeway_;
   Names axes_;
   int64_t bytes_ = 0;  // of the intermediates, stored whole
   bool is_shared_ = false;

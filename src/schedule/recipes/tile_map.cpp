@@ -83,7 +83,9 @@ bool schedule_tile_map(Scheduler& scheduler, const std::string& name) {
     if (!is_edge && (!is_stencil || is_strided)) return false;
     scheduler.reorder(name, axes);
     scheduler.vectorize(name, across.name, lanes_for(op, across, scheduler.cpu()));
-    if (is_unrolled) scheduler.unroll(name, axes[axes.size() - 2], kStencilRows);
+    if (is_unrolled)
+      scheduler.unroll(name, axes[axes.size() - 2],
+                       scheduler.leeway(name).scale("tile_rows", kStencilRows, {25, 50, 100, 150}));
   }
   prefetch_short_runs(scheduler, op, across, *scheduler.loops_around(name).back());
   return true;

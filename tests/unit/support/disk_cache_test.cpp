@@ -5,6 +5,8 @@
 #include "../helpers.h"
 #include "support/read_file.h"
 
+#include "support/folders.h"
+
 namespace tw {
 namespace {
 
@@ -78,7 +80,7 @@ TEST(DiskCache, TheFolderFollowsTheEnvironment) {
     setenv("TILEWRIGHT_HOME", own, 1);
     setenv("XDG_CACHE_HOME", xdg, 1);
     setenv("HOME", home, 1);
-    return DiskCache::default_folder();
+    return cache_folder();
   };
   EXPECT_EQ(folder_with("/own", "/xdg", "/home"), "/own/cache");
   EXPECT_EQ(folder_with("", "/xdg", "/home"), "/xdg/tilewright");

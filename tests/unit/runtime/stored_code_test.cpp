@@ -1,6 +1,9 @@
-#include "compile/stored_code.h"
+#include "runtime/stored_code.h"
 
 #include <gtest/gtest.h>
+
+#include "support/digest.h"
+#include "worker/protocol.h"
 
 namespace tw {
 namespace {
@@ -28,6 +31,14 @@ TEST(StoredCode, APlanComesBackWithItsLoopsAndMaps) {
   EXPECT_EQ(code.plan.launches.at(1).parameters.at(0).bytes, 2);
   EXPECT_EQ(code.plan.launches.at(1).tensor_maps.at(0).shape.windows.at(0).stride, 3);
   EXPECT_EQ(std::get<size_t>(std::get<GpuLoop>(code.plan.steps.at(1).node).body.at(0).node), 1U);
+}
+
+TEST(StoredCode, HasTheBytesThatWorkersExpect) {
+  static_assert(kWorkerProtocol == 1);
+  const GpuLaunch launch{
+      "f", 1, 2, 3, {{GpuParameter::Kind::Scratch, 4, 5}}, {{{}, 6, {2, {7}, {8}, {9}, 32, {{1, 2, 3}}}}}};
+  EXPECT_EQ(digest(to_bytes(CpuCode{"object", {1, 2}})), 4186308339861323515U);
+  EXPECT_EQ(digest(to_bytes(GpuCode{"image", {{launch}, {{GpuLoop{1, 2, {{size_t{0}}}}}}, 3, true}})), 4716210132745584740U);
 }
 
 }  // namespace

@@ -1,6 +1,8 @@
-#include "compile/stored_code.h"
+#include "runtime/stored_code.h"
 
 #include <type_traits>
+
+#include "support/diagnostic.h"
 
 namespace tw {
 namespace {

@@ -3,12 +3,11 @@
 #include <string>
 #include <string_view>
 
-#include "compile/gpu_passes.h"
-#include "compile/passes.h"
+#include "runtime/code.h"
 
 namespace tw {
 
-/// Code as the disk cache keeps it. Only the build that wrote the bytes can read them.
+/// Code as the disk cache keeps it and as workers get it, so a change here is a new version of their protocol.
 std::string to_bytes(const CpuCode& code);
 std::string to_bytes(const GpuCode& code);
 void from_bytes(std::string_view bytes, CpuCode& code);
