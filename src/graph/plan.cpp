@@ -199,7 +199,8 @@ std::vector<size_t> buffers_in(const Step& step, const Plan& plan) {
         if (use.buffer) buffers.push_back(*use.buffer);
       }
     } else if (const auto* swap = std::get_if<SwapStep>(&part.node)) {
-      buffers.insert(buffers.end(), {swap->first, swap->second});
+      buffers.push_back(swap->first);
+      buffers.push_back(swap->second);
     }
   };
   visit(step);

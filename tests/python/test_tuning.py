@@ -93,7 +93,7 @@ def test_a_template_whose_default_is_refused_still_gets_a_winner(command):
 
 
 @pytest.mark.parametrize(
-    "result", ["sum[i](X[i])", "sum[i](X[i]) > 0", "sum[i](X[i] * X[i]) - sum[i](X[N - 1 - i] * X[N - 1 - i]) + 1"]
+    "result", ["sum[i](X[i])", "sum[i](X[i]) > 0", "sum[i](X[i] * X[i]) - sum[i < N](X[N - 1 - i] * X[N - 1 - i]) + 1"]
 )
 def test_a_sum_that_cancels_is_not_taken_for_a_wrong_one(result):
     half = np.random.default_rng(0).standard_normal(50_000, np.float32)
@@ -103,7 +103,7 @@ def test_a_sum_that_cancels_is_not_taken_for_a_wrong_one(result):
 
 
 def test_a_size_may_have_an_option_s_name():
-    kernel = tw.compile("kernel f(X: f32[N], seed: size) -> Y[seed] { Y[i] = sum[k](X[k]) + f32(i) }")
+    kernel = tw.compile("kernel f(X: f32[N], seed: size) -> Y { Y[i < seed] = sum[k](X[k]) + f32(i) }")
     assert kernel.tune(A[0], sizes={"seed": 5}, seed=1, trials=1, progress=False).trials == 1
 
 

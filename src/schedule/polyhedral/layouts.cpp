@@ -98,7 +98,7 @@ void work_on_copy(TileBlock& block, const Transposition& transposition, Generato
   TileOp fill{.name = copy->name};
   std::vector<Expr> subscripts;
   for (const Expr& extent : tensor->shape) {
-    fill.axes.push_back(make_axis("e" + std::to_string(fill.axes.size()), extent, AxisKind::Parallel));
+    fill.axes.push_back(make_axis(std::to_string(fill.axes.size()).insert(0, 1, 'e'), extent, AxisKind::Parallel));
     subscripts.push_back(fill.axes.back().index);
   }
   fill.value = load(tensor, std::move(subscripts));
