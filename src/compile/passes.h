@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <optional>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "program/program.h"
@@ -26,7 +27,7 @@ enum class Stage : uint8_t { Schedule, Loops, Source, Asm };
 struct LaunchReport {
   std::vector<std::string> tensors;  // what it computes, fused intermediates included
   int threads = 1;
-  int64_t tasks = 1;          // on a GPU, blocks
+  int64_t tasks = 1;          // on a GPU, blocks; on an Ascend, cores
   int64_t scratch_bytes = 0;  // for each thread
 
   // On a GPU.
@@ -36,6 +37,10 @@ struct LaunchReport {
   int resident_blocks = 0;  // on one multiprocessor
   double occupancy = 0;     // the share of a multiprocessor's threads that those are
   std::string tile;         // of a contraction, as `--tile` takes it
+
+  // On an Ascend.
+  std::string unit;  // that does the main work
+  std::vector<std::pair<std::string, int64_t>> buffer_bytes;
 };
 
 struct FitReport {

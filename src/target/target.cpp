@@ -8,6 +8,7 @@
 
 #include "support/diagnostic.h"
 #include "support/read_file.h"
+#include "target/ascend.h"
 #include "target/devices.h"
 #include "target/features.h"
 #include "target/gpus.h"
@@ -21,7 +22,8 @@ namespace {
 constexpr size_t kMaxFileBytes = 64 << 10;
 constexpr const char* kTargetsHint =
     "the targets are cpu, interp, cpu:x86-64, cpu:x86-64-v2, cpu:x86-64-v3, cpu:x86-64-v4, cpu:aarch64, cuda, "
-    "cuda:N, a described GPU such as cuda:sm_80 or cuda:sm_80+sim, opencl, opencl:N, and FILE.json";
+    "cuda:N, a described GPU such as cuda:sm_80 or cuda:sm_80+sim, opencl, opencl:N, ascend:910, ascend:310, either "
+    "with +sim, and FILE.json";
 constexpr std::string_view kSimulatorSuffix = "+sim";
 
 std::optional<CpuDescription> describe_level(std::string_view level) {
@@ -52,15 +54,16 @@ Target read_target(const std::string& path) {
 Target find_simulated(std::string_view spelling) {
   const std::string_view device = spelling.substr(0, spelling.size() - kSimulatorSuffix.size());
   const auto refuse = [&] {
-    fail(Code::Device, fmt::format("there is no target '{}': only a described CUDA GPU can be simulated", spelling), {},
-         "write it as in cuda:sm_80+sim or FILE.json+sim");
+    fail(Code::Device,
+         fmt::format("there is no target '{}': only a described CUDA GPU or an Ascend can be simulated", spelling), {},
+         "write it as in cuda:sm_80+sim, ascend:910+sim or FILE.json+sim");
   };
   const bool is_gpu_by_name = device.starts_with("cuda") && !device.ends_with(".json");
   if (device.ends_with(kSimulatorSuffix) || (device.starts_with("opencl") && !device.ends_with(".json")) ||
       (is_gpu_by_name && !device.starts_with("cuda:sm_")))
     refuse();
   Target target = find_target(device);
-  if (target.kind != TargetKind::Cuda) refuse();
+  if (target.kind != TargetKind::Cuda && target.kind != TargetKind::Ascend) refuse();
   target.spelling = spelling;
   target.simulated = true;
   return target;
@@ -87,11 +90,7 @@ Target find_target(std::string_view spelling) {
       return {TargetKind::Cpu, text, fmt::format("any {} processor", spelling.substr(4)), std::move(*cpu)};
     }
   }
-  const std::string_view family = spelling.substr(0, spelling.find_first_of(":+"));
-  if (family == "ascend") {
-    fail(Code::Device, fmt::format("cannot use '{}': this version of Tilewright has no {} back end", spelling, family),
-         {}, kTargetsHint);
-  }
+  if (spelling == "ascend" || spelling.starts_with("ascend:")) return find_ascend(spelling);
   fail(Code::Device, fmt::format("there is no target '{}'", spelling), {}, kTargetsHint);
 }
 
@@ -112,6 +111,10 @@ void require_runnable(const Target& target) {
   if (target.kind == TargetKind::OpenCl) {
     choose_opencl_device(target);
     return;
+  }
+  if (target.kind == TargetKind::Ascend) {
+    fail(Code::Device, fmt::format("cannot run on '{}': Tilewright has no driver for an Ascend", target.spelling), {},
+         fmt::format("run on the simulator, '{}+sim', or take the source from `tilewright emit`", target.spelling));
   }
   const CpuDescription host = host_cpu();
   const std::string hint = "run on 'cpu'; `tilewright check` and `tilewright emit` take any target";

@@ -52,8 +52,9 @@ struct GpuDescription {
 };
 
 struct OpenClDescription;
+struct AscendDescription;
 
-enum class TargetKind : uint8_t { Interpreter, Cpu, Cuda, OpenCl };
+enum class TargetKind : uint8_t { Interpreter, Cpu, Cuda, OpenCl, Ascend };
 
 struct Target {
   TargetKind kind = TargetKind::Cpu;
@@ -64,6 +65,7 @@ struct Target {
   int ordinal = -1;        // of a device that is present, among those of its kind
   bool simulated = false;  // `+sim`
   std::shared_ptr<const OpenClDescription> opencl;
+  std::shared_ptr<const AscendDescription> ascend;
 };
 
 /// Reads `cpu`, `interp`, a described device such as `cpu:x86-64-v3`, or a path that ends in `.json`.

@@ -5,6 +5,7 @@
 #include <nlohmann/json.hpp>
 
 #include "support/diagnostic.h"
+#include "target/ascend.h"
 #include "target/devices.h"
 #include "target/features.h"
 #include "target/gpus.h"
@@ -219,6 +220,35 @@ void write_opencl(const Target& target, Json& object) {
   if (device.type == OpenClType::Cpu) write_vectors_and_caches(target.cpu, object);
 }
 
+constexpr std::array<const char*, kCoreMemories> kCoreMemoryKeys = {"ub_bytes", "l1_bytes", "l0a_bytes", "l0b_bytes",
+                                                                    "l0c_bytes"};
+
+AscendDescription read_ascend(Fields& fields) {
+  AscendDescription ascend{.chip = fields.integer("chip", 310, 910)};
+  if (ascend.chip != 310 && ascend.chip != 910) fields.refuse("'chip' must be 310 or 910");
+  ascend.cores = fields.integer("cores", 1, kMostAscendCores);
+  for (size_t memory = 0; memory < kCoreMemories; ++memory)
+    ascend.memory_bytes.at(memory) = fields.integer<int64_t>(kCoreMemoryKeys.at(memory), 4 << 10, 1 << 20);
+  ascend.megahertz = fields.integer("megahertz", 1, 100'000);
+  ascend.l2_bytes = fields.integer<int64_t>("l2_bytes", 0, int64_t{1} << 36);
+  ascend.read_rate = fields.integer("read_rate", 1, 4096);
+  ascend.write_rate = fields.integer("write_rate", 1, 4096);
+  ascend.l2_read_rate = fields.integer("l2_read_rate", 1, 4096);
+  return ascend;
+}
+
+void write_ascend(const AscendDescription& ascend, Json& object) {
+  object["chip"] = ascend.chip;
+  object["cores"] = ascend.cores;
+  for (size_t memory = 0; memory < kCoreMemories; ++memory)
+    object[kCoreMemoryKeys.at(memory)] = ascend.memory_bytes.at(memory);
+  object["megahertz"] = ascend.megahertz;
+  object["l2_bytes"] = ascend.l2_bytes;
+  object["read_rate"] = ascend.read_rate;
+  object["write_rate"] = ascend.write_rate;
+  object["l2_read_rate"] = ascend.l2_read_rate;
+}
+
 }  // namespace
 
 std::string to_json(const Target& target) {
@@ -239,6 +269,10 @@ std::string to_json(const Target& target) {
     case TargetKind::OpenCl:
       object["kind"] = "opencl";
       write_opencl(target, object);
+      break;
+    case TargetKind::Ascend:
+      object["kind"] = "ascend";
+      write_ascend(*target.ascend, object);
       break;
   }
   return object.dump(-1, ' ', false, Json::error_handler_t::replace);
@@ -261,10 +295,13 @@ Target target_from_json(std::string_view text, std::string_view path) {
   } else if (kind == "opencl") {
     target.kind = TargetKind::OpenCl;
     read_opencl(fields, target);
+  } else if (kind == "ascend") {
+    target.kind = TargetKind::Ascend;
+    target.ascend = std::make_shared<const AscendDescription>(read_ascend(fields));
   } else if (kind == "interp") {
     target.kind = TargetKind::Interpreter;
   } else {
-    fields.refuse(R"('kind' must be "cpu", "cuda", "opencl" or "interp")");
+    fields.refuse(R"('kind' must be "cpu", "cuda", "opencl", "ascend" or "interp")");
   }
   fields.require_all_taken();
   return target;

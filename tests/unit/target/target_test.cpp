@@ -38,12 +38,7 @@ TEST(Target, FeaturesIncludeThoseTheyImply) {
 }
 
 TEST(Target, AbsentAndUnknownDevicesAreRefused) {
-  for (const char* spelling : {"ascend:310", "ascend:910"}) {
-    const Diagnostic failure = failure_of([&] { return find_target(spelling); });
-    EXPECT_EQ(failure.code, Code::Device);
-    EXPECT_THAT(failure.message, HasSubstr("back end"));
-  }
-  for (const char* spelling : {"", "gpu", "cpu:", "cpu:x86-64-v5"}) {
+  for (const char* spelling : {"", "gpu", "cpu:", "cpu:x86-64-v5", "ascend", "ascend:910B"}) {
     EXPECT_THAT(failure_of([&] { return find_target(spelling); }).message, HasSubstr("there is no target"));
   }
   EXPECT_EQ(failure_of([] { return find_target("absent.json"); }).code, Code::Io);
