@@ -3,6 +3,7 @@
 #include <dlfcn.h>
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <optional>
 #include <utility>
 
@@ -18,6 +19,14 @@ constexpr std::string_view kJump = "jmp *tw_table+{0}(%rip)";
 #else
 constexpr std::string_view kJump = "adrp x16, tw_table+{0}; ldr x16, [x16, :lo12:tw_table+{0}]; br x16";
 #endif
+
+constexpr size_t kMostQuotedCharacters = 160;
+
+std::string_view line_of(std::string_view source, int line) {
+  for (; line > 1 && !source.empty(); --line) source.remove_prefix(std::min(source.find('\n'), source.size() - 1) + 1);
+  source = source.substr(0, source.find('\n'));
+  return source.substr(std::min(source.find_first_not_of(' '), source.size()), kMostQuotedCharacters);
+}
 
 /// Our own symbols are hidden, so each import is a jump through a table that is filled after loading. Written in
 /// assembly, the jumps cost no compile time and are not themselves checked.
@@ -71,6 +80,21 @@ void* HostModule::find(const std::string& symbol) const {
   void* address = dlsym(handle_, symbol.c_str());
   ensure(address != nullptr, "a simulated module lacks a symbol that its source defines");
   return address;
+}
+
+std::vector<std::string> HostModule::quote(std::string_view source, const std::vector<Witness>& witnesses) const {
+  std::vector<uint32_t> places(witnesses.size());
+  std::ranges::transform(witnesses, places.begin(), &Witness::place);
+  const std::vector<std::vector<int>> lines = find_lines(places);
+  std::vector<std::string> notes;
+  for (size_t i = 0; i < witnesses.size(); ++i) {
+    for (size_t level = 0; level < lines[i].size(); ++level) {
+      notes.push_back(fmt::format("{} line {}: {}",
+                                  level == 0 ? fmt::format("{} is at", witnesses[i].role) : "  called from",
+                                  lines[i][level], line_of(source, lines[i][level])));
+    }
+  }
+  return notes;
 }
 
 std::vector<std::vector<int>> HostModule::find_lines(const std::vector<uint32_t>& places) const {

@@ -20,6 +20,12 @@ struct Import {
   void* address;
 };
 
+/// A place in the code that a fault's message refers to.
+struct Witness {
+  std::string_view role;
+  uint32_t place = 0;
+};
+
 /// C++ source, compiled by the host's compiler and loaded into this process.
 class HostModule {
  public:
@@ -43,10 +49,12 @@ class HostModule {
   [[nodiscard]] uint32_t place_of(const void* return_address) const {
     return static_cast<uint32_t>(reinterpret_cast<uintptr_t>(return_address) - 1 - begin_);
   }
-  /// As `HostCompiler::find_lines`, but it never fails.
-  [[nodiscard]] std::vector<std::vector<int>> find_lines(const std::vector<uint32_t>& places) const;
+  /// Notes that quote the lines of the device's source at those places, where they can be found.
+  [[nodiscard]] std::vector<std::string> quote(std::string_view source, const std::vector<Witness>& witnesses) const;
 
  private:
+  [[nodiscard]] std::vector<std::vector<int>> find_lines(const std::vector<uint32_t>& places) const;
+
   HostCompiler compiler_;
   std::string source_;
   void* handle_ = nullptr;

@@ -24,12 +24,6 @@ struct LoadedKernel {
   const KernelInfo* info = nullptr;
 };
 
-/// A place in the code that a fault's message refers to.
-struct Witness {
-  std::string_view role;
-  uint32_t place = 0;
-};
-
 /// One launch. Its clusters run one after the other, and the threads of a cluster take turns.
 class Machine {
  public:
@@ -136,7 +130,6 @@ class Machine {
   [[noreturn]] void report_deadlock() const;
   [[nodiscard]] std::string describe(const Access& access) const;
   [[nodiscard]] std::string describe_wait(const Thread& thread) const;
-  [[nodiscard]] std::vector<std::string> quote(const std::vector<Witness>& witnesses) const;
   [[nodiscard]] int64_t cluster_of_round(int64_t round) const;
 
   LoadedKernel kernel_;

@@ -8,14 +8,7 @@
 namespace tw::sim {
 namespace {
 
-constexpr size_t kMostQuotedCharacters = 160;
 constexpr size_t kMostWaits = 8;
-
-std::string_view line_of(std::string_view source, int line) {
-  for (; line > 1 && !source.empty(); --line) source.remove_prefix(std::min(source.find('\n'), source.size() - 1) + 1);
-  source = source.substr(0, source.find('\n'));
-  return source.substr(std::min(source.find_first_not_of(' '), source.size()), kMostQuotedCharacters);
-}
 
 std::string_view noun_of(const Access& access) {
   const bool writes = access.kind == AccessKind::Write;
@@ -42,21 +35,6 @@ std::string_view cure_for(const Access& earlier) {
 
 }  // namespace
 
-std::vector<std::string> Machine::quote(const std::vector<Witness>& witnesses) const {
-  std::vector<uint32_t> places(witnesses.size());
-  std::ranges::transform(witnesses, places.begin(), &Witness::place);
-  const std::vector<std::vector<int>> lines = kernel_.module->find_lines(places);
-  std::vector<std::string> notes;
-  for (size_t i = 0; i < witnesses.size(); ++i) {
-    for (size_t level = 0; level < lines[i].size(); ++level) {
-      notes.push_back(fmt::format("{} line {}: {}",
-                                  level == 0 ? fmt::format("{} is at", witnesses[i].role) : "  called from",
-                                  lines[i][level], line_of(*kernel_.source, lines[i][level])));
-    }
-  }
-  return notes;
-}
-
 void Machine::fault(const Thread& thread, std::string_view what, std::string_view hint,
                     const std::vector<Witness>& others) const {
   std::vector<Witness> witnesses = others;
@@ -65,7 +43,7 @@ void Machine::fault(const Thread& thread, std::string_view what, std::string_vie
                .message = fmt::format("in the simulated '{}', thread {} of block {} {}", launch_.function, thread.index,
                                       thread.block->index, what),
                .hint = std::string(hint),
-               .notes = quote(witnesses)});
+               .notes = kernel_.module->quote(*kernel_.source, witnesses)});
 }
 
 std::string Machine::describe(const Location& location, const Thread& from) {
@@ -148,7 +126,8 @@ void Machine::report_deadlock() const {
   }
   std::string message = fmt::format("in the simulated '{}', there is a deadlock", launch_.function);
   for (const std::string& wait : waits) message.append(&wait == waits.data() ? ": " : "; ").append(wait);
-  throw Error({.code = Code::Crash, .message = std::move(message), .notes = quote(witnesses)});
+  throw Error(
+      {.code = Code::Crash, .message = std::move(message), .notes = kernel_.module->quote(*kernel_.source, witnesses)});
 }
 
 }  // namespace tw::sim
