@@ -53,7 +53,17 @@ bool is_verified(const Verification& verification) {
   return verification.checked_elements > 0 || verification.total_elements == 0;
 }
 
+std::string describe(const CycleEstimate& estimate) {
+  std::vector<std::string> uses(kPipes);
+  for (size_t pipe = 0; pipe < kPipes; ++pipe)
+    uses[pipe] = fmt::format("{} {:.0f}%", name_of(static_cast<Pipe>(pipe)), 100 * estimate.pipe_use.at(pipe));
+  return fmt::format("  estimate {:.0f} cycles, or {}, by a model that no chip has confirmed\n           busy: {}\n",
+                     estimate.cycles, duration(estimate.seconds), fmt::join(uses, ", "));
+}
+
 std::string timing_text(const RunReport& run) {
+  if (run.estimate)
+    return fmt::format("  time     {} on the simulator\n{}", duration(run.seconds), describe(*run.estimate));
   if (run.simulated) {
     return fmt::format("  time     {} on the simulator, which says nothing of a GPU's speed\n", duration(run.seconds));
   }
@@ -115,7 +125,19 @@ std::string describe_opencl_launch(const LaunchReport& launch, Json& entry) {
                      launch.tile.empty() ? "" : fmt::format("    tile       {}\n", launch.tile));
 }
 
+std::string describe_ascend_launch(const LaunchReport& launch, Json& entry) {
+  entry["cores"] = launch.tasks;
+  entry["unit"] = launch.unit;
+  std::vector<std::string> used;
+  for (const auto& [memory, bytes] : launch.buffer_bytes) {
+    entry["buffer_bytes"][memory] = bytes;
+    if (bytes > 0) used.push_back(fmt::format("{} of {}", describe_bytes(bytes), memory));
+  }
+  return fmt::format("the {} unit of {}, with {}\n", launch.unit, counted(launch.tasks, "core"), fmt::join(used, ", "));
+}
+
 std::string describe_launch(TargetKind kind, const LaunchReport& launch, Json& entry) {
+  if (kind == TargetKind::Ascend) return describe_ascend_launch(launch, entry);
   if (kind == TargetKind::OpenCl) return describe_opencl_launch(launch, entry);
   return kind == TargetKind::Cuda ? describe_gpu_launch(launch, entry) : describe_cpu_launch(launch, entry);
 }
@@ -168,6 +190,11 @@ Report report_run(const RunReport& run) {
   if (run.simulated) object["simulated"] = true;
   object["seconds"] = run.seconds;
   object["compile_seconds"] = run.compile_seconds;
+  if (run.estimate) {
+    Json& estimate = object["estimate"] = {{"cycles", run.estimate->cycles}, {"seconds", run.estimate->seconds}};
+    for (size_t pipe = 0; pipe < kPipes; ++pipe)
+      estimate["pipe_use"][std::string(name_of(static_cast<Pipe>(pipe)))] = run.estimate->pipe_use.at(pipe);
+  }
   object["tuned"] = !run.tuning.empty();
   object["verified"] = run.verification && is_verified(*run.verification);
   if (run.verification) {

@@ -6,6 +6,7 @@
 
 #include "cli/inputs.h"
 #include "cli/output_file.h"
+#include "compile/ascend_specialization.h"
 #include "compile/gpu_specialization.h"
 #include "compile/opencl_specialization.h"
 #include "expr/buffer_bytes.h"
@@ -40,6 +41,7 @@ class Workspace {
   [[nodiscard]] const std::vector<Buffer>& tensors() const { return tensors_; }
   [[nodiscard]] std::span<std::byte* const> initial() const { return initial_; }
   [[nodiscard]] std::span<std::byte* const> current() const { return current_; }
+  [[nodiscard]] const std::optional<CycleEstimate>& estimate() const { return estimate_; }
 
   [[nodiscard]] int64_t bytes_except(BufferRole role) const {
     int64_t bytes = 0;
@@ -53,7 +55,11 @@ class Workspace {
       if (tensors_[i]->role == BufferRole::InOut) std::copy_n(initial_[i], bytes_of(tensors_[i]), current_[i]);
     }
     const Stopwatch call;
-    code.run(current_);
+    if (const auto* on_ascend = dynamic_cast<const AscendSpecialization*>(&code)) {
+      estimate_ = on_ascend->run_and_estimate(current_);
+    } else {
+      code.run(current_);
+    }
     return call.seconds();
   }
 
@@ -66,6 +72,7 @@ class Workspace {
   std::vector<Block> blocks_;
   std::vector<std::byte*> initial_;
   std::vector<std::byte*> current_;
+  std::optional<CycleEstimate> estimate_;
 };
 
 std::vector<OutputFile> plan_outputs(const Kernel& kernel, const CommandOptions& options, const Workspace& workspace) {
@@ -150,18 +157,20 @@ RunReport run_opened(const Kernel& kernel, const CommandOptions& options) {
   require_memory(saturating_add(code->scratch_bytes(), workspace.bytes_except(BufferRole::Input)),
                  "the kernel's results and intermediates");
   const Target& target = kernel.options().target;
-  const bool is_on_device = target.kind == TargetKind::Cuda || target.kind == TargetKind::OpenCl;
+  const bool has_matrix_unit = target.kind == TargetKind::Cuda || target.kind == TargetKind::Ascend;
+  const bool is_on_device = has_matrix_unit || target.kind == TargetKind::OpenCl;
   RunReport report = {.kernel = kernel.name(),
                       .target = options.target,
                       .threads = is_on_device ? std::nullopt : std::optional(kernel.options().threads),
                       .simulated = target.simulated,
                       .seconds = first_call(*code, workspace, inputs),
                       .compile_seconds = code->compile_seconds(),
+                      .estimate = workspace.estimate(),
                       .tuning = code->tuning(),
                       .work = count_work(*program),
                       .random_inputs = inputs.random_names()};
   measure(*code, workspace, report);
-  const Processor processor = target.kind == TargetKind::Cuda ? Processor::Gpu : Processor::Cpu;
+  const Processor processor = has_matrix_unit ? Processor::Gpu : Processor::Cpu;
   if (options.verify) report.verification = verify(*program, workspace.initial(), workspace.current(), processor);
   report.outputs = summarize(workspace, options);
   save_outputs(files);

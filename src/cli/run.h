@@ -8,6 +8,7 @@
 #include "cli/options.h"
 #include "program/verify.h"
 #include "program/work.h"
+#include "sim/ascend/simulator.h"
 
 namespace tw {
 
@@ -29,6 +30,7 @@ struct RunReport {
   double seconds = 0;
   int64_t warm_calls = 0;  // 0 when the first call was not repeated, and `seconds` is its time
   double compile_seconds = 0;
+  std::optional<CycleEstimate> estimate;  // of an Ascend
   std::string tuning;
   Work work;
   std::optional<Verification> verification;

@@ -14,16 +14,26 @@
 namespace tw {
 namespace {
 
-TileProgram merge_operations(TileProgram tiles, const OpNames& kept) {
-  inline_producers(tiles, kept);
-  share_terms(tiles);
-  apply_reciprocals(tiles);
-  fuse_epilogues(tiles, kept);
+HoleChoice choice_in(const ScheduleTemplate& steps, const CompileOptions& options) {
+  const std::optional<HoleChoice> choice = steps.find(options.holes.values);
+  if (!choice) fail(Code::Schedule, "the template's holes cannot take " + to_string(options.holes.values));
+  return *choice;
+}
+
+TileProgram merged(TileProgram tiles, const OpNames& kept) {
+  merge_operations(tiles, kept);
   gather_online_groups(tiles.body);
   return tiles;
 }
 
 }  // namespace
+
+void merge_operations(TileProgram& tiles, const OpNames& kept) {
+  inline_producers(tiles, kept);
+  share_terms(tiles);
+  apply_reciprocals(tiles);
+  fuse_epilogues(tiles, kept);
+}
 
 Schedule read_steps(const SourceFile& schedule) {
   return with_source(schedule, [&] { return parse_schedule(schedule.text); });
@@ -34,23 +44,29 @@ TileProgram fuse(const Program& program, const std::optional<SourceFile>& schedu
   mask_ragged_softmaxes(tiles);
   // A CPU cuts a triangle into blocks, and skips its empty half.
   extract_reductions(tiles, kind != TargetKind::Cpu);
-  if (!schedule) return merge_operations(std::move(tiles), {});
+  if (!schedule) return merged(std::move(tiles), {});
   // A schedule that names only what fusion leaves, as a printed one does, must meet that very program.
-  TileProgram fused = merge_operations(tiles, {});
+  TileProgram fused = merged(tiles, {});
   const OpNames named = with_source(*schedule, [&] { return names_used_by(parse_schedule(schedule->text)); });
   const NameSupply before = names_in(tiles);
   const NameSupply after = names_in(fused);
   const auto is_lost = [&](const std::string& name) { return before.is_taken(name) && !after.is_taken(name); };
   if (std::ranges::none_of(named, is_lost)) return fused;
-  return merge_operations(std::move(tiles), named);
+  return merged(std::move(tiles), named);
 }
 
 Schedule replay(const CompileOptions& options, TileProgram& tiles) {
   return with_source(*options.schedule, [&] {
     const ScheduleTemplate steps(parse_schedule(options.schedule->text), tiles, options.target);
-    const std::optional<HoleChoice> choice = steps.find(options.holes.values);
-    if (!choice) fail(Code::Schedule, "the template's holes cannot take " + to_string(options.holes.values));
-    return steps.apply_to(tiles, *choice, options.target);
+    return steps.apply_to(tiles, choice_in(steps, options), options.target);
+  });
+}
+
+Schedule fill_holes(const CompileOptions& options, const TileProgram& tiles) {
+  if (!options.schedule) return {};
+  return with_source(*options.schedule, [&] {
+    const ScheduleTemplate steps(parse_schedule(options.schedule->text), tiles, options.target);
+    return steps.fill(choice_in(steps, options));
   });
 }
 

@@ -7,6 +7,7 @@
 
 #include "codegen/cuda/nvrtc.h"
 #include "compile/any_target.h"
+#include "compile/ascend_specialization.h"
 #include "compile/build_identity.h"
 #include "compile/gpu_specialization.h"
 #include "compile/opencl_specialization.h"
@@ -186,6 +187,9 @@ struct Kernel::State {
     }
     GpuCode code;
     from_bytes(bytes, code);
+    if (target.kind == TargetKind::Ascend)
+      return std::make_unique<AscendSpecialization>(module, specialised, std::move(code), *target.ascend,
+                                                    disk_cache.folder());
     if (is_for_opencl()) {
       return std::make_unique<OpenClSpecialization>(module, specialised, passing, std::move(code),
                                                     choose_opencl_device(target).ordinal);

@@ -9,6 +9,7 @@
 #include "program/identity.h"
 #include "support/digest.h"
 #include "support/phrases.h"
+#include "target/ascend.h"
 #include "target/opencl_description.h"
 #include "tile/gpu_tile.h"
 
@@ -65,6 +66,11 @@ std::string device_key(const Target& target, int threads) {
   if (target.kind == TargetKind::Cuda) {
     return fmt::format("cuda{}: {}, {}, {}", target.simulated ? "+sim" : "", target.name, gpu.architecture(),
                        counted(gpu.multiprocessors, "multiprocessor"));
+  }
+  if (target.kind == TargetKind::Ascend) {
+    // With or without `+sim`: the estimate is all that there is to go by.
+    return fmt::format("ascend: {}, {}, {} bytes on each, estimated", target.ascend->chip,
+                       counted(target.ascend->cores, "core"), fmt::join(target.ascend->memory_bytes, "+"));
   }
   const CpuDescription& cpu = target.cpu;
   const std::string cores = fmt::format("{}, {}-bit vectors, {} KiB L2", counted(threads, "thread"),

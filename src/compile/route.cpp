@@ -6,7 +6,7 @@ namespace tw {
 
 Route route_to(const Target& target) {
   if (target.kind == TargetKind::Cpu || target.kind == TargetKind::Interpreter) return Route::Host;
-  return target.simulated ? Route::Simulator : Route::Copies;
+  return target.simulated && target.kind == TargetKind::Cuda ? Route::Simulator : Route::Copies;
 }
 
 int alignment_of(const View& view) {

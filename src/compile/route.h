@@ -11,7 +11,7 @@ namespace tw {
 /// How a call's tensors reach its code.
 enum class Route : uint8_t {
   Host,       // code on the CPU uses them where they lie
-  Simulator,  // likewise, where a GPU could
+  Simulator,  // likewise, where a simulated GPU could
   Copies,     // they are in the host's memory, and dense copies go to a device
   Gpu,        // they are on a GPU
 };

@@ -178,7 +178,9 @@ std::vector<std::string> describe_launches(const PlannedTask& task) {
     return lines;
   }
   for (const LaunchReport& launch : task.kernel->report_fit(task.typed.signature).launches) {
-    lines.push_back(fmt::format("launch: {} on {}", counted(launch.tasks, "part"), counted(launch.threads, "thread")));
+    lines.push_back(kind == TargetKind::Ascend ? "launch: " + counted(launch.tasks, "core")
+                                               : fmt::format("launch: {} on {}", counted(launch.tasks, "part"),
+                                                             counted(launch.threads, "thread")));
   }
   return lines;
 }

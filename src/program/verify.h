@@ -8,7 +8,7 @@
 
 namespace tw {
 
-/// What ran a call. Only a GPU is allowed the rounding of matrix instructions.
+/// What ran a call. Only a GPU, or an Ascend as one, is allowed the rounding of matrix instructions.
 enum class Processor : uint8_t { Cpu, Gpu };
 
 struct Verification {

@@ -141,7 +141,8 @@ void Bench::measure_automatic() {
   const double first_seconds = outputs.real(0);
   outputs.parts.erase(outputs.parts.begin());
   const TargetKind kind = problem_->options.target.kind;
-  judge_.emplace(problem_->program, request_.arguments, kind == TargetKind::Cuda, std::move(outputs.parts));
+  judge_.emplace(problem_->program, request_.arguments, kind == TargetKind::Cuda || kind == TargetKind::Ascend,
+                 std::move(outputs.parts));
   const bool is_long = kind == TargetKind::Cpu && first_seconds > 1;
   automatic_.record.seconds = is_long ? first_seconds : median(worker.time({0}, 1, 0.05, patience).front());
   automatic_.record.relative = 1;

@@ -13,7 +13,7 @@ namespace {
 
 /// A simulated GPU's passes stop short of the device's compiler, which takes a hundred times as long.
 CompileOptions without_assembler(CompileOptions options) {
-  options.target.simulated = options.target.kind == TargetKind::Cuda;
+  if (options.target.kind == TargetKind::Cuda) options.target.simulated = true;
   return options;
 }
 

@@ -77,7 +77,11 @@ std::string describe(const TuneReport& report) {
   }
   if (report.automatic_seconds != report.default_seconds)
     text += fmt::format("  the automatic schedule takes {}\n", duration(report.automatic_seconds));
-  if (report.is_simulated) text += "  these are the simulator's times, which say nothing of a GPU's speed\n";
+  if (report.is_estimated) {
+    text += "  these times are the simulator's estimates, and no chip has confirmed them\n";
+  } else if (report.is_simulated) {
+    text += "  these are the simulator's times, which say nothing of a GPU's speed\n";
+  }
   if (report.is_recorded) return text + fmt::format("  records  {}\n", report.records);
   return text + fmt::format("  the result could not be saved in {}; give these steps as a schedule:\n{}",
                             report.records, report.schedule);

@@ -63,6 +63,7 @@ class Search {
         report_{.kernel = problem_.blank.kernel,
                 .device = problem_.blank.device,
                 .is_simulated = problem_.options.target.simulated,
+                .is_estimated = problem_.options.target.kind == TargetKind::Ascend,
                 .space = problem_.space.space(),
                 .records = store.path()},
         standings_(bench_, budget, ledger_, report_) {

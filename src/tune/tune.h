@@ -63,6 +63,7 @@ struct TuneReport {
   std::string kernel;
   std::string device;
   bool is_simulated = false;
+  bool is_estimated = false;
   int64_t space = 1;
   int64_t resumed = 0;  // choices that earlier runs had tried
   int64_t pruned = 0;   // choices that the fit check refused, at the cost of no trial

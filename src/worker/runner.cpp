@@ -5,6 +5,7 @@
 #include "runtime/loaded_code.h"
 #include "runtime/opencl/staged_call.h"
 #include "runtime/stored_code.h"
+#include "sim/ascend/simulator.h"
 #include "sim/cuda/simulated_plan.h"
 #include "support/folders.h"
 #include "support/stopwatch.h"
@@ -87,6 +88,36 @@ class SimulatedRunner final : public HostRunner {
   SimulatedPlan plan_;
 };
 
+/// Its time is the estimate of its last call.
+class AscendRunner final : public TensorRunner {
+ public:
+  AscendRunner(const ScratchTensors& tensors, GpuCode code, const AscendDescription& chip)
+      : TensorRunner(tensors), simulated_(std::move(code), chip, cache_folder()) {}
+
+  [[nodiscard]] std::optional<IndexFailure> run(std::byte* /*scratch*/) const override {
+    std::vector<AscendTensor> tensors;
+    for (const ScratchTensor& tensor : tensors_)
+      tensors.push_back(
+          {tensor.name(), tensor.region(), bytes_of(tensor.type()), !tensor.is_result(), tensor.is_written()});
+    const AscendOutcome outcome = simulated_.run(tensors);
+    seconds_ = outcome.estimate.seconds;
+    return outcome.failure;
+  }
+
+  [[nodiscard]] std::function<double()> prepare_timing() const override {
+    if (!seconds_) {
+      restore();
+      static_cast<void>(run(nullptr));
+    }
+    // A kernel with no launch must still have a ratio to another.
+    return [seconds = std::max(seconds_.value_or(0), 1e-9)] { return seconds; };
+  }
+
+ private:
+  SimulatedAscend simulated_;
+  mutable std::optional<double> seconds_;
+};
+
 class CudaRunner final : public TensorRunner {
  public:
   CudaRunner(const ScratchTensors& tensors, GpuCode code, int ordinal)
@@ -141,6 +172,7 @@ std::unique_ptr<Runner> load_runner(std::string_view code, const Target& target,
   }
   GpuCode gpu;
   from_bytes(code, gpu);
+  if (target.kind == TargetKind::Ascend) return std::make_unique<AscendRunner>(tensors, std::move(gpu), *target.ascend);
   if (target.simulated) return std::make_unique<SimulatedRunner>(tensors, std::move(gpu), target.gpu);
   if (target.kind == TargetKind::Cuda) return std::make_unique<CudaRunner>(tensors, std::move(gpu), target.ordinal);
   return std::make_unique<OpenClRunner>(tensors, std::move(gpu), target.ordinal);

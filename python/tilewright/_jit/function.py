@@ -60,7 +60,9 @@ class JitFunction:
 
     def tune(self, /, *arguments: Any, **options: Any) -> Tuning:
         """As `Kernel.tune`, with the function's arguments in order."""
-        return self._with_call(lambda call: call.kernel.tune(*call.arguments, sizes=call.sizes, **options), arguments, {})
+        return self._with_call(
+            lambda call: call.kernel.tune(*call.arguments, sizes=call.sizes, **options), arguments, {}
+        )
 
     def __repr__(self) -> str:
         return f"<tilewright.jit function {self.__qualname__}>"

@@ -41,6 +41,7 @@ class BodyPrinter {
   void line(const std::string& text);
   /// Gives a name to a pointer or an array, or to the only element of a buffer that is a plain variable.
   std::string name_buffer(const Buffer& buffer, bool is_variable = false);
+  void alias_buffer(const Buffer& buffer, const Buffer& named) { buffers_[buffer] = buffers_.at(named); }
   [[nodiscard]] const std::string& name_of_buffer(const Buffer& buffer) const { return buffers_.at(buffer).first; }
   /// Gives a name, until the block ends, to a variable that the caller declares with this type.
   std::string name_variable(const Var& var, ScalarType type);

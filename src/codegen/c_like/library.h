@@ -23,5 +23,7 @@ std::unordered_set<std::string_view> words_in(std::string_view code);
 
 /// What the libraries call the function that gives an operation on integers the language's meaning.
 std::string integer_function(Op op);
+/// Those functions for a dialect of C++, which must define the types and `DEVICE`.
+std::span<const Definition> integer_templates();
 
 }  // namespace tw::c_like

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <functional>
 #include <vector>
 
 #include "codegen/c_like/library.h"
@@ -32,42 +33,6 @@ constexpr auto kTypes = std::to_array<Entry>({
     {"TensorMap", "struct alignas(128) TensorMap { u64 opaque[16]; };"},
     {"shared_memory", "extern __shared__ __align__(1024) u8 shared_memory[];"},
     {"DEVICE", "\n#define DEVICE __device__ __forceinline__"},
-});
-
-constexpr auto kIntegers = std::to_array<Entry>({
-    {"wrapping_neg", "template <class T> DEVICE T wrapping_neg(T a) { return T(0 - u64(a)); }"},
-    {"wrapping_abs", "template <class T> DEVICE T wrapping_abs(T a) { return a < 0 ? wrapping_neg(a) : a; }"},
-    {"wrapping_add", "template <class T> DEVICE T wrapping_add(T a, T b) { return T(u64(a) + u64(b)); }"},
-    {"wrapping_sub", "template <class T> DEVICE T wrapping_sub(T a, T b) { return T(u64(a) - u64(b)); }"},
-    {"wrapping_mul", "template <class T> DEVICE T wrapping_mul(T a, T b) { return T(u64(a) * u64(b)); }"},
-    {"is_signed", "template <class T> constexpr bool is_signed = T(-1) < T(1);"},
-    {"wrapping_pow", R"(template <class T> DEVICE T wrapping_pow(T base, T exponent) {
-  if (is_signed<T> && i64(exponent) < 0) return base == 1 || base == T(-1) ? (exponent & 1 ? base : 1) : 0;
-  T power = 1;
-  for (; exponent != 0; exponent >>= 1, base = wrapping_mul(base, base)) {
-    if (exponent & 1) power = wrapping_mul(power, base);
-  }
-  return power;
-})"},
-    {"floor_div", R"(template <class T> DEVICE T floor_div(T a, T b) {
-  if (b == 0) return 0;
-  if (!is_signed<T>) return a / b;
-  return b == T(-1) ? wrapping_neg(a) : a / b - (a % b != 0 && i64(a ^ b) < 0);
-})"},
-    {"floor_mod", R"(template <class T> DEVICE T floor_mod(T a, T b) {
-  if (b == 0 || (is_signed<T> && b == T(-1))) return 0;
-  const T rest = a % b;
-  return is_signed<T> && rest != 0 && i64(rest ^ b) < 0 ? rest + b : rest;
-})"},
-    {"shift_left",
-     "template <class T> DEVICE T shift_left(T a, T n) { return u64(n) < 8 * sizeof(T) ? T(u64(a) << n) : 0; }"},
-    {"shift_right", R"(template <class T> DEVICE T shift_right(T a, T n) {
-  return u64(n) < 8 * sizeof(T) ? a >> n : is_signed<T> ? a >> (8 * sizeof(T) - 1) : 0;
-})"},
-    {"dot_pairs",
-     "DEVICE i32 dot_pairs(i32 a, i32 b) { return wrapping_add(i16(a) * i16(b), (a >> 16) * (b >> 16)); }"},
-    {"minimum", "template <class T> DEVICE T minimum(T a, T b) { return a < b ? a : b; }"},
-    {"maximum", "template <class T> DEVICE T maximum(T a, T b) { return a < b ? b : a; }"},
 });
 
 // `min` and `max` of PTX put -0 below +0, and return the other operand of a NaN unless they are told `.NaN`.
@@ -275,25 +240,33 @@ DEVICE bool atomic_sum_bf16x2(bf16* at, f32 a, f32 b) {
 })"},
 });
 
-constexpr std::array<std::span<const Entry>, 5> kShelves = {kTypes, kIntegers, kReals, kCasts, kMemory};
+std::vector<c_like::Definition> library_of(const std::function<bool(const Entry&)>& is_wanted) {
+  std::vector<c_like::Definition> library;
+  const auto add = [&](std::span<const Entry> shelf) {
+    for (const Entry& entry : shelf) {
+      if (is_wanted(entry)) library.push_back({.name = entry.name, .text = entry.text});
+    }
+  };
+  add(kTypes);
+  std::ranges::copy(c_like::integer_templates(), std::back_inserter(library));
+  add(kReals);
+  add(kCasts);
+  add(kMemory);
+  return library;
+}
 
 }  // namespace
 
 std::string library_for(std::string_view code, const GpuDescription& gpu) {
-  std::vector<c_like::Definition> library;
-  for (const std::span<const Entry> shelf : kShelves) {
-    for (const Entry& entry : shelf) {
-      if (gpu.capability < entry.first_capability || gpu.capability >= entry.end_capability) continue;
-      library.push_back({.name = entry.name, .text = entry.text});
-    }
-  }
-  return c_like::definitions_for(code, library);
+  const auto suits = [&](const Entry& entry) {
+    return gpu.capability >= entry.first_capability && gpu.capability < entry.end_capability;
+  };
+  return c_like::definitions_for(code, library_of(suits));
 }
 
 bool is_in_library(std::string_view name) {
-  return std::ranges::any_of(kShelves, [&](std::span<const Entry> shelf) {
-    return std::ranges::find(shelf, name, &Entry::name) != shelf.end();
-  });
+  static const std::vector<c_like::Definition> all = library_of([](const Entry&) { return true; });
+  return std::ranges::count(all, name, &c_like::Definition::name) > 0;
 }
 
 }  // namespace tw::cuda

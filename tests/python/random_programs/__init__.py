@@ -32,8 +32,8 @@ STAGE_WEIGHTS = {
 SMALL_STAGE_WEIGHTS = STAGE_WEIGHTS | {affine_nest: 10, stencil_chain: 4, softmax_weighted: 2}
 
 
-def generate(seed: int) -> RandomProgram:
-    builder = Builder(seed)
+def generate(seed: int, is_for_ascend: bool = False) -> RandomProgram:
+    builder = Builder(seed, is_for_ascend=is_for_ascend)
     count = builder.pick(1, 1, 2, 2, 3, 4)
     for stage in builder.random.choices(list(STAGE_WEIGHTS), list(STAGE_WEIGHTS.values()), k=count):
         stage(builder)

@@ -71,11 +71,12 @@ def points(indices: Sequence[Index]) -> int:
 
 
 class Builder:
-    def __init__(self, seed: int, is_small: bool = False) -> None:
+    def __init__(self, seed: int, is_small: bool = False, is_for_ascend: bool = False) -> None:
         self.is_small = is_small
+        self._stand_ins = {"f64": "f32", "bf16": "f16"} if is_for_ascend else {}
         self.random = random.Random(seed)
         self.generator = np.random.default_rng(seed)
-        self.has_specials = self.chance(0.15)
+        self.has_specials = self.chance(0.15) and not is_for_ascend
         self.has_strides = self.chance(0.4)
         self.usual_type = self.pick("f32", "f32", "f32", "f32", "f64", "i32", self.pick(*TYPES), self.pick(*TYPES))
         self.tensors: list[Tensor] = []  # those that expressions may read
@@ -91,7 +92,8 @@ class Builder:
         return self.random.random() < probability
 
     def pick(self, *items: Item) -> Item:
-        return self.random.choice(items)
+        item = self.random.choice(items)
+        return self._stand_ins.get(item, item) if isinstance(item, str) else item
 
     def shuffled(self, items: Sequence[Item]) -> list[Item]:
         return self.random.sample(items, len(items))
