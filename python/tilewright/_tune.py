@@ -122,7 +122,10 @@ def tune(
 
 def own_command() -> list[bytes]:
     """The words that run the `tilewright` command of this very package, however it was found."""
-    start = "import sys; sys.path[:1] = [sys.argv.pop(1), *filter(None, sys.path[:1])]; from tilewright.__main__ import main; sys.exit(main())"
+    start = (
+        "import sys; sys.path[:1] = [sys.argv.pop(1), *filter(None, sys.path[:1])]; "
+        "from tilewright.__main__ import main; sys.exit(main())"
+    )
     folder = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
     return [os.fsencode(word) for word in (sys.executable, "-c", start, folder)]
 
