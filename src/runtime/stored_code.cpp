@@ -17,10 +17,10 @@ void visit_fields(Record& record, Visit& visit) {
   if constexpr (kIsOneOf<Record, CpuCode, ScratchSizes, GpuCode>) {
     auto& [a, b] = record;
     each(a, b);
-  } else if constexpr (kIsOneOf<Record, GpuParameter, GpuTensorMap, GpuLoop, TensorMapShape::Window>) {
+  } else if constexpr (kIsOneOf<Record, GpuTensorMap, GpuLoop, TensorMapShape::Window>) {
     auto& [a, b, c] = record;
     each(a, b, c);
-  } else if constexpr (kIsOneOf<Record, GpuPlan>) {
+  } else if constexpr (kIsOneOf<Record, GpuParameter, GpuPlan>) {
     auto& [a, b, c, d] = record;
     each(a, b, c, d);
   } else {

@@ -39,6 +39,7 @@ struct GpuParameter {
   Kind kind = Kind::Argument;
   int64_t position = 0;
   int bytes = 8;
+  int64_t tensor_bytes = 0;  // at a Scratch address, on an Ascend
 };
 
 /// A tensor as TMA sees it, innermost dimension first, as for `cuTensorMapEncodeTiled`. What is outside reads as zero.

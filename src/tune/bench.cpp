@@ -188,7 +188,8 @@ std::optional<Message> Bench::measure(WorkerLink& worker, Candidate& candidate, 
       std::max({best_seconds + slack, kShortestCutSeconds, least_cut_seconds}) + 2 * worker.start_seconds();
   Message first = load_and_run(worker, 1, candidate, hopeless, gives_up);
   const double first_seconds = first.real(0);
-  if (!(first_seconds >= 0 && first_seconds < 1e9)) fail(Code::Io, "a worker's times do not follow the protocol");
+  const bool is_sane = first_seconds >= 0 && first_seconds < 1e9;
+  if (!is_sane) fail(Code::Io, "a worker's times do not follow the protocol");
   Record& record = candidate.record;
   const bool is_cut = first.verb == "cut";
   const bool is_poor = problem_->options.target.kind == TargetKind::Cpu &&

@@ -84,7 +84,7 @@ Process::Process(const std::vector<std::string>& arguments) {
   const SignalsBlocked blocked;
   // Unlike `posix_spawn` it can ask for a signal at the parent's death, and unlike `fork` it runs no library's
   // handlers, of which OpenBLAS's would hang a call in another thread.
-  const pid_t child = vfork();
+  const pid_t child = vfork();  // NOLINT(bugprone-unsafe-functions)
   if (child == 0) {
     become_child(parent);
     execvp(words[0], words.data());

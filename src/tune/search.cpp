@@ -179,8 +179,8 @@ class Search {
         is_trial = compile(compiler, *attempt, patience);
       } catch (const Error& error) {
         candidate.fail_with(error);
-        is_trial =
-            !is_over() && !(options_.strategy == StrategyKind::Guided && compiler.is_running() && prune(*attempt));
+        const bool can_prune = options_.strategy == StrategyKind::Guided && compiler.is_running();
+        is_trial = !is_over() && (!can_prune || !prune(*attempt));
       }
       lock.lock();
       if (is_trial) barren_choices_ = 0;

@@ -162,6 +162,7 @@ def test_real_functions_are_within_4_ulp(text, low, high, target):
         "X[i] > 3",
         "i32(i8(X[i])) + i32(u16(X[i]))",
         "f32(I[i]) + f32(i)",
+        "f32(u32(I[i]))",
         "f16(I[i] >> 18)",
         "(I[i] ^ I[0]) * 3 + abs(I[i]) + (I[i] << 5) + I[i] // 7",
     ],
@@ -178,6 +179,44 @@ def test_composed_arithmetic_is_exact(text, target):
 def test_floats_saturate():
     kernel = tw.compile("kernel f(X: f16[N]) -> Y { Y[i] = X[i] * 2 }", target=CHIPS[0])
     assert kernel(np.float16([6e4, -np.inf, np.nan, 1])).tolist() == [65504, -65504, 0, 2]
+
+
+@pytest.mark.parametrize("target", CHIPS)
+def test_the_root_of_an_infinity_saturates(target):
+    kernel = tw.compile("kernel f(X: f32[N]) -> Y { Y[i] = sqrt(X[i]) }", target=target)
+    assert kernel(np.float32([np.inf, 0, 4])).tolist() == [np.finfo(np.float32).max, 0, 2]
+
+
+@pytest.mark.parametrize(
+    ("source", "steps"),
+    [
+        (
+            """kernel f(A: i32[40, 20], inout Y: f32[40, 8]) -> Z {
+              P[i] = min[j](A[i, j] & 3)
+              Z[i < 40] = P[i] + P[39 - i]
+              S[i] = max[j < 2](A[i, j] & 7)
+              for i < 40 { Y[i, S[i]] = 1 }
+            }""",
+            "",
+        ),
+        (
+            """kernel f(inout S: i32[900], A: i32[900, 3], B: i32[3]) -> Y {
+              Y[i, j] = i8(A[i, j] + B[j])
+              for i < 900, j < 3 { S[i] += i32(Y[i, j]) }
+            }""",
+            "",
+        ),
+        (
+            "kernel f(inout S: i32[100], A: i32[100, 40]) { for i < 100, j < 40 { S[i] += A[i, j] } }",
+            "tile S_update rows 9",
+        ),
+    ],
+    ids=["a subscript from a fused tensor", "rows beside narrow bytes", "rows that are no whole block"],
+)
+def test_updates_that_follow_rows(source, steps, command):
+    Path("f.tw").write_text(source)
+    Path("steps").write_text(steps)
+    assert command.json("run", "f.tw", "--target", CHIPS[0], "--schedule", "steps", "--verify")["verified"]
 
 
 @pytest.mark.parametrize(

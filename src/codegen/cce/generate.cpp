@@ -8,6 +8,7 @@
 #include "codegen/c_like/body_printer.h"
 #include "codegen/cce/dialect.h"
 #include "codegen/cce/library.h"
+#include "expr/buffer_bytes.h"
 #include "tile/names.h"
 
 namespace tw {
@@ -18,6 +19,10 @@ using ascend::CoreProgram;
 using Kind = GpuParameter::Kind;
 
 std::string_view element_type(const Buffer& buffer) { return name_of(c_like::stored_type(buffer->type)); }
+
+bool is_small_and_written(const Buffer& tensor) {
+  return tensor->role != BufferRole::Input && bytes_of(tensor) < kAscendBlockBytes;
+}
 
 class LaunchPrinter final : public c_like::BodyPrinter {
  public:
@@ -51,7 +56,7 @@ class LaunchPrinter final : public c_like::BodyPrinter {
   [[nodiscard]] GpuParameter source_of(const Buffer& tensor) const {
     const auto argument = std::ranges::find(program_.arguments, tensor);
     if (argument == program_.arguments.end())
-      return {.kind = Kind::Scratch, .position = program_.scratch_offsets.at(tensor)};
+      return {.kind = Kind::Scratch, .position = program_.scratch_offsets.at(tensor), .tensor_bytes = bytes_of(tensor)};
     return {.kind = Kind::Argument, .position = argument - program_.arguments.begin()};
   }
 
@@ -144,8 +149,12 @@ GpuSource generate_cce(const CoreProgram& program, const AscendDescription& chip
     source.plan.can_fail = source.plan.can_fail || launch.reports;
   }
   source.text = fmt::format(
-      "// Each tensor is dense, and must be followed by 32 bytes that can be read.\n"
+      "// Each tensor is dense, and must be followed by 32 bytes that can be read.\n{}"
       "#ifndef {}\n#error \"this kernel is for the Ascend {}\"\n#endif\n\n{}{}",
+      std::ranges::any_of(program.arguments, is_small_and_written)
+          ? "// A result of under 32 bytes is stored as 32. The rest are put back as read, so nothing else may use "
+            "them.\n"
+          : "",
       chip.macro(), chip.chip, cce::library_for(functions), functions);
   return source;
 }

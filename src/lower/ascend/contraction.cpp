@@ -140,7 +140,7 @@ class Finder {
     return true;
   }
 
-  [[nodiscard]] bool is_dense_across(const Contraction::Factor& factor, const Expr& access) const {
+  static bool is_dense_across(const Contraction::Factor& factor, const Expr& access) {
     return factor.access.type() == F16 && factor.own.size() == 1 &&
            access_stride(access, factor.own.front().index) == 1;
   }

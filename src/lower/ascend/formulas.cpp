@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <cfloat>
 #include <cmath>
 
 #include "expr/interval.h"
@@ -72,7 +73,9 @@ Real square_root(const Real& x, const Estimate& estimate) {
   const Real reciprocal = reciprocal_root(most(x, 0x1p-149), estimate);
   const Real root = most(x, 0) * reciprocal;
   const auto [high, low] = halves(root);
-  return root + (most(x, 0) - high * high - 2 * high * low - low * low) * (0.5 * reciprocal);
+  const Real refined = root + (most(x, 0) - high * high - 2 * high * low - low * low) * (0.5 * reciprocal);
+  // For an infinity that is 0, and the difference saturates.
+  return most(refined, x - FLT_MAX);
 }
 
 /// For a whole number below 2^22 in size.
@@ -94,11 +97,15 @@ Expr compose_cast(const Expr& node, const AscendDescription& chip) {
     const Real whole = with_sign_of(bounded, round_down(abs(bounded)));
     return cast(type, word_of(whole + kSignedWholeNumbers) - word_of(kSignedWholeNumbers));
   }
-  if (type != F32 || chip.has("vconv_s322f32", I32) || x.type() == U64 || !x->range.within(INT32_MIN, INT32_MAX))
+  const bool is_word = x.type() == U32 || (x.type() != U64 && x->range.within(INT32_MIN, INT32_MAX));
+  if (type != F32 || chip.has("vconv_s322f32", I32) || !is_word)
     return is_integer(type) && is_integer(x.type()) && bytes_of(type) == bytes_of(x.type()) ? bitcast(type, x) : Expr();
   const Expr whole = cast(I32, x);
   if (x->range.within(-(1 << 22), (1 << 22) - 1)) return small_to_real(whole).expr();
-  return (small_to_real(call(Op::Shr, {whole, word(16)})) * 65536 + small_to_real(bits_and(whole, 0xFFFF))).expr();
+  const Expr high = call(Op::Shr, {whole, word(16)});
+  return (small_to_real(x.type() == U32 ? bits_and(high, 0xFFFF) : high) * 65536 +
+          small_to_real(bits_and(whole, 0xFFFF)))
+      .expr();
 }
 
 Expr compose_integer(const Expr& node) {
@@ -142,7 +149,8 @@ void require_known_types(const Expr& root, const AscendDescription& chip) {
   if (!worst) return;
   const bool is_wide = worst.type() == F64 || std::ranges::count(worst->operands, F64, &Expr::type) > 0;
   refuse(worst, chip,
-         is_wide ? "no Ascend has f64, so use f32" : "the 910B has bf16, but is not a target, so use f16 or f32");
+         is_wide ? "no Ascend has f64, so use f32, which in a Python loop is `np.float32(0)` for `0.0`"
+                 : "the 910B has bf16, but is not a target, so use f16 or f32");
 }
 
 }  // namespace
@@ -153,9 +161,9 @@ SourceLoc place_of(const Expr& expr) {
   return loads == expr->operands.end() ? SourceLoc() : place_of(*loads);
 }
 
-void refuse(const Expr& node, const AscendDescription& chip, std::string_view way_out) {
+void refuse(const Expr& node, const AscendDescription& chip, std::string_view way_out, std::string_view hint) {
   fail(Code::Unsupported, fmt::format("the Ascend {} cannot compute {}: {}", chip.chip, describe(node), way_out),
-       place_of(node), "docs/ascend.md lists what each chip has");
+       place_of(node), std::string(hint));
 }
 
 void require_known_types(const TileProgram& program, const AscendDescription& chip) {

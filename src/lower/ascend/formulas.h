@@ -14,7 +14,8 @@ void require_known_types(const TileProgram& program, const AscendDescription& ch
 SourceLoc place_of(const Expr& expr);
 
 /// Fails with `unsupported`, naming the node's operation and type. `way_out` names the chip that has it.
-[[noreturn]] void refuse(const Expr& node, const AscendDescription& chip, std::string_view way_out);
+[[noreturn]] void refuse(const Expr& node, const AscendDescription& chip, std::string_view way_out,
+                         std::string_view hint = "docs/ascend.md lists what each chip has");
 
 /// A function of `f32`s as plain arithmetic, or nothing if it is plain already. Fails with `unsupported` if no formula
 /// is accurate enough.

@@ -28,8 +28,9 @@ struct Synchronized {
   const std::vector<Flag>& flags;
 };
 
-// A rehearsal follows each pipe's clock through a few turns of every loop, which is enough as no flag spans more than
-// two. Each piece is taken to run, and to touch all of its buffers.
+// A rehearsal follows each pipe's clock through a few turns of every loop, as no flag spans more than two. Each piece
+// is taken to run, and to touch all of its buffers. Loops whose counts vary are tried in four patterns and not in every
+// mix, so it is no proof; the simulator checks the counts that a kernel really has.
 
 /// Whether the flags order all that two pipes share, and each set follows the last wait on its id.
 bool is_ordered(const Synchronized& program);

@@ -36,8 +36,10 @@ void ScalarCode::require_floats(const Expr& node) const {
   if (only_moves || builder_.chip().has_scalar_floats() ||
       (!is_real(node) && std::ranges::none_of(node->operands, is_real)))
     return;
-  refuse(node, builder_.chip(),
-         "here it would fall to the scalar unit, which has no floats on that chip; the 910 has it");
+  refuse(
+      node, builder_.chip(), "here it would fall to the scalar unit, which has no floats on that chip; the 910 has it",
+      "the vector unit takes no recurrence, `if` statement or guard that reads data to protect a subscript, and only "
+      "reductions of f32 or i32 with fixed bounds: choose with `a if c else b`, and clamp such a subscript");
 }
 
 Expr ScalarCode::compute(const Expr& node) {

@@ -29,8 +29,8 @@ class TileLoad {
     const bool is_direct = stride_ == 1 && bounds_.is_exact && !bounds_.begin;
     // The rest of a last block may be what another core is writing.
     const bool is_one_line = shape_.rows.is_whole && shape_.rows.most() == 1 && free_vars(offset_).size() <= 1;
-    if (builder_.writes(tensor_) && (!is_direct || (shape_.columns.divisor % block_ != 0 && !is_one_line)))
-      builder_.serialize();
+    const bool may_spill = (is_one_line ? shape_.columns.step : shape_.columns.divisor) % block_ != 0;
+    if (builder_.writes(tensor_) && (!is_direct || may_spill)) builder_.serialize();
     if (is_direct) return load_rows();
     if (!stride_ || !bounds_.is_exact) return load_elements();
     if (std::abs(*stride_) < block_ && (row_stride_ != 1 || shape_.rows.most() < kSide || std::abs(*stride_) <= 1))

@@ -53,7 +53,7 @@ Span Split::at(CoreBuilder& builder, const Expr& tile) const {
   const Expr origin = builder.let(name + "_first", tile * size_);
   const Expr count =
       select(less(origin, index_constant((tiles_ - 1) * size_)), index_constant(size_), index_constant(last_size()));
-  return {index_.var, origin, builder.let(name + "_count", count), std::gcd(size_, last_size()), false};
+  return {index_.var, origin, builder.let(name + "_count", count), std::gcd(size_, last_size()), false, size_};
 }
 
 int64_t even_size(int64_t extent, int64_t size, int64_t granule) {

@@ -24,6 +24,7 @@ struct Span {
   Expr count;
   int64_t divisor = 1;  // of every count
   bool is_whole = true;
+  int64_t step = 0;  // from each origin to the next
 
   [[nodiscard]] int64_t most() const { return count->range.highest; }
   [[nodiscard]] int64_t fewest() const { return count->range.lowest; }

@@ -27,6 +27,7 @@ class VectorLaunch final : public TiledLaunch {
  public:
   VectorLaunch(VectorGroup group, const AscendDescription& chip) : group_(std::move(group)), chip_(chip) {
     std::vector<Expr> expressions;
+    int64_t row_block = 1;
     for (const Member& member : group_.members) {
       std::ranges::copy(expressions_of(member.op), std::back_inserter(expressions));
       reduces_rows_ = reduces_rows_ || member.role == Role::RowReduction;
@@ -34,8 +35,10 @@ class VectorLaunch final : public TiledLaunch {
       if (!member.is_stored) continue;
       const int64_t block = block_of(member.op.target.type());
       if (has_columns(member)) least_columns_ = std::max(least_columns_, block);
+      if (!has_columns(member)) row_block = std::max(row_block, block);
       least_rows_ = std::max(least_rows_, ceil_div(block, has_columns(member) ? group_.columns.extent : 1));
     }
+    least_rows_ = round_up(least_rows_, row_block);
     granule_ = granule_of(expressions);
   }
 
@@ -110,7 +113,8 @@ class VectorLaunch final : public TiledLaunch {
         value = substitute(op.reduction->finish, computed);
       }
       const Buffer tile = own.evaluate(value);
-      if (member.is_stored) store_tile(own, tile, op.target);
+      // Its subscripts may read members that are never stored.
+      if (member.is_stored) store_tile(own, tile, substitute(op.target, computed));
       computed[op.target] = own.hold(tile);
     }
   }

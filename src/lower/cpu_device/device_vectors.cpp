@@ -218,7 +218,7 @@ class VectorFitter {
 
   Expr lane_of(const Parts& parts, int lane) {
     const int width = parts.front().lanes();
-    const Expr vector = named(parts[static_cast<size_t>(lane / width)]);
+    Expr vector = named(parts[static_cast<size_t>(lane / width)]);
     lane %= width;
     if (width == 1) return vector;
     if (vector.op() == Op::Broadcast) return vector[0];

@@ -88,7 +88,7 @@ Expr plain_shift(const Expr& node) {
   if (known && known->integer >= 0 && known->integer <= widest) return node;
   const Expr distance = as_unsigned(count);
   const Expr most = whole_like(distance, widest);
-  const Expr shifted = call(node.op(), {node[0], bitcast(node.type(), minimum(distance, most))});
+  Expr shifted = call(node.op(), {node[0], bitcast(node.type(), minimum(distance, most))});
   if (node.op() == Op::Shr && is_signed(node.type())) return shifted;
   return select(less_equal(distance, most), shifted, whole_like(node, 0));
 }

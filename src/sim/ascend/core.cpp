@@ -140,6 +140,7 @@ void Core::wake_others() {
 
 void Core::run_pipe(Pipe pipe) {
   if (pipe == Pipe::S) {
+    require_idle_pipes();
     drain();
     has_ended_ = true;
     wake_others();
@@ -201,6 +202,7 @@ void Core::execute(const Command& command) {
   self.doing = instruction.name;
   self.epoch = ++now_;
   if (instruction.execute != nullptr) {
+    self.worked = self.epoch;
     const Cost cost = instruction.execute(*this, command);
     timeline_->push_back({Event::Kind::Work, pipe, 0, static_cast<float>(cost.cycles), static_cast<float>(cost.latency),
                           static_cast<float>(cost.bytes_read)});
@@ -253,6 +255,16 @@ void Core::drain() {
   for (Unit& each : units_) each.observer.known = everything;
   unit(Pipe::S).epoch = unit(Pipe::S).observer.epoch = ++now_;
   note_issue(Event::Kind::Drain, Pipe::S);
+}
+
+void Core::require_idle_pipes() {
+  wait_for_queues();
+  for (size_t pipe = 1; pipe < kPipes; ++pipe) {
+    const Epoch last = units_.at(pipe).worked;
+    if (last == 0 || unit(Pipe::S).observer.follows(static_cast<Actor>(pipe), last)) continue;
+    blamed_ = static_cast<Pipe>(pipe);
+    fault("may still be running when the kernel ends", "end it with pipe_barrier(PIPE_ALL)");
+  }
 }
 
 void Core::check_end() {

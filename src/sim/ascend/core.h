@@ -44,6 +44,7 @@ class Core {
     std::deque<Command> queue;
     Epoch epoch = 0;     // of what it is doing
     uint32_t place = 0;  // likewise
+    Epoch worked = 0;    // when it last ran an instruction that is no flag or barrier
     std::string_view doing;
     bool is_suspended = false;
   };
@@ -75,6 +76,7 @@ class Core {
   template <typename Condition>
   void wait_until(const Condition& condition);
   void wake_others();
+  void require_idle_pipes();
   void check_end();
 
   [[nodiscard]] Pipe running() const;

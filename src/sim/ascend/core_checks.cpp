@@ -82,13 +82,14 @@ void Core::check_arguments(Command& command, size_t count, uint64_t types) {
 void Core::require_inside(Address at, size_t bytes, AccessKind kind) const {
   const Memory& memory = *at.memory;
   if (kind == AccessKind::Write && !memory.is_writable) fault(fmt::format("writes to the input {}", memory.name));
+  using Extent = std::pair<size_t, size_t>;
+  const auto [start, size] =
+      memory.tensors.empty() ? Extent(0, memory.size) : Extent(*--memory.tensors.upper_bound(at.offset));
   // No copy can write less than a block.
-  const size_t end = !memory.is_global          ? memory.size
-                     : kind == AccessKind::Read ? memory.size + kBlock
-                                                : std::max(memory.size, kBlock);
-  if (at.offset + bytes <= end) return;
-  fault(fmt::format("overflows {}: it {} up to byte {} of {}", memory.name, verb_of(kind), at.offset + bytes,
-                    memory.size),
+  const size_t end = !memory.is_global ? size : kind == AccessKind::Read ? size + kBlock : std::max(size, kBlock);
+  if (at.offset + bytes <= start + end) return;
+  fault(fmt::format("overflows {}{}: it {} up to byte {} of {}", memory.tensors.empty() ? "" : "a tensor in ",
+                    memory.name, verb_of(kind), at.offset + bytes - start, size),
         memory.is_global ? "copy the whole blocks, and then the block that ends with the tensor" : "");
 }
 

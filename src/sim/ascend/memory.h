@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <span>
 #include <string>
@@ -44,6 +45,7 @@ struct Memory {
   size_t size;
   bool is_writable;
   bool is_global = true;
+  std::map<size_t, size_t> tensors;  // the sizes by offset of those in it that this launch has, if it holds several
   std::vector<std::byte> data;
   std::vector<uint8_t> junk;  // 1 for each byte that was never written, or was computed from such a one
   std::optional<Shadow> shadow;

@@ -76,6 +76,11 @@ class Call final : public GpuLauncher {
            fmt::format("the chip would not launch '{}' more than {} times", launch.function, kMostInstances));
     }
     for (Memory& memory : memories_) memory.start_launch();
+    scratch_->tensors = {{0, 0}};
+    for (const GpuParameter& parameter : launch.parameters) {
+      if (parameter.kind == GpuParameter::Kind::Scratch)
+        scratch_->tensors[static_cast<size_t>(parameter.position)] = static_cast<size_t>(parameter.tensor_bytes);
+    }
     std::vector<sim::ascend::Timeline> timelines(static_cast<size_t>(launch.blocks));
     const auto first = static_cast<int64_t>(random_.below(timelines.size()));
     const int64_t step = random_.below(2) == 0 ? 1 : -1;

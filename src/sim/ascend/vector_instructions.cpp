@@ -110,19 +110,22 @@ struct Lanewise {
   Scalar scalar;  // in place of the operands that it lacks
   int64_t repeats = 1;
   bool clears_junk = false;  // where the other operand is 0
+  bool accumulates = false;  // its last operand may be what an earlier repeat wrote
 };
 
 void run_lanewise(Core& core, const Lanewise& work, Function function) {
   const Stream& typed = work.from.empty() ? work.to : work.from.front();
   const Repeats lanes(core, std::max(work.to.bytes(), typed.bytes()));
-  if (work.repeats > 1 && work.to.repeat_stride == 0 && !work.from.empty() && typed.base == work.to.base)
-    core.fault("is a hazard to itself: only its last operand may be what an earlier repeat wrote");
+  if (work.to.bytes() != typed.bytes() && (work.to.bytes() < typed.bytes() ? work.to : typed).block_stride != 1)
+    core.fault("has a block stride other than 1 on its narrow side, whose effect is not published");
   std::array<Lanes, 2> in;
   for (Lanes& operand : in) operand.values.fill(work.scalar);
   Lanes out;
   for (int64_t repeat = 0; repeat < work.repeats; ++repeat) {
-    for (size_t operand = 0; operand < work.from.size(); ++operand)
-      lanes.load(work.from[operand], repeat, in.at(operand), &work.to);
+    for (size_t operand = 0; operand < work.from.size(); ++operand) {
+      const bool may_coincide = repeat == 0 || work.to.repeat_stride != 0 || (work.accumulates && operand == 1);
+      lanes.load(work.from[operand], repeat, in.at(operand), may_coincide ? &work.to : nullptr);
+    }
     for (size_t lane = 0; lane < lanes.count(); ++lane) {
       const auto is_zero = [&](const Lanes& side) {
         return !side.is_junk.at(lane) && side.values.at(lane).integer == 0;
@@ -145,11 +148,13 @@ Stream stream_of(const Command& command, size_t pointer, size_t block_stride, si
 
 template <Function Compute, int Cycles>
 Cost binary(Core& core, const Command& command) {
+  const std::string_view name = command.instruction->name;
   run_lanewise(core,
                {.to = stream_of(command, 0, 4, 7),
                 .from = {stream_of(command, 1, 5, 8), stream_of(command, 2, 6, 9)},
                 .repeats = command.numbers[3],
-                .clears_junk = command.instruction->name == "vand"},
+                .clears_junk = name == "vand",
+                .accumulates = name != "vand" && name != "vor" && name != "vdiv"},
                Compute);
   return cost_of(command.numbers[3], Cycles);
 }

@@ -45,7 +45,7 @@ class Simulation {
       std::vector<void*> addresses(launch.parameters.size(), &failure);
       std::vector<void*> parameters(addresses.size());
       for (size_t i = 0; i < addresses.size(); ++i) {
-        const auto [kind, position, bytes] = launch.parameters[i];
+        const auto [kind, position, bytes, tensor_bytes] = launch.parameters[i];
         if (kind != GpuParameter::Kind::Failure) {
           addresses[i] = at(sample_.program().memory.arguments.at(static_cast<size_t>(position)), 0);
         }

@@ -91,7 +91,7 @@ TEST(CudaSource, TakesOnlyWhatItTouchesAndPromisesOnlyWhatIsTrue) {
               AllOf(HasSubstr("compute_a(const f32 scale, f32* early, f32* late, const f32* __restrict__ apart,"),
                     HasSubstr("compute_a_2(f32* Y, const f32* __restrict__ late)")));
   std::vector<std::tuple<Kind, int64_t, int>> parameters;
-  for (const auto& [kind, position, bytes] : source.plan.launches.at(0).parameters) {
+  for (const auto& [kind, position, bytes, tensor_bytes] : source.plan.launches.at(0).parameters) {
     parameters.emplace_back(kind, position, bytes);
   }
   EXPECT_THAT(parameters, ElementsAre(std::tuple(Kind::Value, 0, 4), std::tuple(Kind::Scratch, 0, 8),

@@ -38,7 +38,8 @@ TEST(StoredCode, HasTheBytesThatWorkersExpect) {
   const GpuLaunch launch{
       "f", 1, 2, 3, {{GpuParameter::Kind::Scratch, 4, 5}}, {{{}, 6, {2, {7}, {8}, {9}, 32, {{1, 2, 3}}}}}};
   EXPECT_EQ(digest(to_bytes(CpuCode{"object", {1, 2}})), 4186308339861323515U);
-  EXPECT_EQ(digest(to_bytes(GpuCode{"image", {{launch}, {{GpuLoop{1, 2, {{size_t{0}}}}}}, 3, true}})), 4716210132745584740U);
+  EXPECT_EQ(digest(to_bytes(GpuCode{"image", {{launch}, {{GpuLoop{1, 2, {{size_t{0}}}}}}, 3, true}})),
+            2063083350936188356U);
 }
 
 }  // namespace
