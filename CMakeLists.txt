@@ -39,13 +39,15 @@ endif()
 add_library(tilewright_core STATIC ${core_sources})
 # isl comes first, since a shared LLVM exports another version of it.
 target_link_libraries(tilewright_core PUBLIC tilewright_runtime
-                      PRIVATE tilewright_isl tilewright_llvm SQLite::SQLite3 nlohmann_json::nlohmann_json)
+                      PRIVATE tilewright_isl tilewright_llvm tilewright_protozero SQLite::SQLite3
+                              nlohmann_json::nlohmann_json)
 
 set_source_files_properties(src/compile/record_key.cpp PROPERTIES
                             COMPILE_DEFINITIONS TILEWRIGHT_VERSION="${PROJECT_VERSION}")
 
 # What a program links to use the public headers, which are all that it sees.
-file(GLOB public_sources CONFIGURE_DEPENDS src/api/*.cpp src/builder/*.cpp src/graph/*.cpp)
+file(GLOB public_sources CONFIGURE_DEPENDS src/api/*.cpp src/builder/*.cpp src/graph/*.cpp src/ops/*.cpp
+     src/onnx/*.cpp src/onnx/operators/*.cpp)
 set_source_files_properties(${public_sources} PROPERTIES INCLUDE_DIRECTORIES ${PROJECT_SOURCE_DIR}/include)
 add_library(tilewright_public INTERFACE)
 add_library(Tilewright::tilewright ALIAS tilewright_public)

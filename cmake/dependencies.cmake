@@ -1,6 +1,10 @@
 find_package(CLI11 REQUIRED)
 find_package(SQLite3 REQUIRED)
 
+find_path(PROTOZERO_INCLUDE_DIR protozero/pbf_reader.hpp REQUIRED)
+add_library(tilewright_protozero INTERFACE)
+target_include_directories(tilewright_protozero SYSTEM INTERFACE ${PROTOZERO_INCLUDE_DIR})
+
 find_path(ISL_INCLUDE_DIR isl/ctx.h REQUIRED)
 find_library(ISL_LIBRARY isl REQUIRED)
 add_library(tilewright_isl INTERFACE)

@@ -29,7 +29,7 @@ set_target_properties(tilewright_python PROPERTIES OUTPUT_NAME _native LIBRARY_O
 file(MAKE_DIRECTORY ${package_dir})
 file(GLOB package_files CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/tilewright tilewright/*.py
      tilewright/*.pyi tilewright/py.typed)
-foreach(name ${package_files} _jit)
+foreach(name ${package_files} _jit onnx)
   file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/tilewright/${name} ${package_dir}/${name} SYMBOLIC)
 endforeach()
 

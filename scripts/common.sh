@@ -52,7 +52,7 @@ create_venv() {
 # Arguments name more packages.
 install_build_packages() {
   install_packages g++ cmake ninja-build ccache mold libisl-dev libfmt-dev libcli11-dev nlohmann-json3-dev \
-    opencl-c-headers libsqlite3-dev "$@"
+    opencl-c-headers libsqlite3-dev libprotozero-dev "$@"
 }
 
 install_build_requirements() {

@@ -8,23 +8,15 @@
 #include "builder/expressions.h"
 #include "builder/source.h"
 #include "builder/tensors.h"
+#include "handles.h"
 #include "support/diagnostic.h"
+#include "tilewright/error.h"
 
 // The package's Python half has checked the types of these arguments.
 namespace tw::python {
 namespace {
 
 using builder::FormulaRef;
-using builder::TensorRef;
-
-/// Python holds the reference itself, so that it never owns a node alone.
-struct FormulaHandle {
-  FormulaRef node;
-};
-
-struct TensorHandle {
-  TensorRef node;
-};
 
 using Held = const FormulaHandle&;
 using HeldList = const std::vector<FormulaHandle>&;
@@ -51,6 +43,8 @@ void translate(const std::exception_ptr& thrown, void* /*payload*/) {
   try {
     std::rethrow_exception(thrown);
   } catch (const Error&) {
+    raise_current_exception();
+  } catch (const tilewright::Error&) {
     raise_current_exception();
   }
 }

@@ -6,6 +6,8 @@
 #include "cli/command.h"
 #include "graph_type.h"
 #include "kernel_type.h"
+#include "model_type.h"
+#include "operators.h"
 #include "support/fork.h"
 #include "tuning.h"
 
@@ -60,6 +62,8 @@ NB_MODULE(_native, module) {  // NOLINT: the macro's own names and parameters
   add_graph_type(module);
   define_tuning(module);
   define_builder(module.def_submodule("builder"));
+  define_operators(module.def_submodule("ops"));
+  add_model_type(module);
   module.def("run_command", run_command_from);
   // A daemon thread must not be inside LLVM when the process destroys LLVM's globals.
   Py_AtExit(tw::ForkDelay::wait_for_all);

@@ -43,18 +43,6 @@ const std::byte* copy_for_workers(const Operand& argument, const Argument& descr
   return copy;
 }
 
-TuneOptions read_options(const nb::dict& given) {
-  TuneOptions options{.strategy = parse_strategy(string_of(given["strategy"])).value(),
-                      .seed = nb::cast<uint64_t>(given["seed"]),
-                      .launchers = read_launchers(given["command"])};
-  if (!given["budget"].is_none()) options.budget = nb::cast<double>(given["budget"]);
-  if (!given["trials"].is_none()) options.trials = nb::cast<int64_t>(given["trials"]);
-  if (!given["timeout"].is_none()) options.timeout = nb::cast<double>(given["timeout"]);
-  if (!given["ray"].is_none()) options.ray = string_of(given["ray"]);
-  for (const nb::handle command : given["workers"]) options.workers.push_back(string_of(command));
-  return options;
-}
-
 template <typename Value>
 nb::dict to_dict(const std::map<std::string, Value>& values) {
   nb::dict result;
@@ -66,36 +54,6 @@ nb::dict to_dict(const std::map<std::string, Value>& values) {
     }
   }
   return result;
-}
-
-nb::dict to_fields(const TuneReport& report) {
-  nb::list history;
-  for (const Trial& trial : report.trials) {
-    history.append(nb::make_tuple(to_dict(trial.choice), to_str(trial.outcome),
-                                  trial.seconds > 0 ? nb::cast(trial.seconds) : nb::none(),
-                                  trial.seconds > 0 ? nb::cast(trial.relative) : nb::none(), trial.elapsed));
-  }
-  nb::dict fields;
-  fields["kernel"] = to_str(report.kernel);
-  fields["device"] = to_str(report.device);
-  fields["confirmed"] = report.is_confirmed;
-  fields["space"] = report.space;
-  fields["trials"] = report.trials.size();
-  fields["failures"] = to_dict(report.failures);
-  fields["reasons"] = to_dict(report.reasons);
-  fields["pruned"] = report.pruned;
-  fields["resumed"] = report.resumed;
-  fields["default_seconds"] = report.default_seconds;
-  fields["best_seconds"] = report.best_seconds;
-  fields["automatic_seconds"] = report.automatic_seconds;
-  fields["choice"] = to_dict(report.choice);
-  fields["schedule"] = to_str(report.schedule);
-  fields["recorded"] = report.is_recorded;
-  fields["seconds"] = report.seconds;
-  fields["history"] = history;
-  fields["_text"] = to_str(describe(report));
-  fields["_svg"] = to_str(plot(report));
-  return fields;
 }
 
 /// Shows the progress, and keeps the first exception of a signal handler until the best is safe.
@@ -130,25 +88,24 @@ nb::object tune_call(nb::handle kernel, const nb::tuple& values, const nb::tuple
                      nb::handle write, int columns) {
   CallableKernel& callable = callable_of(kernel);
   const auto search = [&](const Kernel& chosen, const Signature& signature, std::span<const Operand> arguments) {
-    TuneRequest request{chosen.source(), callable.options, signature, {}, read_options(options)};
+    TuneRequest request{chosen.source(), callable.options, signature, {}, read_tune_options(options)};
     request.kernel.target = chosen.options().target.spelling;
     std::deque<Block> copies;
     for (size_t position = 0; position < arguments.size(); ++position)
       request.arguments.push_back(copy_for_workers(arguments[position], signature.arguments[position], copies));
-    Watcher watcher(write, columns);
-    std::optional<TuneReport> report;
-    std::exception_ptr failure;
+    TuneReport report;
+    const auto forget = [&] {
+      chosen.forget_specializations();
+      callable.plans.clear();
+    };
     try {
-      const WithoutGil released;
-      report = tune(request, [&](const Progress& progress) { return watcher.observe(progress); });
-    } catch (const Error&) {
-      failure = std::current_exception();
+      watch_tuning(write, columns, [&](const Observer& observer) { report = tune(request, observer); });
+    } catch (const std::exception&) {
+      forget();
+      throw;
     }
-    chosen.forget_specializations();
-    callable.plans.clear();
-    watcher.finish();
-    if (failure) std::rethrow_exception(failure);
-    return to_fields(*report);
+    forget();
+    return to_fields(report);
   };
   try {
     return inspect_call(callable, values, keywords, search);
@@ -164,6 +121,61 @@ Launchers read_launchers(nb::handle command) {
   Launchers launchers{.tilewright = {}, .python = string_of(command[0])};
   for (const nb::handle word : command) launchers.tilewright.push_back(string_of(word));
   return launchers;
+}
+
+TuneOptions read_tune_options(const nb::dict& given) {
+  TuneOptions options{.strategy = parse_strategy(string_of(given["strategy"])).value(),
+                      .seed = nb::cast<uint64_t>(given["seed"]),
+                      .launchers = read_launchers(given["command"])};
+  if (!given["budget"].is_none()) options.budget = nb::cast<double>(given["budget"]);
+  if (!given["trials"].is_none()) options.trials = nb::cast<int64_t>(given["trials"]);
+  if (!given["timeout"].is_none()) options.timeout = nb::cast<double>(given["timeout"]);
+  if (!given["ray"].is_none()) options.ray = string_of(given["ray"]);
+  for (const nb::handle command : given["workers"]) options.workers.push_back(string_of(command));
+  return options;
+}
+
+nb::dict to_fields(const TuneReport& report) {
+  nb::list history;
+  for (const Trial& trial : report.trials) {
+    history.append(nb::make_tuple(to_dict(trial.choice), to_str(trial.outcome),
+                                  trial.seconds > 0 ? nb::cast(trial.seconds) : nb::none(),
+                                  trial.seconds > 0 ? nb::cast(trial.relative) : nb::none(), trial.elapsed));
+  }
+  nb::dict fields;
+  fields["kernel"] = to_str(report.kernel);
+  fields["device"] = to_str(report.device);
+  fields["confirmed"] = report.is_confirmed;
+  fields["space"] = report.space;
+  fields["trials"] = report.trials.size();
+  fields["failures"] = to_dict(report.failures);
+  fields["reasons"] = to_dict(report.reasons);
+  fields["pruned"] = report.pruned;
+  fields["resumed"] = report.resumed;
+  fields["default_seconds"] = report.default_seconds;
+  fields["best_seconds"] = report.best_seconds;
+  fields["automatic_seconds"] = report.automatic_seconds;
+  fields["choice"] = to_dict(report.choice);
+  fields["schedule"] = to_str(report.schedule);
+  fields["recorded"] = report.is_recorded;
+  fields["seconds"] = report.seconds;
+  fields["history"] = history;
+  fields["_text"] = to_str(describe(report));
+  fields["_svg"] = to_str(plot(report));
+  return fields;
+}
+
+void watch_tuning(nb::handle write, int columns, const std::function<void(const Observer&)>& search) {
+  Watcher watcher(write, columns);
+  std::exception_ptr failure;
+  try {
+    const WithoutGil released;
+    search([&](const Progress& progress) { return watcher.observe(progress); });
+  } catch (const Error&) {
+    failure = std::current_exception();
+  }
+  watcher.finish();
+  if (failure) std::rethrow_exception(failure);
 }
 
 void define_tuning(nb::module_& module) {

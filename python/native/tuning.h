@@ -8,6 +8,13 @@ namespace tw::python {
 /// From the words that run the command in this Python.
 Launchers read_launchers(nb::handle command);
 
+/// These take and give what the package's `_tune` does.
+TuneOptions read_tune_options(const nb::dict& given);
+nb::dict to_fields(const TuneReport& report);
+
+/// Runs `search` without the GIL, and shows its progress through `write`.
+void watch_tuning(nb::handle write, int columns, const std::function<void(const Observer&)>& search);
+
 /// Adds `tune`, and turns the compiler's warnings into Python's.
 void define_tuning(nb::module_& module);
 

@@ -1,5 +1,6 @@
 """Tilewright, a tensor compiler: write a kernel's maths, and call it on arrays."""
 
+from tilewright import onnx, ops
 from tilewright._builder import build, compute, placeholder, reduce_axis, scatter, size
 from tilewright._compile import compile, load
 from tilewright._error import Error
@@ -44,7 +45,7 @@ from tilewright._schedule import Schedule
 from tilewright._tune import Trial, Tuning
 
 __all__ = ["Error", "Graph", "Kernel", "Profile", "Schedule", "Transfers", "__version__", "compile", "jit", "load"]
-__all__ += ["Trial", "Tuning"]
+__all__ += ["Trial", "Tuning", "onnx", "ops"]
 __all__ += ["Expr", "Tensor", "build", "compute", "placeholder", "reduce_axis", "scatter", "size"]
 __all__ += [
     "abs", "argmax", "argmin", "atan2", "cast", "ceil", "clamp", "cos", "erf", "exp", "expm1", "floor", "isinf",

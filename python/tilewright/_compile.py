@@ -69,8 +69,6 @@ def _make(
     precision: object,
     records: str | os.PathLike[str] | None,
 ) -> Kernel:
-    if not isinstance(precision, str) or precision not in ("f32", "tf32"):
-        raise Error("type", f"there is no precision {precision!r}", hint='the precisions are "f32" and "tf32"')
     if isinstance(target, os.PathLike):
         target = os.fspath(target)
     return _restore(
@@ -80,8 +78,8 @@ def _make(
         _schedule(schedule),
         None if threads is None else _thread_count(threads),
         None if tile is None else _encode("tile", tile),
-        precision.encode(),
-        None if records is None else os.fsencode(os.path.abspath(_path("records", records))),
+        _precision(precision),
+        _records(records),
     )
 
 
@@ -98,6 +96,16 @@ def _restore(
     """Pickles of kernels name this function, so its place and its parameters must stay, and new ones need defaults."""
     recipe = (source, kernel, target, schedule, threads, tile, precision, records)
     return make_kernel(*recipe, (_restore, recipe))
+
+
+def _precision(precision: object) -> bytes:
+    if not isinstance(precision, str) or precision not in ("f32", "tf32"):
+        raise Error("type", f"there is no precision {precision!r}", hint='the precisions are "f32" and "tf32"')
+    return precision.encode()
+
+
+def _records(path: str | os.PathLike[str] | None) -> bytes | None:
+    return None if path is None else os.fsencode(os.path.abspath(_path("records", path)))
 
 
 def _schedule(schedule: object) -> _Source | None:

@@ -5,6 +5,7 @@ from tilewright._tune import Tuning
 
 __version__: str
 builder: Any  # the nodes of expressions and tensors, which only the package's own classes hold
+ops: Any  # the operators on those
 
 @final
 class Kernel:
@@ -82,3 +83,24 @@ class Graph:
     def dot(self) -> str: ...
 
 def run_command(arguments: list[bytes], own_command: list[bytes], /) -> int: ...
+
+@final
+class Model:
+    """The engine of `tilewright.onnx.Model`."""
+
+    def __init__(
+        self,
+        source: bytes,
+        is_path: bool,
+        target: bytes,
+        threads: int | None,
+        precision: bytes,
+        records: bytes | None,
+        /,
+    ) -> None: ...
+    def ports(self) -> tuple[list[Any], list[Any]]: ...
+    def run(self, arrays: dict[bytes, Any], /) -> list[Any]: ...
+    def profile(self, arrays: dict[bytes, Any], /) -> tuple[list[Any], float, int, str]: ...
+    def tune(
+        self, arrays: dict[bytes, Any], options: dict[str, Any], write: Callable[[str], object], columns: int, /
+    ) -> tuple[dict[int, dict[str, Any]], str]: ...

@@ -5,7 +5,7 @@ import math
 import numbers
 import os
 import sys
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -90,10 +90,22 @@ def tune(
     sizes: Mapping[str, int] | None = None,
     **named_sizes: int,
 ) -> Tuning:
+    options = search_options(budget, trials, strategy, timeout, seed, workers, ray)
+    if not isinstance(sizes, Mapping | None) or not all(isinstance(name, str) for name in sizes or ()):
+        raise Error("type", "'sizes' must map names to numbers", hint='write it as in sizes={"seed": 3}')
+    named_sizes |= sizes or {}
+
+    values = (*arguments, *named_sizes.values())
+    return tuning_of(_native.tune(kernel, values, tuple(named_sizes), options, *progress_sink(progress)))
+
+
+def search_options(
+    budget: object, trials: object, strategy: object, timeout: object, seed: object, workers: object, ray: object
+) -> dict[str, Any]:
     if not isinstance(strategy, str) or strategy not in ("guided", "random", "grid"):
         raise Error("type", f"there is no strategy {strategy!r}", hint="the strategies are guided, random and grid")
     commands = workers if isinstance(workers, Iterable) and not isinstance(workers, str) else [workers]
-    options = {
+    return {
         "budget": _seconds("budget", budget),
         "trials": None if trials is None else _count("trials", trials, 1),
         "strategy": strategy.encode(),
@@ -103,9 +115,10 @@ def tune(
         "ray": None if ray is None else _words("ray", ray),
         "command": own_command(),
     }
-    if not isinstance(sizes, Mapping | None) or not all(isinstance(name, str) for name in sizes or ()):
-        raise Error("type", "'sizes' must map names to numbers", hint='write it as in sizes={"seed": 3}')
-    named_sizes |= sizes or {}
+
+
+def progress_sink(progress: bool) -> tuple[Callable[[str], None], int]:
+    """A function that shows text, and the width of its terminal."""
 
     def write(text: str) -> None:
         # A reader that has gone is no reason to stop.
@@ -114,8 +127,10 @@ def tune(
                 sys.stderr.write(text)
                 sys.stderr.flush()
 
-    values = (*arguments, *named_sizes.values())
-    fields = _native.tune(kernel, values, tuple(named_sizes), options, write, _terminal_columns())
+    return write, _terminal_columns()
+
+
+def tuning_of(fields: dict[str, Any]) -> Tuning:
     fields["history"] = [Trial(*trial) for trial in fields["history"]]
     return Tuning(**fields)
 

@@ -9,6 +9,7 @@
 #include <cstring>
 
 #include "cli/inputs.h"
+#include "cli/model.h"
 #include "cli/output_file.h"
 #include "cli/records.h"
 #include "cli/report.h"
@@ -35,6 +36,8 @@ Report inspect(const CommandOptions& options) {
 }
 
 Report perform(const CommandOptions& options) {
+  if (is_model(options)) return perform_on_model(options);
+  if (options.profile) throw UsageError("--profile is for a model, not for a kernel", "leave it out");
   switch (options.request) {
     case Request::Help: return report_text("help", options.help);
     case Request::Version: return report_version();

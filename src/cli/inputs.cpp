@@ -86,13 +86,7 @@ void refuse_size_as_input(const Kernel& kernel, const std::string& name) {
 
 }  // namespace
 
-SourceFile read_kernel_source(const CommandOptions& options) {
-  if (options.file.ends_with(".onnx")) {
-    fail(Code::Unsupported, fmt::format("'{}' is an ONNX model, which this version cannot read", options.file), {},
-         "give a .tw file");
-  }
-  return read_text(options.file);
-}
+SourceFile read_kernel_source(const CommandOptions& options) { return read_text(options.file); }
 
 KernelOptions read_kernel_options(const CommandOptions& options) {
   KernelOptions kernel_options = {.kernel = options.kernel,

@@ -65,7 +65,7 @@ void add_tuning_options(CLI::App& command, CommandOptions& options, RawOptions& 
 }
 
 void add_kernel_options(CLI::App& command, CommandOptions& options, RawOptions& raw) {
-  command.add_option("FILE", options.file, "A .tw file")->type_name("")->required();
+  command.add_option("FILE", options.file, "A .tw file, or an .onnx model")->type_name("")->required();
   add_optional(command, "--kernel", options.kernel, "NAME", "The kernel, where the file has several");
   add_repeated(command, "--input", raw.inputs, "A=a.npy", "An argument; a scalar also takes a number: alpha=0.5");
   add_repeated(command, "--size", raw.sizes, "M=64,N=32", "Sizes that no input gives");
@@ -242,6 +242,7 @@ CommandOptions parse_options(std::vector<std::string> arguments) {
   CLI::App& run = add_command("run", Request::Run, "Compile a kernel, run it and time it; absent inputs are random");
   add_repeated(run, "--output", raw.outputs, "C=c.npy", "Where to save a result or an inout");
   run.add_flag("--verify", options.verify, "Check the results against the kernel's maths");
+  run.add_flag("--profile", options.profile, "For a model, list each step with what was fused into it and its time");
   add_command("check", Request::Check, "Say whether a kernel fits a target, with the resources of each launch");
   add_command("emit", Request::Emit, "Print a stage of a kernel's compilation")
       .add_option("--stage", raw.stage, "schedule, loops, source or asm")

@@ -44,6 +44,7 @@ struct CommandOptions {
   std::map<std::string, std::string> outputs;  // a path, by result or `inout`
   Stage stage = Stage::Schedule;
   bool verify = false;
+  bool profile = false;
   std::optional<std::string> records;
   TuneOptions tuning;
   std::optional<std::string> plot;

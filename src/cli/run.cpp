@@ -11,6 +11,7 @@
 #include "compile/opencl_specialization.h"
 #include "expr/buffer_bytes.h"
 #include "runtime/memory.h"
+#include "runtime/view.h"
 #include "support/integer.h"
 #include "support/statistics.h"
 #include "support/stopwatch.h"
@@ -103,17 +104,6 @@ double first_call(const Specialization& code, Workspace& workspace, const Inputs
   }
 }
 
-template <typename TimedCall>
-void time_warm_calls(const TimedCall& call, RunReport& report) {
-  std::vector<double> times;
-  const Stopwatch timing;
-  do {
-    times.push_back(call());
-  } while (times.size() < kMostWarmCalls && timing.seconds() < kTimingSeconds);
-  report.seconds = median(times);
-  report.warm_calls = std::ssize(times);
-}
-
 void measure(const Specialization& code, Workspace& workspace, RunReport& report) {
   // On a device the first call's time includes copies, so however long it was, there is another.
   const auto time_resident = [&](const auto& call) { time_warm_calls([&] { return call.time(); }, report); };
@@ -124,23 +114,6 @@ void measure(const Specialization& code, Workspace& workspace, RunReport& report
   } else if (!report.simulated && report.seconds < kLongCallSeconds) {
     time_warm_calls([&] { return workspace.call(code); }, report);
   }
-}
-
-std::vector<OutputSummary> summarize(const Workspace& workspace, const CommandOptions& options) {
-  std::vector<OutputSummary> summaries;
-  for (size_t i = 0; i < workspace.tensors().size(); ++i) {
-    const Buffer& tensor = workspace.tensors()[i];
-    if (tensor->role == BufferRole::Input) continue;
-    const int64_t count = element_count(tensor);
-    OutputSummary summary = {
-        .name = tensor->name, .type = tensor->type, .shape = extents_of(tensor), .complete = count <= kShownValues};
-    for (int64_t at = 0; at < std::min(count, kShownValues); ++at) {
-      summary.first_values.push_back(load_scalar(tensor->type, workspace.current()[i] + at * bytes_of(tensor->type)));
-    }
-    if (options.outputs.contains(tensor->name)) summary.path = options.outputs.at(tensor->name);
-    summaries.push_back(std::move(summary));
-  }
-  return summaries;
 }
 
 RunReport run_opened(const Kernel& kernel, const CommandOptions& options) {
@@ -172,12 +145,37 @@ RunReport run_opened(const Kernel& kernel, const CommandOptions& options) {
   measure(*code, workspace, report);
   const Processor processor = has_matrix_unit ? Processor::Gpu : Processor::Cpu;
   if (options.verify) report.verification = verify(*program, workspace.initial(), workspace.current(), processor);
-  report.outputs = summarize(workspace, options);
+  for (size_t i = 0; i < workspace.tensors().size(); ++i) {
+    const Buffer& tensor = workspace.tensors()[i];
+    if (tensor->role != BufferRole::Input)
+      report.outputs.push_back(
+          summarize(tensor->name, tensor->type, extents_of(tensor), workspace.current()[i], options));
+  }
   save_outputs(files);
   return report;
 }
 
 }  // namespace
+
+void time_warm_calls(const std::function<double()>& call, RunReport& report) {
+  std::vector<double> times;
+  const Stopwatch timing;
+  do {
+    times.push_back(call());
+  } while (times.size() < kMostWarmCalls && timing.seconds() < kTimingSeconds);
+  report.seconds = median(times);
+  report.warm_calls = std::ssize(times);
+}
+
+OutputSummary summarize(const std::string& name, ScalarType type, const std::vector<int64_t>& shape,
+                        const std::byte* data, const CommandOptions& options) {
+  const int64_t count = dense_bytes(shape, 1);
+  OutputSummary summary = {.name = name, .type = type, .shape = shape, .complete = count <= kShownValues};
+  for (int64_t at = 0; at < std::min(count, kShownValues); ++at)
+    summary.first_values.push_back(load_scalar(type, data + at * bytes_of(type)));
+  if (options.outputs.contains(name)) summary.path = options.outputs.at(name);
+  return summary;
+}
 
 RunReport run_kernel(const CommandOptions& options) {
   const std::unique_ptr<Kernel> kernel = open_kernel(options);

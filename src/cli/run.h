@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <optional>
 #include <string>
 #include <vector>
@@ -37,6 +38,11 @@ struct RunReport {
   std::vector<std::string> random_inputs;
   std::vector<OutputSummary> outputs;
 };
+
+/// `call` gives its own time.
+void time_warm_calls(const std::function<double()>& call, RunReport& report);
+OutputSummary summarize(const std::string& name, ScalarType type, const std::vector<int64_t>& shape,
+                        const std::byte* data, const CommandOptions& options);
 
 /// Does all of `tilewright run` but the printing. Call it on a large stack.
 RunReport run_kernel(const CommandOptions& options);

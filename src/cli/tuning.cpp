@@ -53,7 +53,9 @@ int terminal_columns() {
   return size.ws_col > 0 ? size.ws_col : 80;
 }
 
-TuneReport tune_and_show(const TuneRequest& request) {
+}  // namespace
+
+void show_tuning(const std::function<void(const Observer&)>& search) {
   const int columns = terminal_columns();
   ProgressText text(columns);
   if (columns > 0) {
@@ -63,19 +65,16 @@ TuneReport tune_and_show(const TuneRequest& request) {
   }
   const InterruptCounter counter;
   try {
-    TuneReport report = tune(request, [&](const Progress& progress) {
+    search([&](const Progress& progress) {
       write_all(STDERR_FILENO, text.update(progress));
       return interruptions.load();
     });
     write_all(STDERR_FILENO, text.finish());
-    return report;
   } catch (const Error&) {
     write_all(STDERR_FILENO, text.finish());
     throw;
   }
 }
-
-}  // namespace
 
 TuneReport tune_kernel(const CommandOptions& options) {
   TuneRequest request{
@@ -100,7 +99,8 @@ TuneReport tune_kernel(const CommandOptions& options) {
     inputs.load(*program, data);
     request.arguments.assign(data.begin(), data.end());
     try {
-      TuneReport report = tune_and_show(request);
+      TuneReport report;
+      show_tuning([&](const Observer& observer) { report = tune(request, observer); });
       for (OutputFile& file : plots) file.prefix = plot(report);
       save_outputs(plots);
       return report;

@@ -337,6 +337,10 @@ std::optional<ContractionPlan> plan_contraction(const TileOp& op, const Axis& ac
   return Planner(op, across, cpu, threads, leeway).run();
 }
 
+int64_t packed_panel_columns(ScalarType type, const CpuDescription& cpu) {
+  return int64_t{cpu.vector_registers >= 32 ? 4 : 2} * cpu.vector_bytes / bytes_of(type);
+}
+
 bool needs_staging(const TileOp& op, const Expr& operand, const CpuDescription& cpu) {
   const Names depth = long_axes(op, AxisKind::Reduce);
   const auto uses_it = [&](const std::string& name) { return uses(operand, axis_named(op, name).index); };

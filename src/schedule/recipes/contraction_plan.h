@@ -42,6 +42,10 @@ struct ContractionPlan {
 std::optional<ContractionPlan> plan_contraction(const TileOp& op, const Axis& across, const CpuDescription& cpu,
                                                 int threads, const Leeway& leeway);
 
+/// The width of the register tile for a large product. A factor that is stored as `[j // width, k, j % width]` is not
+/// packed again.
+int64_t packed_panel_columns(ScalarType type, const CpuDescription& cpu);
+
 /// Whether a broadcast operand is dear to compute or awkward to read, and so better copied first.
 bool needs_staging(const TileOp& op, const Expr& operand, const CpuDescription& cpu);
 

@@ -1,0 +1,14 @@
+#pragma once
+
+#include "cli/report.h"
+
+namespace tw {
+
+inline bool is_model(const CommandOptions& options) {
+  return options.request >= Request::Run && options.request <= Request::Tune && options.file.ends_with(".onnx");
+}
+
+/// `run`, `check`, `emit` or `tune`, on an ONNX model. Call it on a large stack.
+Report perform_on_model(const CommandOptions& options);
+
+}  // namespace tw
