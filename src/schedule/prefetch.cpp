@@ -43,9 +43,10 @@ std::optional<Prefetch> number_lines(const TileOp& owner, const Expr& access) {
   std::ranges::stable_sort(axes, {}, stride);
   const int64_t line = kCacheLineBytes / bytes_of(access.type());
   const auto step = [&](const Axis& axis) { return &axis == axes.data() && stride(axis) == 1 ? line : 1; };
-  // A run that starts inside a line ends in one more.
+  // A run that starts inside a line ends in one more, unless the next run starts there.
+  const bool has_gaps = axes.size() < 2 || stride(axes[1]) != axes[0].largest_extent();
   const auto count = [&](const Axis& axis) {
-    return ceil_div(axis.largest_extent(), step(axis)) + (step(axis) > 1 ? 1 : 0);
+    return ceil_div(axis.largest_extent(), step(axis)) + (step(axis) > 1 && has_gaps ? 1 : 0);
   };
   int64_t lines = 1;
   for (const Axis& axis : axes) lines = saturating_mul(lines, axis.extents.empty() ? INT64_MAX : count(axis));
@@ -59,6 +60,19 @@ std::optional<Prefetch> number_lines(const TileOp& owner, const Expr& access) {
     rest = floor_div(rest, count(axis));
   }
   return Prefetch{.access = substitute_and_simplify(access, digits), .line = number, .lines = lines};
+}
+
+/// A factor is read again for each row, and is best asked for once, a little at a time. Says whether it is one.
+bool prefetch_once(TileOp& op, const Expr& access, const Var& index, int64_t distance) {
+  const auto repeats = [&](const Axis& axis) {
+    return axis.kind == AxisKind::Parallel && axis.largest_extent() > 1 && !uses(access, axis.index);
+  };
+  if (!op.reduction || access->buffer->role != BufferRole::Input || !uses(access, index) || loads_its_address(access) ||
+      std::ranges::none_of(op.axes, repeats))
+    return false;
+  const std::optional<Prefetch> spread = number_lines(op, substitute(access, {{index, index + distance}}));
+  if (spread) op.prefetches.push_back(*spread);
+  return spread.has_value();
 }
 
 void prefetch_own(TileOp& op, const std::vector<Expr>& accesses, const Var& index, const Expr& end, int64_t distance) {
@@ -101,8 +115,10 @@ void prefetch(TileProgram& program, const std::string& op_name, const std::strin
   const Axis* axis = is_loop ? nullptr : &op.axes[find_axis(op, along)];
   const auto is_the_tensor = [&](const Expr& access) { return access->buffer->name == tensor; };
   if (std::ranges::any_of(touched_by(op), is_the_tensor)) {
-    prefetch_own(op, foreseeable_accesses(op, tensor), is_loop ? (*loop)->index : axis->index,
-                 is_loop ? (*loop)->end : axis->extent, distance);
+    std::vector<Expr> accesses = foreseeable_accesses(op, tensor);
+    if (is_loop)
+      std::erase_if(accesses, [&](const Expr& access) { return prefetch_once(op, access, (*loop)->index, distance); });
+    prefetch_own(op, accesses, is_loop ? (*loop)->index : axis->index, is_loop ? (*loop)->end : axis->extent, distance);
     return;
   }
   const auto is_an_argument = [&](const Buffer& argument) { return argument->name == tensor; };

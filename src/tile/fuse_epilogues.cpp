@@ -64,6 +64,8 @@ void fuse_in(TileBlock& block, const OpNames& kept) {
     join(reduction, *map, accesses[0]);
     flow.note_reads(readers[0]);
     flow.drop(position);
+    // The map is now a reduction, which its own reader may finish.
+    position = readers[0] + 1;
   }
   flow.sweep();
 }

@@ -39,6 +39,7 @@ int64_t bytes_per_point(const Chain& chain) {
 int64_t fewest_points(const Chain& chain) {
   int64_t fewest = 1;
   int64_t inner = 1;
+  ExprMap<int64_t> reuse;  // of each operand, along the inner axes
   for (auto common = chain.axes.rbegin(); common != chain.axes.rend(); ++common) {
     const int64_t extent = common->front().largest_extent();
     for (size_t i = 0; i < chain.ops.size(); ++i) {
@@ -49,8 +50,12 @@ int64_t fewest_points(const Chain& chain) {
         return common == chain.axes.rbegin() && is_reused(operand) && footprint(op, operand.value) > 1 &&
                op.axes.size() == 2 && is_multiply_add(op);
       };
-      if (is_contraction(op) && std::ranges::any_of(operands_of(op), is_reused)) {
-        fewest = std::max(fewest, std::min(saturating_mul(inner, extent), std::max(kFewestContractedRows, inner)));
+      for (const Operand& operand : is_contraction(op) ? operands_of(op) : std::vector<Operand>()) {
+        int64_t& uses_so_far = reuse.try_emplace(operand.value, 1).first->second;
+        if (!is_reused(operand) || uses_so_far >= kFewestContractedRows) continue;
+        fewest =
+            std::max(fewest, saturating_mul(inner, std::min(extent, ceil_div(kFewestContractedRows, uses_so_far))));
+        uses_so_far = saturating_mul(uses_so_far, extent);
       }
       if (op.reduction && std::ranges::any_of(operands_of(op), is_shared_vector))
         fewest = std::max(fewest, saturating_mul(inner, std::min(extent, kFewestMultipliedRows)));

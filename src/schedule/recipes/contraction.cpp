@@ -45,6 +45,7 @@ class ContractionSteps {
     if (plan_.detaches_finish && cuts_depth) detach_finish(scheduler_, name_);
     split_blocks(scheduler_, name_, plan_.depth_to_block, plan_.depth_block, &pack_loops_);
     if (plan_.packs_columns) pack_columns();
+    if (plan_.finds_panels) note_panels();
     if (plan_.stages_rows || (plan_.detaches_finish && !cuts_depth)) take_a_few_rows();
     if (plan_.detaches_finish && !cuts_depth) detach_finish(scheduler_, name_);
     if (plan_.stages_rows) stage_rows();
@@ -93,6 +94,12 @@ class ContractionSteps {
         packed_tensors_.push_back(source->buffer->name);
       }
       stage_operand(scheduler_, name_, operand, joined({outer, panel, used_by(op, operand, plan_.depth), lane}));
+    });
+  }
+
+  void note_panels() {
+    for_each_operand([&](const TileOp& op, const Expr& operand) {
+      if (uses(operand, axis_named(op, across_).index)) packed_tensors_.push_back(operand->buffer->name);
     });
   }
 

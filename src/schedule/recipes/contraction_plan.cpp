@@ -108,7 +108,8 @@ class Planner {
   void choose_register_tile() {
     step_cost_ = step_cost();
     const int64_t spare = std::ssize(scalars_) + (step_cost_ > 1 ? 2 : 0);
-    const std::optional<int> asked = leeway_.pick("tile_vectors", {1, 2, 3, 4});
+    std::optional<int64_t> asked = leeway_.pick("tile_vectors", {1, 2, 3, 4});
+    if (!asked && plan_.finds_panels) asked = packed_panel_columns(op_.value.type(), cpu_) / plan_.lanes;
     double best = HUGE_VAL;
     for (int64_t vectors = asked.value_or(1); vectors <= asked.value_or(cpu_.vector_registers / 4); ++vectors) {
       const int64_t room = cpu_.vector_registers - spare - vectors * std::ssize(vectors_);
@@ -124,6 +125,17 @@ class Planner {
       plan_.tile_vectors = vectors;
     }
   }
+
+  [[nodiscard]] bool lies_in_panels() const {
+    const int64_t width = packed_panel_columns(op_.value.type(), cpu_);
+    const Expr& operand = vectors_.front();
+    return vectors_.size() == 1 && !plan_.depth.empty() &&
+           divisor_of(operand, across_).value_or(across_.largest_extent()) == width &&
+           largest_stride_along(operand, axis_named(op_, plan_.depth.back())) == width;
+  }
+
+  /// Whether a block of the vector operands is a few long runs, which stay in the second cache.
+  [[nodiscard]] bool has_blocks() const { return plan_.packs_columns || plan_.finds_panels; }
 
   /// Packing pays when several tiles of rows reuse the copy, and sooner where rows in place collide in the cache.
   void choose_copies() {
@@ -141,9 +153,13 @@ class Planner {
     int64_t most_rows_in_place = collides_ ? 10 : 16;
     if (operand_bytes <= cpu_.l1_bytes / 2) most_rows_in_place = 128;
     if (!needs_no_cast) most_rows_in_place = 6;
-    plan_.packs_columns = !readable || leeway_.flip("pack", rows_ > most_rows_in_place);
-    plan_.streams_columns = !plan_.packs_columns && is_large && across_.largest_extent() > 8 * plan_.lanes;
-    plan_.fetches_ahead = plan_.packs_columns && is_large && leeway_.flip("fetch_ahead", rows_ <= kMostRowsThatWait);
+    const bool has_panels = needs_no_cast && lies_in_panels();
+    plan_.packs_columns = !readable || leeway_.flip("pack", rows_ > most_rows_in_place && !has_panels);
+    plan_.finds_panels = has_panels && !plan_.packs_columns;
+    plan_.streams_columns = !has_blocks() && is_large && across_.largest_extent() > 8 * plan_.lanes;
+    // Panels are a model's weights, which the other layers have pushed out of the cache whatever their size.
+    const bool is_far = plan_.finds_panels ? operand_bytes > cpu_.l1_bytes : plan_.packs_columns && is_large;
+    plan_.fetches_ahead = is_far && leeway_.flip("fetch_ahead", rows_ <= kMostRowsThatWait);
     plan_.stages_rows =
         std::ranges::any_of(scalars_, [&](const Expr& operand) { return needs_staging(op_, operand, cpu_); }) ||
         (!plan_.depth.empty() && leeway_.flip("stage_rows", false));
@@ -156,9 +172,10 @@ class Planner {
 
   [[nodiscard]] int64_t deepest_block() const {
     if (plan_.streams_columns) return collides_ ? kStreamedRows - 1 : 2 * kStreamedRows;
-    if (!plan_.packs_columns && (collides_ || rows_ <= 2 * plan_.tile_rows)) return kShallowBlock;
+    if (!has_blocks() && (collides_ || rows_ <= 2 * plan_.tile_rows)) return kShallowBlock;
     // The rows of one register tile stay in the first cache while the columns go by from the second.
     const int64_t usual = std::max<int64_t>(cpu_.l1_bytes * 3 / 64 / bytes_, kStreamedRows);
+    if (plan_.finds_panels) return usual;
     const int64_t with_all_columns = std::min(packed_bytes() / bytes_ / std::max(columns_, tile_columns()), 3 * usual);
     // With few rows the results are cheap to revisit, and a shallow, wide block is read from memory in long runs.
     const int64_t wanted = plan_.fetches_ahead ? std::min(usual, std::max(2 * rows_, kShallowBlock / 2)) : usual;
@@ -233,7 +250,8 @@ class Planner {
   }
 
   [[nodiscard]] int64_t widest_block() const {
-    if (!plan_.packs_columns) return packed_bytes() / bytes_ / rows_;
+    if (plan_.finds_panels && plan_.fetches_ahead) return tile_columns();
+    if (!has_blocks()) return packed_bytes() / bytes_ / rows_;
     const int64_t fitting = packed_bytes() / bytes_ / plan_.depth_block.points;
     return plan_.fetches_ahead ? std::min(fitting, kWidestFetchedBytes / bytes_) : fitting;
   }

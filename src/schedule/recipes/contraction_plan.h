@@ -21,6 +21,7 @@ struct ContractionPlan {
   int64_t tile_vectors = 1;
 
   bool packs_columns = false;    // else the vector operands are read in place
+  bool finds_panels = false;     // in place, where they already lie as packing would lay them
   bool streams_columns = false;  // in place, a few rows at a time, because they are large and hardly reused
   bool fetches_ahead = false;    // the next block to pack, because there are too few rows to make up for waiting
   bool stages_rows = false;
