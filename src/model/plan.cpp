@@ -1,6 +1,7 @@
 #include "model/plan.h"
 
 #include <fmt/format.h>
+#include <malloc.h>
 
 #include <algorithm>
 #include <atomic>
@@ -117,6 +118,10 @@ void Plan::compile() {
   code.reserve(kernels_.size());
   for (size_t step = 0; step < kernels_.size(); ++step) code.push_back(kernel(step).specialize(signature(step)));
   code_ = std::move(code);
+#ifdef __GLIBC__
+  // What the compilers freed would otherwise lie beside the weights, which come next.
+  malloc_trim(0);
+#endif
 }
 
 void Plan::allocate() {
