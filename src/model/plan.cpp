@@ -211,9 +211,12 @@ void Plan::inspect(std::span<const HostTensor> inputs, const Inspector& inspecto
     run_step(step);
     std::vector<Block> copies;
     for (size_t at = 0; at < arguments_.size() && !is_on_host_; ++at) {
-      const int64_t bytes = steps_.values[steps_.steps[step].values[at]].type.bytes();
-      space_->download(copies.emplace_back(bytes, "a copy of a tensor").data(), arguments_[at], bytes);
-      arguments_[at] = copies.back().data();
+      const Value& value = steps_.values[steps_.steps[step].values[at]];
+      std::byte* copy = copies.emplace_back(value.type.bytes(), "a copy of a tensor").data();
+      // A constant lies in a space of its own.
+      if (value.constant) std::copy_n(value.constant->data()->data(), value.type.bytes(), copy);
+      if (!value.constant) space_->download(copy, arguments_[at], value.type.bytes());
+      arguments_[at] = copy;
     }
     for_step(step, [&] { inspector(step, arguments_); });
   });

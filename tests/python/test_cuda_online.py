@@ -207,3 +207,14 @@ def test_a_mistake_in_a_written_schedule_is_explained(command, old, new, code, w
     error = command.error("emit", *options, "--schedule", "steps", "--stage", "source")
     assert (error["code"], words in error["message"] + error["hint"]) == (code, True)
     assert ("tile" in error) == (code != "schedule")
+
+
+@pytest.mark.parametrize("dtype", [np.float16, np.float32])
+def test_queries_keys_and_values_in_one_tensor(chips, dtype):
+    source = """kernel f<T>(X: T[3, L, D]) -> Y {
+      S[i, j] = sum[d](f32(X[0, i, d]) * f32(X[1, j, d])) * 0.125
+      M[i] = max[j](S[i, j])
+      E[i, j] = exp(S[i, j] - M[i])
+      Y[i, d] = T(sum[j](f32(T(E[i, j])) * f32(X[2, j, d])) / sum[j](E[i, j]))
+    }"""
+    check(source, [np.random.default_rng(0).standard_normal((3, 150, 32)).astype(dtype)], chips[80])

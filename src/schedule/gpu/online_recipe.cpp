@@ -35,6 +35,13 @@ std::string cache(Scheduler& scheduler, const std::string& op, const OnlineFacto
   return name;
 }
 
+/// Where both factors read one tensor, the copy of the left one has taken a `'` from the right one's name.
+OnlineFactor right_factor(const OnlineContraction& product) {
+  OnlineFactor right = product.right;
+  if (product.left && right.operand.starts_with(product.left->operand + "'")) right.operand.pop_back();
+  return right;
+}
+
 /// Whether the tiles of the later half of the rows take about as many turns as each other.
 bool has_even_turns(const Scheduler& scheduler, const Names& grid, const TileLoop& loop) {
   const TileLoop rows = scheduler.loop(grid.back());
@@ -71,7 +78,7 @@ void write_for_tensor_cores(Scheduler& scheduler, const OnlineForm& form, const 
   }
   const std::string loop = write_online_loop(scheduler, form, tile.block.n);
   for (const OnlineContraction& product : form.products) {
-    cache(scheduler, product.op, product.right, product.right.axes, form.factor_type);
+    cache(scheduler, product.op, right_factor(product), product.right.axes, form.factor_type);
     scheduler.step("instruction {} {}", product.op,
                    to_string(instruction_like(tile.instruction, product.left ? tile.block.n : product.width)));
   }
@@ -134,7 +141,7 @@ class ThreadRecipe {
     const std::vector<const TileOp*> ops = ops_in(tile);
     const auto axes = find_row_axes(ops, locals);
     for (const OnlineContraction& product : form_.products)
-      copies.push_back(cache(scheduler_, product.op, product.right, {product.depth_axis, product.column_axis}, {}));
+      copies.push_back(cache(scheduler_, product.op, right_factor(product), {product.depth_axis, product.column_axis}, {}));
     for (const std::string& copy : copies) shape_copy(copy);
     for (const TileOp* op : ops) {
       if (std::ranges::count(copies, op->name) == 0) shape(*op, axes.at(op));
