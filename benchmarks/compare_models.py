@@ -104,7 +104,9 @@ def main() -> None:
             if options.only not in title:
                 continue
             path, home = options.folder / f"{case[0]}.onnx", f"{scratch}/{len(ratios)}"
-            cold, cached, peer = (start_apart(home, who, str(path), options.threads, case) for who in (OURS, OURS, PEER))
+            cold, cached, peer = (
+                start_apart(home, who, str(path), options.threads, case) for who in (OURS, OURS, PEER)
+            )
             inputs = make_inputs(*case)
             runs = {who: opener(who, options.threads)(path) for who in (OURS, PEER)}
             difference = np.abs(runs[OURS](inputs) - runs[PEER](inputs)).max()
@@ -112,11 +114,13 @@ def main() -> None:
             ratios.append(times[PEER] / times[OURS])
             print(
                 f"| {title} | {1e3 * times[OURS]:.2f} | {1e3 * times[PEER]:.2f} | {ratios[-1]:.2f} | {difference:.0e} "
-                f"| {cold[1]:.0f} / {cached[1]:.0f} / {peer[1]:.0f} | {cold[0]:.2f} / {cached[0]:.2f} / {peer[0]:.2f} |",
+                f"| {cold[1]:.0f} / {cached[1]:.0f} / {peer[1]:.0f} "
+                f"| {cold[0]:.2f} / {cached[0]:.2f} / {peer[0]:.2f} |",
                 flush=True,
             )
     if ratios:
-        print(f"\nPeak and start are cold / cached / peer. The geometric mean of the ratios is {statistics.geometric_mean(ratios):.2f}.")
+        print(f"\nThe geometric mean of the ratios is {statistics.geometric_mean(ratios):.2f}.")
+        print("Peak and start are cold / cached / peer.")
 
 
 if __name__ == "__main__":

@@ -1,6 +1,6 @@
 """Ranks sentences by how near they are in meaning to a question, with the MiniLM model.
 
-pip install huggingface_hub tokenizers
+pip install huggingface_hub 'tokenizers>=1'
 python examples/rank_sentences.py ["QUESTION" "SENTENCE"...]
 """
 
@@ -22,8 +22,8 @@ TEXTS = [
 ]
 
 question, *sentences = texts = sys.argv[1:] or TEXTS
-tokenizer = Tokenizer.from_file(hf_hub_download(REPOSITORY, "tokenizer.json"))
-tokenizer.enable_padding(pad_to_multiple_of=16)  # so that few shapes are ever compiled
+# It pads every sentence to 128 tokens.
+tokenizer = Tokenizer.from_file(hf_hub_download(REPOSITORY, "tokenizer.json")).compile()
 encoded = tokenizer.encode_batch(texts)
 ids = np.array([each.ids for each in encoded], np.int64)
 mask = np.array([each.attention_mask for each in encoded], np.int64)
