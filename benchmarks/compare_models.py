@@ -15,6 +15,7 @@ from time import perf_counter
 from typing import Any
 
 import numpy as np
+from harness.imports import load
 from harness.timing import OURS, race
 
 PEER = "onnxruntime"
@@ -51,7 +52,7 @@ def opener(contender: str, threads: int) -> Callable[[Path], Callable[[Inputs], 
 
         return open_ours
 
-    import onnxruntime
+    onnxruntime = load("onnxruntime")
 
     def open_peer(path: Path) -> Callable[[Inputs], Any]:
         options = onnxruntime.SessionOptions()
@@ -95,7 +96,7 @@ def main() -> None:
         return
     print("| Model | Ours, ms | Peer, ms | Ratio | Largest difference | Peak, MiB | Start, s |")
     print("| --- " * 7 + "|")
-    ratios = []
+    ratios: list[float] = []
     with tempfile.TemporaryDirectory() as scratch:
         # No tuning record of the user's may help.
         os.environ["TILEWRIGHT_HOME"] = scratch

@@ -3,13 +3,12 @@
 import shutil
 import sys
 from collections.abc import Callable
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
-import timm
-import torch
-from huggingface_hub import hf_hub_download
-from transformers import AutoModelForCausalLM
+# By name, as the type checker runs where they are not installed.
+timm, torch, hub, transformers = map(import_module, ("timm", "torch", "huggingface_hub", "transformers"))
 
 
 def export(model: Any, example: Any, path: Path, axes: dict[str, dict[int, str]]) -> None:
@@ -25,7 +24,7 @@ def resnet18(path: Path) -> None:
 
 
 def gpt2(path: Path) -> None:
-    model = AutoModelForCausalLM.from_pretrained("openai-community/gpt2", attn_implementation="eager")
+    model = transformers.AutoModelForCausalLM.from_pretrained("openai-community/gpt2", attn_implementation="eager")
     whole = model.forward
     model.forward = lambda ids: whole(input_ids=ids, attention_mask=torch.ones_like(ids), use_cache=False).logits
     tokens = {0: "batch", 1: "sequence"}
@@ -33,7 +32,7 @@ def gpt2(path: Path) -> None:
 
 
 def copy(name: str) -> Callable[[Path], object]:
-    return lambda path: shutil.copyfile(hf_hub_download("Xenova/all-MiniLM-L6-v2", name), path)
+    return lambda path: shutil.copyfile(hub.hf_hub_download("Xenova/all-MiniLM-L6-v2", name), path)
 
 
 def main() -> None:

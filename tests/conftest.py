@@ -1,6 +1,7 @@
 """What shortens a run: the option `--sample`, and simulated and OpenCL kernels that are compiled once for all runs."""
 
 import os
+import signal
 import zlib
 from collections import defaultdict
 from pathlib import Path
@@ -21,6 +22,8 @@ def kept_simulator_objects(tilewright_home):
 
 
 def pytest_configure():
+    # A shell's background job ignores Ctrl-C, and so would the commands that the tests interrupt.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     os.environ.setdefault("POCL_CACHE_DIR", f"{KEPT}-opencl")
 
 

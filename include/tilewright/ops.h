@@ -95,9 +95,9 @@ Tensor reshape(const Tensor& x, const Exprs& shape);
 Tensor transpose(const Tensor& x, const Axes& order = std::nullopt);
 Tensor broadcast_to(const Tensor& x, const Exprs& shape);
 /// As Python's `start:stop:step`.
-Tensor slice(const Tensor& x, int64_t axis, std::optional<int64_t> start, std::optional<int64_t> stop,
-             int64_t step = 1);
-Tensor concat(const Tensors& parts, int64_t axis);
+Tensor slice(const Tensor& x, int64_t axis, std::optional<int64_t> start = std::nullopt,
+             std::optional<int64_t> stop = std::nullopt, int64_t step = 1);
+Tensor concat(const Tensors& parts, int64_t axis = 0);
 
 enum class PadMode : uint8_t { Constant, Edge, Reflect, Wrap };
 
@@ -126,7 +126,7 @@ Tensor resize(const Tensor& x, const Exprs& shape, const Resampling& how = {});
 
 /// NumPy's `take`.
 Tensor gather(const Tensor& x, const Tensor& indices, int64_t axis = 0);
-/// NumPy's `take_along_axis`.
+/// Each index replaces its own subscript along `axis`, so the result has the shape of `indices`.
 Tensor gather_elements(const Tensor& x, const Tensor& indices, int64_t axis = 0);
 /// The last dimension of `indices` subscripts the dimensions of `x` that follow the `batch_dims` which both share.
 Tensor gather_nd(const Tensor& x, const Tensor& indices, int64_t batch_dims = 0);

@@ -49,6 +49,12 @@ def optional_integers(name: str, values: object) -> list[int] | None:
     return None if values is None else integers(name, values)
 
 
+def flag(name: str, value: object) -> bool:
+    if getattr(value, "ndim", 0) != 0 or value not in (True, False):
+        raise Error("type", f"'{name}' must be True or False, not {type(value).__name__}")
+    return bool(value)
+
+
 def real(name: str, value: object) -> float:
     if not isinstance(value, numbers.Real):
         raise Error("type", f"'{name}' must be a number, not {type(value).__name__}")
@@ -74,10 +80,22 @@ def pads(values: object) -> tuple[list[int], list[int]]:
     return [pair[0] for pair in pairs], [pair[-1] for pair in pairs]
 
 
+def pairs(values: object, rank: int) -> tuple[list[int], list[int]]:
+    """As `pads`, but a list of numbers is refused, since NumPy would read two of them otherwise."""
+    if not isinstance(values, Iterable):
+        return pads([values] * rank)
+    items = list(_items(values))
+    if not all(isinstance(each, Iterable) for each in items):
+        raise Error(
+            "shape", "'pads' must be one number, or have a pair for each dimension", hint="write [(0, 0), (1, 2)]"
+        )
+    return pads(items)
+
+
 def window(strides: object, amounts: object, dilations: object) -> tuple[list[int], ...]:
     return (integers("strides", strides), *pads(amounts), integers("dilations", dilations))
 
 
 def _items(values: Any) -> Iterable[Any]:
     is_many = isinstance(values, Iterable) and not isinstance(values, str | Tensor) and getattr(values, "ndim", 1) > 0
-    return values if is_many else [values]  # type: ignore[no-any-return]
+    return values if is_many else [values]

@@ -85,7 +85,7 @@ def gelu(x: Tensor) -> Tensor:
     return _apply(_native.gelu, x)
 
 
-def quantize(x: Tensor, scale: Tensor, zero_point: Tensor, axis: int = 1, block: int = 0) -> Tensor:
+def quantize(x: Tensor, scale: Tensor, zero_point: Tensor, axis: int = 1, *, block: int = 0) -> Tensor:
     """The result has the zero point's type.
 
     A scale or a zero point is one value, a vector along `axis`, or with a `block` a tensor of the same rank that has a
@@ -94,44 +94,44 @@ def quantize(x: Tensor, scale: Tensor, zero_point: Tensor, axis: int = 1, block:
     return _apply(_native.quantize, x, *_read.nodes([scale, zero_point]), _axis(axis), _read.integer("block", block))
 
 
-def dequantize(x: Tensor, scale: Tensor, zero_point: Tensor, axis: int = 1, block: int = 0) -> Tensor:
+def dequantize(x: Tensor, scale: Tensor, zero_point: Tensor, axis: int = 1, *, block: int = 0) -> Tensor:
     return _apply(_native.dequantize, x, *_read.nodes([scale, zero_point]), _axis(axis), _read.integer("block", block))
 
 
-def sum(x: Tensor, axis: _Ints | None = None, keepdims: bool = False) -> Tensor:
-    return _apply(_native.sum, x, _read.optional_integers("axis", axis), bool(keepdims))
+def sum(x: Tensor, axis: _Ints | None = None, *, keepdims: bool = False) -> Tensor:
+    return _apply(_native.sum, x, _read.optional_integers("axis", axis), _read.flag("keepdims", keepdims))
 
 
-def prod(x: Tensor, axis: _Ints | None = None, keepdims: bool = False) -> Tensor:
-    return _apply(_native.prod, x, _read.optional_integers("axis", axis), bool(keepdims))
+def prod(x: Tensor, axis: _Ints | None = None, *, keepdims: bool = False) -> Tensor:
+    return _apply(_native.prod, x, _read.optional_integers("axis", axis), _read.flag("keepdims", keepdims))
 
 
-def mean(x: Tensor, axis: _Ints | None = None, keepdims: bool = False) -> Tensor:
-    return _apply(_native.mean, x, _read.optional_integers("axis", axis), bool(keepdims))
+def mean(x: Tensor, axis: _Ints | None = None, *, keepdims: bool = False) -> Tensor:
+    return _apply(_native.mean, x, _read.optional_integers("axis", axis), _read.flag("keepdims", keepdims))
 
 
-def min(x: Tensor, axis: _Ints | None = None, keepdims: bool = False) -> Tensor:
-    return _apply(_native.min, x, _read.optional_integers("axis", axis), bool(keepdims))
+def min(x: Tensor, axis: _Ints | None = None, *, keepdims: bool = False) -> Tensor:
+    return _apply(_native.min, x, _read.optional_integers("axis", axis), _read.flag("keepdims", keepdims))
 
 
-def max(x: Tensor, axis: _Ints | None = None, keepdims: bool = False) -> Tensor:
-    return _apply(_native.max, x, _read.optional_integers("axis", axis), bool(keepdims))
+def max(x: Tensor, axis: _Ints | None = None, *, keepdims: bool = False) -> Tensor:
+    return _apply(_native.max, x, _read.optional_integers("axis", axis), _read.flag("keepdims", keepdims))
 
 
-def argmin(x: Tensor, axis: int, keepdims: bool = False) -> Tensor:
-    return _apply(_native.argmin, x, _axis(axis), bool(keepdims))
+def argmin(x: Tensor, axis: int, *, keepdims: bool = False) -> Tensor:
+    return _apply(_native.argmin, x, _axis(axis), _read.flag("keepdims", keepdims))
 
 
-def argmax(x: Tensor, axis: int, keepdims: bool = False) -> Tensor:
-    return _apply(_native.argmax, x, _axis(axis), bool(keepdims))
+def argmax(x: Tensor, axis: int, *, keepdims: bool = False) -> Tensor:
+    return _apply(_native.argmax, x, _axis(axis), _read.flag("keepdims", keepdims))
 
 
-def cumsum(x: Tensor, axis: int, exclusive: bool = False, reverse: bool = False) -> Tensor:
-    return _apply(_native.cumsum, x, _axis(axis), bool(exclusive), bool(reverse))
+def cumsum(x: Tensor, axis: int, *, exclusive: bool = False, reverse: bool = False) -> Tensor:
+    return _apply(_native.cumsum, x, _axis(axis), _read.flag("exclusive", exclusive), _read.flag("reverse", reverse))
 
 
-def cumprod(x: Tensor, axis: int, exclusive: bool = False, reverse: bool = False) -> Tensor:
-    return _apply(_native.cumprod, x, _axis(axis), bool(exclusive), bool(reverse))
+def cumprod(x: Tensor, axis: int, *, exclusive: bool = False, reverse: bool = False) -> Tensor:
+    return _apply(_native.cumprod, x, _axis(axis), _read.flag("exclusive", exclusive), _read.flag("reverse", reverse))
 
 
 def matmul(a: Tensor, b: Tensor) -> Tensor:
@@ -145,7 +145,7 @@ def einsum(equation: str, *operands: Tensor) -> Tensor:
 
 
 def conv(
-    x: Tensor, filter: Tensor, strides: _Ints = 1, pads: _Pads = 0, dilations: _Ints = 1, groups: int = 1
+    x: Tensor, filter: Tensor, *, strides: _Ints = 1, pads: _Pads = 0, dilations: _Ints = 1, groups: int = 1
 ) -> Tensor:
     """`x` is [batch, in, places...], and the filter is [out, in / groups, taps...]."""
     window = _read.window(strides, pads, dilations)
@@ -153,40 +153,42 @@ def conv(
 
 
 def conv_transpose(
-    x: Tensor, filter: Tensor, strides: _Ints = 1, pads: _Pads = 0, dilations: _Ints = 1, groups: int = 1
+    x: Tensor, filter: Tensor, *, strides: _Ints = 1, pads: _Pads = 0, dilations: _Ints = 1, groups: int = 1
 ) -> Tensor:
     """The filter is [in, out / groups, taps...]. The pads are cut from the result, and a negative one extends it."""
     window = _read.window(strides, pads, dilations)
     return _apply(_native.conv_transpose, x, _read.node(filter), window, _read.integer("groups", groups))
 
 
-def max_pool(x: Tensor, size: _Ints, strides: _Ints = 1, pads: _Pads = 0, dilations: _Ints = 1) -> Tensor:
+def max_pool(x: Tensor, size: _Ints, *, strides: _Ints = 1, pads: _Pads = 0, dilations: _Ints = 1) -> Tensor:
     return _apply(_native.max_pool, x, _read.integers("size", size), _read.window(strides, pads, dilations))
 
 
 def average_pool(
-    x: Tensor, size: _Ints, strides: _Ints = 1, pads: _Pads = 0, dilations: _Ints = 1, counts_pads: bool = False
+    x: Tensor, size: _Ints, *, strides: _Ints = 1, pads: _Pads = 0, dilations: _Ints = 1, counts_pads: bool = False
 ) -> Tensor:
     window = _read.window(strides, pads, dilations)
-    return _apply(_native.average_pool, x, _read.integers("size", size), window, bool(counts_pads))
+    return _apply(_native.average_pool, x, _read.integers("size", size), window, _read.flag("counts_pads", counts_pads))
 
 
-def layer_norm(x: Tensor, gain: Tensor, bias: Tensor | None = None, axis: int = -1, epsilon: float = 1e-5) -> Tensor:
+def layer_norm(x: Tensor, gain: Tensor, bias: Tensor | None = None, axis: int = -1, *, epsilon: float = 1e-5) -> Tensor:
     """Over all the dimensions from `axis` on."""
     settings = _axis(axis), _read.real("epsilon", epsilon)
     return _apply(_native.layer_norm, x, _read.node(gain), _read.optional_node(bias), *settings)
 
 
-def rms_norm(x: Tensor, gain: Tensor, axis: int = -1, epsilon: float = 1e-5) -> Tensor:
+def rms_norm(x: Tensor, gain: Tensor, axis: int = -1, *, epsilon: float = 1e-5) -> Tensor:
     return _apply(_native.rms_norm, x, _read.node(gain), _axis(axis), _read.real("epsilon", epsilon))
 
 
-def group_norm(x: Tensor, gain: Tensor, bias: Tensor, groups: int, epsilon: float = 1e-5) -> Tensor:
+def group_norm(x: Tensor, gain: Tensor, bias: Tensor, groups: int, *, epsilon: float = 1e-5) -> Tensor:
     settings = _read.integer("groups", groups), _read.real("epsilon", epsilon)
     return _apply(_native.group_norm, x, *_read.nodes([gain, bias]), *settings)
 
 
-def batch_norm(x: Tensor, gain: Tensor, bias: Tensor, mean: Tensor, variance: Tensor, epsilon: float = 1e-5) -> Tensor:
+def batch_norm(
+    x: Tensor, gain: Tensor, bias: Tensor, mean: Tensor, variance: Tensor, *, epsilon: float = 1e-5
+) -> Tensor:
     return _apply(_native.batch_norm, x, *_read.nodes([gain, bias, mean, variance]), _read.real("epsilon", epsilon))
 
 
@@ -203,11 +205,16 @@ def attention(
     key: Tensor,
     value: Tensor,
     mask: Tensor | None = None,
+    *,
     causal: bool = False,
     scale: float | None = None,
 ) -> Tensor:
     """On [..., positions, features]. A mask of bools keeps the scores where it is true, and any other is added."""
-    settings = _read.optional_node(mask), bool(causal), None if scale is None else _read.real("scale", scale)
+    settings = (
+        _read.optional_node(mask),
+        _read.flag("causal", causal),
+        None if scale is None else _read.real("scale", scale),
+    )
     return _apply(_native.attention, query, *_read.nodes([key, value]), *settings)
 
 
@@ -233,10 +240,10 @@ def concat(parts: Sequence[Tensor], axis: int = 0) -> Tensor:
     return Tensor(_native.concat(_read.nodes(parts), _axis(axis)), None)
 
 
-def pad(x: Tensor, pads: Sequence[int | tuple[int, int]], mode: str = "constant", value: Operand = 0) -> Tensor:
-    """`pads` has a number or a pair for each dimension, and a negative one cuts elements off."""
+def pad(x: Tensor, pads: int | Sequence[tuple[int, int]], mode: str = "constant", value: Operand = 0) -> Tensor:
+    """`pads` is one number, or a pair for each dimension. A negative one cuts elements off."""
     how = _read.choice("mode", mode, ("constant", "edge", "reflect", "wrap"))
-    return _apply(_native.pad, x, *_read.pads(pads), how, formula_of(value))
+    return _apply(_native.pad, x, *_read.pairs(pads, len(_read.node(x).shape())), how, formula_of(value))
 
 
 def resize(
@@ -256,7 +263,7 @@ def resize(
         _read.choice("coordinates", coordinates, _COORDINATES),
         _read.choice("rounding", rounding, ("half_down", "half_up", "floor", "ceil")),
         _read.real("cubic_coefficient", cubic_coefficient),
-        bool(excludes_outside),
+        _read.flag("excludes_outside", excludes_outside),
         _read.reals("scales", scales),
     )
     return _apply(_native.resize, x, _extents(shape), how)
@@ -268,11 +275,11 @@ def gather(x: Tensor, indices: Tensor, axis: int = 0) -> Tensor:
 
 
 def gather_elements(x: Tensor, indices: Tensor, axis: int = 0) -> Tensor:
-    """NumPy's `take_along_axis`."""
+    """Each index replaces its own subscript along `axis`, so the result has the shape of `indices`."""
     return _apply(_native.gather_elements, x, _read.node(indices), _axis(axis))
 
 
-def gather_nd(x: Tensor, indices: Tensor, batch_dims: int = 0) -> Tensor:
+def gather_nd(x: Tensor, indices: Tensor, *, batch_dims: int = 0) -> Tensor:
     """The last dimension of `indices` subscripts those of `x` that follow the `batch_dims` which both share."""
     return _apply(_native.gather_nd, x, _read.node(indices), _read.integer("batch_dims", batch_dims))
 

@@ -12,6 +12,9 @@
 namespace tw {
 namespace {
 
+/// Where nothing runs, the values of a larger one are not made up.
+constexpr int64_t kLargestIdleInput = 16 << 20;
+
 void require_known_sizes(const onnx::Model& model, const SizeValues& sizes) {
   std::set<std::string> names;
   for (const onnx::Port& port : model.inputs()) {
@@ -27,10 +30,15 @@ void require_known_sizes(const onnx::Model& model, const SizeValues& sizes) {
   }
 }
 
-void learn_sizes(const onnx::Port& port, const std::vector<int64_t>& shape, SizeValues& sizes) {
+void learn_sizes(const onnx::Port& port, const std::vector<int64_t>& shape, const SizeValues& given,
+                 SizeValues& sizes) {
   for (size_t at = 0; port.shape && at < std::min(shape.size(), port.shape->size()); ++at) {
     const std::string& name = (*port.shape)[at].name;
-    if (!name.empty()) sizes.try_emplace(name, shape[at]);
+    if (name.empty()) continue;
+    if (given.contains(name) && given.at(name) != shape[at])
+      fail(Code::Shape, printable(fmt::format("--size makes {} {}, and the input '{}' makes it {}", name,
+                                              given.at(name), port.name, shape[at])));
+    sizes.try_emplace(name, shape[at]);
   }
 }
 
@@ -56,15 +64,20 @@ ModelInputs::ModelInputs(const onnx::Model& model, const CommandOptions& options
   require_known_sizes(model, options.sizes);
   SizeValues sizes = options.sizes;
   for (const auto& [name, path] : options.inputs) {
+    const auto port = std::ranges::find(model.inputs(), name, &onnx::Port::name);
+    if (port == model.inputs().end()) model.refuse_name("has no input", name);
     NpyReader file(path);
     file.read(add(name, {file.header().type, file.header().shape}));
-    const auto port = std::ranges::find(model.inputs(), name, &onnx::Port::name);
-    if (port != model.inputs().end()) learn_sizes(*port, file.header().shape, sizes);
+    learn_sizes(*port, file.header().shape, options.sizes, sizes);
   }
   std::mt19937_64 random(0);  // NOLINT(cert-msc32-c, cert-msc51-cpp): every run has the same values
   for (const onnx::Port& port : model.inputs()) {
     if (feeds_.contains(port.name) || !model.is_required(port)) continue;
     const model::TensorType type = declared_type(port, sizes);
+    if ((options.request == Request::Check || options.request == Request::Emit) && type.bytes() > kLargestIdleInput) {
+      feeds_[port.name] = {type};
+      continue;
+    }
     std::byte* data = add(random_names_.emplace_back(port.name), type);
     for (int64_t at = 0; at < type.bytes(); at += bytes_of(type.type)) {
       const auto bits = static_cast<int64_t>(random() >> 11U);

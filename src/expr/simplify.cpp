@@ -232,6 +232,8 @@ Expr simplify_node(const Expr& expr) {
   }
   if (expr.op() == Op::Select) return simplify_select(expr);
   if (expr.op() == Op::Reduce) return simplify_reduce(expr);
+  if (expr.op() == Op::Checked && expr[0].op() == Op::Const && expr[0]->range.within(0, expr[1]->range.lowest - 1))
+    return expr[0];
   if (expr.op() < Op::Cast || expr.op() > Op::DotPairs) return expr;
   const Expr simpler = simplify_arithmetic(expr);
   // A subscript out of range must fail even where its value does not matter.

@@ -73,8 +73,9 @@ class Assumptions {
       const bool spans_one_point = axis.kind != AxisKind::Reduce && axis.lanes * axis.unroll == 1;
       return spans_one_point || stride_in(simple, axis.index);
     };
-    return slack->range.is_bounded() && !contains(simple, Op::Load) && !contains(simple, Op::Reduce) &&
-           std::ranges::all_of(op_.axes, has_corners) && !uses_inner_value(op_, simple);
+    return slack->range.is_bounded() && !contains(simple, Op::Load) && !contains(simple, Op::Checked) &&
+           !contains(simple, Op::Reduce) && std::ranges::all_of(op_.axes, has_corners) &&
+           !uses_inner_value(op_, simple);
   }
 
   const TileOp& op_;

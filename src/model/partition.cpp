@@ -11,6 +11,7 @@ namespace {
 
 /// These keep the time to compile in step with the size of the model.
 constexpr size_t kMostTensorsInAKernel = 48;
+constexpr size_t kMostReadsInAKernel = 96;
 constexpr int kLongestRepeatedChain = 8;
 /// How far behind a factor its softmax's maximum may be, and that behind another product.
 constexpr int kSoftmaxDepth = 8;
@@ -25,13 +26,15 @@ struct Use {
 
 struct Group {
   std::vector<TensorRef> members;  // newest first
+  size_t reads = 0;
   int products = 0;
   int most_products = 1;
 };
 
 class Partitioner {
  public:
-  explicit Partitioner(const Network& network) : network_(network) {
+  explicit Partitioner(const Network& network) {
+    for (const TensorRef& input : network.inputs) inputs_.insert(input.get());
     const std::vector<TensorRef> tensors = ancestors_of(network.outputs, [](const BuiltTensor&) { return false; });
     for (const TensorRef& tensor : tensors) classify(*tensor);
     for (const TensorRef& output : network.outputs) plain_.insert(output.get());
@@ -55,8 +58,7 @@ class Partitioner {
   void classify(const BuiltTensor& tensor) {
     std::vector<const Formula*>& reads = reads_[&tensor] = reads_of(tensor);
     std::erase_if(reads, [&](const Formula* read) { return is_constant(*read->tensor); });
-    const bool is_input = !tensor.value && std::ranges::count(network_.inputs, &tensor, &TensorRef::get) > 0;
-    if (reads.empty() && !is_input) result_.constants.insert(&tensor);
+    if (reads.empty() && !inputs_.contains(&tensor)) result_.constants.insert(&tensor);
   }
 
   [[nodiscard]] bool follows_maximum(const BuiltTensor& tensor, int depth) const {
@@ -76,7 +78,8 @@ class Partitioner {
   }
 
   bool can_join(const BuiltTensor& tensor, Group& group, const Use& use) const {
-    if (group.members.size() >= kMostTensorsInAKernel) return false;
+    if (group.members.size() >= kMostTensorsInAKernel || group.reads + reads_.at(&tensor).size() > kMostReadsInAKernel)
+      return false;
     if (use.is_factor && !use.is_beside_weights && only_scales(tensor)) return true;
     if (use.is_scrambled) return false;
     if (!use.is_factor) return !as_product(tensor) || group.products < group.most_products;
@@ -104,6 +107,7 @@ class Partitioner {
     const std::optional<Product> product = as_product(*tensor);
     for (const auto& [group, use] : uses) {
       groups_[group].members.push_back(tensor);
+      groups_[group].reads += reads_.at(tensor.get()).size();
       groups_[group].products += product ? 1 : 0;
       Use passed = moved != nullptr || (use.is_factor && only_scales(*tensor)) ? use : Use();
       if (product) passed = {.is_factor = true, .is_beside_weights = has_weights(*product)};
@@ -149,7 +153,7 @@ class Partitioner {
     std::ranges::stable_partition(order, [&](size_t dimension) { return dimension != innermost; });
   }
 
-  const Network& network_;
+  std::unordered_set<const BuiltTensor*> inputs_;
   Partition result_;
   TensorMap<std::vector<const Formula*>> reads_;  // of what is not constant
   TensorMap<std::map<size_t, Use>> uses_;         // by group

@@ -99,6 +99,8 @@ void Plan::for_step(size_t step, const std::function<void()>& action) const {
     action();
   } catch (const Error& error) {
     Diagnostic diagnostic = error.diagnostic();
+    // The language's advice is of no use to one who did not write the kernel.
+    if (diagnostic.code == Code::Index) diagnostic.hint = "mend the data that the index comes from";
     const std::vector<std::string>& nodes = steps_.steps[step].nodes;
     const size_t count = std::min(nodes.size(), kMostNamedNodes);
     diagnostic.message += fmt::format(", in the kernel of {}{}", fmt::join(std::span(nodes).first(count), ", "),

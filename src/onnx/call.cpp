@@ -60,7 +60,10 @@ const Graph& Call::graph(std::string_view name) const {
 }
 
 std::optional<Integers> Call::list(std::string_view name, size_t input) const {
-  if (const Attribute* attribute = find(name)) return attribute->integers;
+  if (const Attribute* attribute = find(name)) {
+    if (!attribute->reals.empty() || !attribute->text.empty() || attribute->tensor) refuse_attribute(name, "integers");
+    return attribute->integers;
+  }
   return has(input) ? std::optional(integers_in(input)) : std::nullopt;
 }
 

@@ -29,6 +29,8 @@ class Context {
   virtual Tensor constant(const model::ConstantRef& data) = 0;
   /// If they depend on the model's inputs, the plan will serve only those values of them.
   virtual std::vector<Scalar> elements(const Tensor& tensor) = 0;
+  /// The same, and remembers those of `carried` that it depends on, so that the next turn of a loop starts from them.
+  virtual std::vector<Scalar> elements(const Tensor& tensor, std::span<const Tensor> carried) = 0;
   /// A graph that is an attribute of the node, and so sees the names around it.
   virtual Tensors run(const Graph& graph, const Operands& inputs) = 0;
 };

@@ -92,7 +92,7 @@ class Checker {
       return;
     }
     // Before opset 7 broadcasting had other rules, which concern no node of one input.
-    if (scope.opset > kNewestOpset || (scope.opset < kOldestOpset && node.inputs.size() > 1))
+    if (scope.opset > kNewestOpset || scope.opset < (node.inputs.size() > 1 ? kOldestOpset : 1))
       unsupported_.insert(fmt::format("opset {}, which is not from {} to {}", scope.opset, kOldestOpset, kNewestOpset));
     for (size_t output = known->most_outputs; output < node.outputs.size(); ++output) {
       if (!node.outputs[output].empty()) unsupported_.insert(fmt::format("output {} of {}", output, node.type));

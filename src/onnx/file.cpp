@@ -174,8 +174,8 @@ class Reader {
     if (!own_) fail(Code::Io, "a model that is given as bytes cannot have external data", {}, "load it by its path");
     const auto number = [&](const char* key, int64_t value) {
       const std::string& text = stored.external[key];
-      if (!text.empty() &&
-          (std::from_chars(text.data(), text.data() + text.size(), value).ec != std::errc() || value < 0))
+      const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
+      if (!text.empty() && (error != std::errc() || end != text.data() + text.size() || value < 0))
         refuse_file(fmt::format("the {} of '{}' is not a number of bytes", key, stored.name));
       return value;
     };

@@ -1,5 +1,7 @@
 #include "onnx/import.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 
 #include "builder/internals.h"
@@ -74,16 +76,23 @@ class Importer final : public Context {
     return constants_.emplace(std::move(key), tensor).first->second;
   }
 
-  std::vector<Scalar> elements(const Tensor& tensor) override {
+  std::vector<Scalar> elements(const Tensor& tensor) override { return elements(tensor, {}); }
+
+  std::vector<Scalar> elements(const Tensor& tensor, std::span<const Tensor> carried) override {
     const model::TensorRef root = BuilderInternals::of(tensor);
     if (const model::TensorType type = model::type_of(*root); type.count() > kMostNeededElements)
       fail(Code::Limit, fmt::format("an input that gives a shape or a setting cannot be {}", to_string(type)));
     model::Folder& folder = network().folder;
     for (const model::TensorRef& each :
          model::ancestors_of({root}, [&](const model::BuiltTensor& one) { return folder.knows(one); })) {
+      if (std::ranges::any_of(carried, [&](const Tensor& one) { return BuilderInternals::of(one) == each; }) &&
+          each->value)
+        folder.fold(each);
       if (each->value || folder.knows(*each)) continue;
       const auto input = static_cast<size_t>(std::ranges::find(network().inputs, each) - network().inputs.begin());
       const model::HostTensor& given = inputs_[input];
+      if (given.data == nullptr && given.bytes() > 0)
+        fail(Code::Shape, "it depends on the values of a large input", {}, "give that input with --input");
       result_.is_pinned[input] = true;
       folder.give(each, make_constant(given, std::string(reinterpret_cast<const char*>(given.data),
                                                          static_cast<size_t>(given.bytes()))));
@@ -180,6 +189,9 @@ class Importer final : public Context {
     for (const std::optional<Tensor>& input : inputs)
       key += input ? fmt::format(" {}", BuilderInternals::of(*input)->serial) : " -";
     for (const std::string& output : node.outputs) key += output.empty() ? '-' : '+';
+    for (const auto& [name, attribute] : attributes)
+      key += fmt::format(" {} {} {} {}", fmt::join(attribute.integers, ","), fmt::join(attribute.reals, ","),
+                         attribute.text, fmt::ptr(attribute.tensor.get()));
     std::vector<Computed>& alike = computed_[key];
     if (const auto found = std::ranges::find(alike, attributes, &Computed::attributes); found != alike.end())
       return found->results;

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <unordered_set>
 
 #include "onnx/check.h"
 #include "onnx/import.h"
@@ -41,23 +42,26 @@ Model::Model(File file, KernelOptions options) : file_(std::move(file)) {
   store_ = std::make_shared<model::PlanStore>(std::move(options));
 }
 
+void Model::refuse_name(std::string_view what, const std::string& name) const {
+  std::vector<std::string> wanted;
+  for (const Port& port : inputs()) {
+    if (is_required(port)) wanted.push_back(fmt::format("{}: {}", port.name, to_string(port)));
+  }
+  fail(Code::Name, printable(fmt::format("the model {} '{}'", what, name)), {},
+       printable(fmt::format("it takes {}{}", fmt::join(wanted, ", "), wanted.empty() ? "nothing" : "")));
+}
+
 void Model::check_feeds(const Feeds& feeds) const {
-  const auto refuse = [&](std::string_view what, const std::string& name) {
-    std::vector<std::string> wanted;
-    for (const Port& port : inputs()) {
-      if (is_required(port)) wanted.push_back(fmt::format("{}: {}", port.name, to_string(port)));
-    }
-    fail(Code::Name, printable(fmt::format("the model {} '{}'", what, name)), {},
-         printable(fmt::format("it takes {}{}", fmt::join(wanted, ", "), wanted.empty() ? "nothing" : "")));
-  };
+  std::unordered_set<std::string_view> known;
+  for (const Port& port : inputs()) known.insert(port.name);
   for (const auto& [name, tensor] : feeds) {
-    if (std::ranges::count(inputs(), name, &Port::name) == 0) refuse("has no input", name);
+    if (!known.contains(name)) refuse_name("has no input", name);
   }
   NamedExtents named;
   for (const Port& port : inputs()) {
     const auto given = feeds.find(port.name);
     if (given != feeds.end()) check_feed(port, given->second, named);
-    if (given == feeds.end() && is_required(port)) refuse("needs the input", port.name);
+    if (given == feeds.end() && is_required(port)) refuse_name("needs the input", port.name);
   }
 }
 

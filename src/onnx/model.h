@@ -35,6 +35,9 @@ class Model {
   /// Fails with `name`, `type` or `shape` for inputs that the model does not declare so.
   Bound bind(const Feeds& feeds);
 
+  /// Fails with `name`, as in "the model has no input 'x'", and lists those that it takes.
+  [[noreturn]] void refuse_name(std::string_view what, const std::string& name) const;
+
  private:
   void check_feeds(const Feeds& feeds) const;
   [[nodiscard]] std::string key_of(const Feeds& feeds) const;

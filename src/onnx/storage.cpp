@@ -71,7 +71,9 @@ fs::path external_path(const fs::path& model, const std::string& location) {
   std::error_code error;
   const fs::path folder = fs::canonical(fs::absolute(model, error).parent_path(), error);
   const bool is_plain = relative.is_relative() && location.find('\0') == std::string::npos;
-  fs::path found = is_plain ? fs::weakly_canonical(folder / relative, error) : fs::path();
+  fs::path found = is_plain ? fs::canonical(folder / relative, error) : fs::path();
+  if (is_plain && error)
+    fail(Code::Io, fmt::format("cannot read the model's external data '{}': {}", printable(location), error.message()));
   // A hub's cache keeps a model and its data as links into one other folder.
   if (is_under(found, folder) || is_under(found, fs::canonical(model, error).parent_path())) return found;
   fail(Code::Io, fmt::format("the model's external data '{}' is outside its folder", printable(location)), {},

@@ -7,8 +7,19 @@ namespace {
 Expr wrapped(const Expr& index, const Expr& extent) {
   if (is_float(index.type()) || index.type() == Type::Bool)
     refuse(tw::Code::Type, "a gather or a scatter needs integer indices");
+  if (index.type() >= Type::U8) return index;
   const Expr wide = tilewright::cast(index, Type::I64);
   return tilewright::where(wide < 0 && wide >= -extent, wide + extent, wide);
+}
+
+/// Off the axis, each index stands for the element in its own place.
+void require_inside(std::string_view name, const Tensor& x, const Tensor& indices, size_t along) {
+  require_rank(name, indices, rank_of(x), rank_of(x));
+  for (size_t at = 0; at < x.shape().size(); ++at) {
+    if (at != along && indices.shape()[at].constant().value_or(0) > x.shape()[at].constant().value_or(INT64_MAX))
+      refuse(tw::Code::Shape, fmt::format("{} cannot use indices of shape {} in the shape {}", name,
+                                          describe(indices.shape()), describe(x.shape())));
+  }
 }
 
 /// How many dimensions each row of `indices` subscripts.
@@ -50,7 +61,7 @@ Tensor gather(const Tensor& x, const Tensor& indices, int64_t axis) {
 
 Tensor gather_elements(const Tensor& x, const Tensor& indices, int64_t axis) {
   const size_t along = axis_in("gather_elements", axis, rank_of(x));
-  require_rank("gather_elements", indices, rank_of(x), rank_of(x));
+  require_inside("gather_elements", x, indices, along);
   return define("gather", indices.shape(),
                 [&](const Exprs& at) { return x[with(at, along, wrapped(indices[at], x.shape()[along]))]; });
 }
@@ -65,7 +76,7 @@ Tensor gather_nd(const Tensor& x, const Tensor& indices, int64_t batch_dims) {
 
 Tensor scatter_elements(const Tensor& x, const Tensor& indices, const Tensor& updates, int64_t axis, Combine combine) {
   const size_t along = axis_in("scatter_elements", axis, rank_of(x));
-  require_rank("scatter_elements", indices, rank_of(x), rank_of(x));
+  require_inside("scatter_elements", x, indices, along);
   require_shape("scatter_elements", "updates", updates, indices.shape());
   const auto update = [&](const Exprs& at) {
     return Update{with(at, along, wrapped(indices[at], x.shape()[along])), updates[at]};

@@ -1,11 +1,17 @@
 #include <algorithm>
 #include <numeric>
+#include <span>
 
 #include "ops/shapes.h"
 #include "support/integer.h"
 
 namespace tilewright::ops {
 namespace {
+
+/// A larger position is past any extent.
+constexpr int64_t kFar = int64_t{1} << 60;
+/// More are joined in stages, each of which may be a kernel of its own.
+constexpr size_t kMostPartsAtOnce = 32;
 
 /// Where each shape ends the shortest run of dimensions, from these on, with as many elements as the other's.
 std::pair<size_t, size_t> matching_ends(const Exprs& old_shape, size_t old_begin, const Exprs& shape, size_t begin) {
@@ -42,8 +48,6 @@ Exprs reshaped_subscripts(const Exprs& old_shape, const Exprs& shape, const Expr
 }
 
 Expr clamped_position(int64_t position, const Expr& extent, bool runs_back) {
-  // A larger one is past any extent.
-  constexpr int64_t kFar = int64_t{1} << 60;
   position = std::clamp(position, -kFar, kFar);
   const Expr place =
       clamp(position < 0 ? extent + position : Expr(position), runs_back ? -1 : 0, runs_back ? extent - 1 : extent);
@@ -69,9 +73,12 @@ Tensor reshape(const Tensor& x, const Exprs& shape) {
     }
     return count;
   };
-  if (count_of(shape) && count_of(old_shape) && count_of(shape) != count_of(old_shape))
-    refuse(tw::Code::Shape,
-           fmt::format("reshape cannot make the shape {} of {}", describe(shape), describe(old_shape)));
+  const bool is_known = count_of(shape) && count_of(old_shape);
+  if (is_known ? count_of(shape) != count_of(old_shape) : !is_same(product_of(shape), product_of(old_shape)))
+    refuse(tw::Code::Shape, fmt::format("reshape cannot make the shape {} of {}", describe(shape), describe(old_shape)),
+           is_known ? ""
+                    : "both must have as many elements for all sizes: declare an extent that is split as the product "
+                      "of its parts");
   return define("reshape", shape, [&](const Exprs& indices) {
     return count_of(shape) == 0 ? tilewright::cast(0, x.type()) : x[reshaped_subscripts(old_shape, shape, indices)];
   });
@@ -105,12 +112,23 @@ Tensor broadcast_to(const Tensor& x, const Exprs& shape) {
 Tensor slice(const Tensor& x, int64_t axis, std::optional<int64_t> start, std::optional<int64_t> stop, int64_t step) {
   const size_t along = axis_in("slice", axis, rank_of(x));
   if (step == 0) refuse(tw::Code::Shape, "slice cannot take steps of 0");
-  step = std::clamp(step, -(int64_t{1} << 60), int64_t{1} << 60);
+  step = std::clamp(step, -kFar, kFar);
   const Expr extent = x.shape()[along];
-  const Expr first = start ? clamped_position(*start, extent, step < 0) : step < 0 ? extent - 1 : 0;
-  const Expr end = stop ? clamped_position(*stop, extent, step < 0) : step < 0 ? -1 : extent;
-  const Expr count =
-      maximum(floor_div((step < 0 ? first - end : end - first) + (std::abs(step) - 1), std::abs(step)), 0);
+  const auto is_near = [](int64_t position) { return position > -kFar && position < kFar; };
+  // These two keep the usual extents in one form, so that those which are equal broadcast.
+  const bool trims = step > 0 && start.value_or(0) >= 0 && stop.value_or(-1) < 0 && is_near(start.value_or(0)) &&
+                     is_near(stop.value_or(0));
+  const bool is_whole = !start && !stop;
+  const Expr first = trims      ? start.value_or(0)
+                     : start    ? clamped_position(*start, extent, step < 0)
+                     : step < 0 ? extent - 1
+                                : 0;
+  const Expr end = trims      ? plus(extent, stop.value_or(0))
+                   : stop     ? clamped_position(*stop, extent, step < 0)
+                   : step < 0 ? -1
+                              : extent;
+  const Expr span = is_whole ? extent : maximum(step < 0 ? first - end : end - first, 0);
+  const Expr count = std::abs(step) == 1 ? span : floor_div(span + (std::abs(step) - 1), std::abs(step));
   if (step == 1 && is_same(count, extent)) return x;
   return define("slice", with(x.shape(), along, count), [&](const Exprs& indices) {
     return x[with(indices, along, plus(first, times(indices[along], count.constant() == 1 ? 1 : step)))];
@@ -121,6 +139,15 @@ Tensor concat(const Tensors& parts, int64_t axis) {
   if (parts.empty()) refuse(tw::Code::Shape, "concat needs at least one tensor");
   const size_t along = axis_in("concat", axis, rank_of(parts.front()));
   if (parts.size() == 1) return parts.front();
+  if (parts.size() > kMostPartsAtOnce) {
+    Tensors runs;
+    for (size_t begin = 0; begin < parts.size(); begin += kMostPartsAtOnce) {
+      const std::span<const Tensor> run =
+          std::span(parts).subspan(begin, std::min(kMostPartsAtOnce, parts.size() - begin));
+      runs.push_back(concat({run.begin(), run.end()}, axis));
+    }
+    return concat(runs, axis);
+  }
   Exprs starts = {0};
   for (const Tensor& each : parts) {
     require_rank("concat", each, rank_of(parts.front()), rank_of(parts.front()));

@@ -14,7 +14,10 @@ Tensor inverse_root_of_mean_square(const Tensor& x, const Integers& axes, double
 }
 
 /// `x` less its maximum along an axis.
-Tensor lowered(const Tensor& x, int64_t axis) { return subtract(x, max(x, Integers{axis}, true)); }
+Tensor lowered(const Tensor& x, int64_t axis) {
+  const Tensor reals = as_floats(x);
+  return subtract(reals, max(reals, Integers{axis}, true));
+}
 
 Tensor exponentials(const Tensor& x) {
   return elementwise({x}, [](const Exprs& values) { return exp(values[0]); }, "exponential");
@@ -62,10 +65,12 @@ Tensor layer_norm(const Tensor& x, const Tensor& gain, const std::optional<Tenso
 
 Tensor rms_norm(const Tensor& x, const Tensor& gain, int64_t axis, double epsilon) {
   const Tensor scale = inverse_root_of_mean_square(widened(x), axes_from("rms_norm", axis, rank_of(x)), epsilon);
-  return elementwise(
-      {x, scale, gain},
-      [&](const Exprs& values) { return tilewright::cast(values[0] * values[1] * values[2], gain.type()); },
-      "rms_norm");
+  const auto element = [&](const Exprs& values) {
+    return tilewright::cast(values[0] * values[1] * values[2], is_float(x.type()) ? x.type() : Type::F32);
+  };
+  Tensor result = elementwise({x, scale, gain}, element, "rms_norm");
+  require_shape("rms_norm", "a gain that leaves a result", result, x.shape());
+  return result;
 }
 
 Tensor group_norm(const Tensor& x, const Tensor& gain, const Tensor& bias, int64_t groups, double epsilon) {

@@ -100,6 +100,9 @@ Tensor einsum(const std::string& equation, const Tensors& operands) {
     for (size_t at = 0; at < labels.size(); ++at) {
       Expr& extent = extents.emplace(labels[at], 1).first->second;
       extent = broadcast("einsum", {extent}, {operand.shape()[at]}).front();
+      const auto twin = static_cast<size_t>(std::ranges::find(labels, labels[at]) - labels.begin());
+      if (!is_same(operand.shape()[twin], operand.shape()[at]))
+        refuse_equation(equation, "a letter that a term repeats has two extents");
       ++counts[labels[at]];
     }
     start = end + 1;
@@ -108,6 +111,8 @@ Tensor einsum(const std::string& equation, const Tensors& operands) {
   for (const auto& [label, count] : counts) {
     if (label < 0 || (count == 1 && arrow == text.size())) result.push_back(label);
   }
+  if (arrow < text.size() && !result.empty() && text.find("...", arrow) == std::string::npos)
+    refuse_equation(equation, "the result lacks `...`");
   if (arrow < text.size()) result = read_labels(equation, text.substr(arrow + 2), 0, std::ssize(result));
   for (const Label label : result) {
     if (!counts.contains(label) || std::ranges::count(result, label) > 1)

@@ -73,7 +73,7 @@ Tensor mean(const Tensor& x, const Axes& axes, bool keepdims) {
   const std::vector<bool> is_reduced = axes_in("mean", axes, rank_of(x));
   Expr count = 1;
   for (size_t at = 0; at < is_reduced.size(); ++at) count = is_reduced[at] ? times(count, x.shape()[at]) : count;
-  return reduce("mean", x, axes, keepdims,
+  return reduce("mean", as_floats(x), axes, keepdims,
                 [&](const Expr& term, const Exprs& over) { return tilewright::sum(term, over) / count; });
 }
 

@@ -1,3 +1,8 @@
+#include <algorithm>
+#include <cfloat>
+#include <cmath>
+
+#include "api/internals.h"
 #include "ops/shapes.h"
 
 namespace tilewright::ops {
@@ -11,12 +16,17 @@ Expr source_position(const Expr& index, const Expr& old_extent, const Expr& exte
   using enum Resampling::Coordinates;
   const Expr x = tilewright::cast(index, Type::F64);
   const Expr old_width = tilewright::cast(old_extent, Type::F64);
-  const Expr scale = given ? Expr(*given) : extent / old_width;
+  const auto unscaled = [&](const Expr& place) {
+    if (!given) return place * old_width / extent;
+    // ONNX's scales are `f32`, in which 11 / 1.1 is 10 as its writer meant.
+    const bool is_narrow = std::abs(*given) < FLT_MAX && static_cast<float>(*given) == *given;
+    return is_narrow ? tilewright::cast(tilewright::cast(place, Type::F32) / *given, Type::F64) : place / *given;
+  };
   // It need not be whole.
-  const Expr width = given ? old_width * scale : tilewright::cast(extent, Type::F64);
-  const Expr centred = (x + 0.5) / scale - 0.5;
+  const Expr width = given ? old_width * *given : tilewright::cast(extent, Type::F64);
+  const Expr centred = unscaled(x + 0.5) - 0.5;
   switch (coordinates) {
-    case Asymmetric: return x / scale;
+    case Asymmetric: return unscaled(x);
     case AlignCorners: return tilewright::where(width == 1, 0, x * (old_width - 1) / (width - 1));
     case PytorchHalfPixel: return tilewright::where(width == 1, 0, centred);
     case HalfPixelSymmetric: return old_width / 2 * (1 - extent / width) + centred;
@@ -58,8 +68,9 @@ Tensor resize_axis(const Tensor& x, size_t along, const Expr& extent, std::optio
     const Expr weight = weight_at(abs(tap_at(at) - positions[at[0]]), how);
     return how.excludes_outside ? tilewright::where(sources[at] >= 0 && sources[at] < old_extent, weight, 0) : weight;
   });
+  const bool is_wide = x.type() == Type::F64 || (!is_float(x.type()) && tw::bytes_of(tw::inner_type(x.type())) > 2);
   if (how.excludes_outside) weights = divide(weights, sum(weights, Integers{1}, true));
-  weights = cast(weights, x.type() == Type::F64 ? Type::F64 : Type::F32);
+  weights = cast(weights, is_wide ? Type::F64 : Type::F32);
   return define("resize", with(x.shape(), along, extent), [&](const Exprs& indices) {
     Expr total = weights(indices[along], 0) * tap(indices, 0);
     for (int number = 1; number < taps; ++number) total += weights(indices[along], number) * tap(indices, number);
@@ -74,6 +85,8 @@ Tensor resize(const Tensor& x, const Exprs& shape, const Resampling& how) {
   if (shape.size() != old_shape.size() || (!how.scales.empty() && how.scales.size() != shape.size()))
     refuse(tw::Code::Shape,
            fmt::format("resize needs an extent, and any scale, for each dimension of {}", describe(old_shape)));
+  if (!std::ranges::all_of(how.scales, [](double scale) { return scale > 0 && std::isfinite(scale); }))
+    refuse(tw::Code::Shape, "resize needs scales above 0");
   Tensor result = x;
   for (size_t along = shape.size(); along-- > 0;) {
     const std::optional<double> scale = how.scales.empty() ? std::nullopt : std::optional(how.scales[along]);

@@ -20,9 +20,7 @@ std::string describe(const Exprs& shape) {
 
 bool is_float(Type type) { return type >= Type::F16; }
 
-bool is_same(const Expr& a, const Expr& b) {
-  return tw::builder::is_same_extent(*BuilderInternals::of(a), *BuilderInternals::of(b));
-}
+Tensor as_floats(const Tensor& x) { return is_float(x.type()) ? x : cast(x, Type::F32); }
 
 size_t axis_in(std::string_view name, int64_t axis, int64_t rank) {
   if (axis >= -rank && axis < rank) return static_cast<size_t>(axis < 0 ? axis + rank : axis);

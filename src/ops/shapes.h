@@ -18,6 +18,9 @@ inline int64_t rank_of(const Tensor& x) { return std::ssize(x.shape()); }
 /// "[2, N]".
 std::string describe(const Exprs& shape);
 bool is_float(Type type);
+/// As the language's real functions take integers.
+Tensor as_floats(const Tensor& x);
+/// Whether two extents are the same polynomial in the sizes. False says nothing.
 bool is_same(const Expr& a, const Expr& b);
 
 /// These fail with `shape`, naming the operator.

@@ -83,7 +83,7 @@ Tensor conv(const Tensor& x, const Tensor& filter, const Window& window, int64_t
   const Exprs weights = filter.shape();
   require_groups("conv", weights[0], groups);
   const Expr channels = x.shape()[1];
-  if ((groups == 1 || channels.constant()) && !is_same(channels, times(weights[1], groups))) {
+  if (!is_same(channels, times(weights[1], groups))) {
     refuse(tw::Code::Shape, fmt::format("conv cannot apply a filter of shape {} in {} groups to the shape {}",
                                         describe(weights), groups, describe(x.shape())));
   }
@@ -148,7 +148,7 @@ Tensor max_pool(const Tensor& x, const Integers& size, const Window& window) {
 Tensor average_pool(const Tensor& x, const Integers& size, const Window& window, bool counts_pads) {
   const Window full = completed("average_pool", window, x);
   const Integers taps = for_each_dimension(size, full);
-  const Tensor totals = pool("average_pool", padded(x, full, 0), taps, full, false);
+  const Tensor totals = pool("average_pool", padded(as_floats(x), full, 0), taps, full, false);
   if (counts_pads)
     return elementwise({totals}, [&](const Exprs& total) { return total[0] / product_of(to_exprs(taps)); }, "average");
   const Tensor ones =

@@ -13,7 +13,8 @@ namespace {
 bool can_finish(const TileOp& reduction, const TileOp& map, const Expr& access) {
   if (contains(reduction.value, Op::Checked) && !reads_every_element(map, access)) return false;
   const auto is_plain = [](const Expr& subscript) {
-    return !contains(subscript, Op::Load) && !contains(subscript, Op::FloorDiv) && !contains(subscript, Op::Mod);
+    return !contains(subscript, Op::Load) && !contains(subscript, Op::Checked) && !contains(subscript, Op::FloorDiv) &&
+           !contains(subscript, Op::Mod);
   };
   const auto spans = [&](const Axis& axis) {
     return axis.kind == AxisKind::Parallel && (axis.largest_extent() == 1 || uses(access, axis.index));

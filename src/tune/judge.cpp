@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include <bit>
+#include <cfloat>
 #include <cmath>
 #include <random>
 #include <utility>
@@ -22,6 +24,16 @@ constexpr int64_t kMostEffortForATrial = 10'000'000;
 /// The bounds of a recurrence grow far faster than its errors, and soon let anything pass. As a share of an element's
 /// size plus the mean size, as is the next.
 constexpr double kWidestEnclosure = 0.01;
+
+constexpr double kStepsOfACancelledTotal = 4;
+
+/// The largest power of two of which a value is a multiple.
+double lowest_bit(double value) {
+  if (value == 0 || !std::isfinite(value)) return HUGE_VAL;
+  int exponent = 0;
+  const auto digits = static_cast<uint64_t>(std::ldexp(std::frexp(std::abs(value), &exponent), DBL_MANT_DIG));
+  return std::ldexp(1, exponent - DBL_MANT_DIG + std::countr_zero(digits));
+}
 
 double share_allowed(ScalarType type, Precision precision) {
   if (is_half(type)) return type == ScalarType::F16 ? 0x1p-8 : 0x1p-5;
@@ -118,6 +130,9 @@ void Judge::check(size_t output, int64_t position, Scalar got) {
     const double size = (std::isfinite(expected.real()) ? std::abs(expected.real()) : 0) + sizes.mean;
     const double allowed = share_allowed(tensor->type, program_.precision) * size + sizes.cancellation;
     if (width <= kWidestEnclosure * size || std::abs(got.real() - expected.real()) <= allowed) return;
+    // What is left when two large totals cancel has only their last few bits, so it moves in steps of those.
+    const double step = std::min({lowest_bit(got.real()), lowest_bit(expected.real()), sizes.ulp_of_a_total});
+    if (width < HUGE_VAL && std::abs(got.real() - expected.real()) <= kStepsOfACancelledTotal * step) return;
   }
   const auto spell = [&](Scalar value) {
     return is_real ? fmt::format("{}", value.real()) : std::to_string(value.integer);
@@ -138,8 +153,9 @@ const Judge::Sizes& Judge::sizes_of(size_t output) {
     const double terms = static_cast<double>(element_count(parameter)) / static_cast<double>(element_count(tensor));
     if (!is_float(parameter->type) || terms <= 1) continue;
     const double epsilon = tensor->type == ScalarType::F64 ? 0x1p-52 : 0x1p-23;
-    sizes.cancellation = std::max(sizes.cancellation, 8 * epsilon * std::log2(terms) * std::sqrt(terms) *
-                                                          mean_size(parameter, arguments_[position]));
+    const double ulp = epsilon * mean_size(parameter, arguments_[position]);
+    sizes.cancellation = std::max(sizes.cancellation, 8 * std::log2(terms) * std::sqrt(terms) * ulp);
+    sizes.ulp_of_a_total = std::max(sizes.ulp_of_a_total, terms * ulp);
   }
   return sizes;
 }

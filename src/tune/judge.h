@@ -27,7 +27,8 @@ class Judge {
  private:
   struct Sizes {
     double mean = 0;
-    double cancellation = 0;  // the error of summing a larger argument into it, whose terms may cancel
+    double cancellation = 0;    // the error of summing a larger argument into it, whose terms may cancel
+    double ulp_of_a_total = 0;  // of terms that all have one sign
   };
 
   void check(size_t output, int64_t position, Scalar got);

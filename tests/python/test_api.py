@@ -34,6 +34,7 @@ def identity(type_name):
 
 def test_the_public_names():
     names = {"Error", "Graph", "Kernel", "Profile", "Schedule", "Transfers", "compile", "jit", "load"}
+    names |= {"Trial", "Tuning", "onnx", "ops"}
     names |= {"Expr", "Tensor", "build", "compute", "placeholder", "reduce_axis", "scatter", "size"}
     names |= {"sum", "prod", "min", "max", "argmin", "argmax", "where", "cast", "minimum", "maximum", "clamp", "abs"}
     names |= {"floor", "ceil", "round", "sqrt", "rsqrt", "exp", "expm1", "log", "log1p", "pow", "sin", "cos", "tan"}

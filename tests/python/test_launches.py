@@ -49,7 +49,9 @@ def test_a_parallel_loop_in_a_long_serial_one_runs_in_constant_stack():
 
 def most_tasks(command, turn, size):
     Path("f.tw").write_text(f"{SIGNATURE} {{ for t < STEPS {{ {turn} }} }}")
-    report = command.json("check", "f.tw", "--size", f"N={size},STEPS=270000", "--threads", "4")
+    report = command.json(
+        "check", "f.tw", "--size", f"N={size},STEPS=270000", "--threads", "4", "--target", "cpu:x86-64-v3"
+    )
     return max(launch["tasks"] for launch in report["launches"])
 
 

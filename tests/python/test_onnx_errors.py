@@ -82,7 +82,7 @@ def test_functions_without_end(callee):
     assert failure(tw.onnx.load, proto)[0] == "limit"
 
 
-@pytest.mark.parametrize("location", ["../data", "{outside}/data", "link", "below/../../data"])
+@pytest.mark.parametrize("location", ["../data", "{outside}/data", "link", "below/../../data", "absent/../link"])
 def test_external_data_outside_the_folder(location, tmp_path):
     (tmp_path / "model" / "below").mkdir(parents=True)
     (tmp_path / "data").write_bytes(bytes(12))
@@ -95,7 +95,7 @@ def test_external_data_outside_the_folder(location, tmp_path):
     tensor.external_data.add(key="location", value=location.format(outside=tmp_path))
     (tmp_path / "model" / "m.onnx").write_bytes(proto.SerializeToString())
     code, message = failure(tw.onnx.load, tmp_path / "model" / "m.onnx")
-    assert (code, "outside its folder" in message) == ("io", True)
+    assert (code, "external data" in message) == ("io", True)
 
 
 def test_a_file_that_is_rewritten_after_loading(tmp_path):

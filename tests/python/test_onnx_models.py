@@ -1,5 +1,6 @@
 """Whole graphs: their answers on each target, what is fused and shared, and the command."""
 
+import pickle
 import re
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -71,6 +72,35 @@ def test_values_that_decide_a_shape_or_a_branch():
         assert_matches(proto, {"x": g.normal(12), "shape": np.array(shape), "flag": np.array(flag)}, model)
 
 
+def test_a_constant_index_into_a_padded_convolution():
+    g = Graph()
+    x = g.Conv(g.input("x", g.normal(17, 2, 1, 8)), g.normal(1, 2, 3, 3), pads=[1] * 4)
+    assert_matches(g.model(g.Gather(x, [-1], axis=3)), g.feeds)
+
+
+def test_a_long_loop_with_a_condition_and_a_collection():
+    def ports(*names):
+        kinds = {"turn": onnx.TensorProto.INT64, "goes": onnx.TensorProto.BOOL, "again": onnx.TensorProto.BOOL}
+        return [helper.make_tensor_value_info(name, kinds.get(name, onnx.TensorProto.FLOAT), None) for name in names]
+
+    g = Graph()
+    x, one, end = g.input("x", g.normal(4)), g.constant(np.float32(1)), g.constant(np.float32(1500))
+    steps = [("Add", ["count", one], "next"), ("Less", ["next", end], "again"), ("Mul", ["next", x], "row")]
+    nodes = [helper.make_node(operator, inputs, [output]) for operator, inputs, output in steps]
+    body = helper.make_graph(nodes, "body", ports("turn", "goes", "count"), ports("again", "next", "row"))
+    _, rows = g.Loop("", np.array(True), np.float32(0), body=body, outputs=2)
+    want = np.arange(1, 1501, dtype=np.float32)[:, None] * g.feeds["x"]
+    np.testing.assert_array_equal(tw.onnx.load(g.model(rows)).run(g.feeds)[rows], want)
+
+
+@pytest.mark.parametrize(("width", "scale", "size"), [(14, None, 18), (20, None, 44), (10, 0.7, None), (20, 1.1, None)])
+def test_resizing_picks_the_pixels_that_were_meant(width, scale, size):
+    g = Graph()
+    amounts = [np.float32([1, scale])] if scale else ["", [1, size]]
+    settings = {"coordinate_transformation_mode": "asymmetric", "nearest_mode": "floor"}
+    assert_matches(g.model(g.Resize(g.input("x", g.normal(1, width)), "", *amounts, **settings)), g.feeds)
+
+
 def test_an_input_with_a_default():
     g = Graph()
     proto = g.model(g.Mul(g.input("x", g.normal(3)), g.input(g.constant(g.normal(3)), g.normal(3))))
@@ -96,7 +126,7 @@ def test_external_data_and_any_layout_of_an_input(tmp_path):
     proto, feeds = convolutional()
     onnx.save(convolutional()[0], tmp_path / "m.onnx", save_as_external_data=True, location="data", size_threshold=0)
     model = tw.onnx.load(tmp_path / "m.onnx")
-    assert_matches(proto, {"images": np.asfortranarray(feeds["images"])}, model)
+    assert_matches(proto, {"images": np.asfortranarray(feeds["images"])}, pickle.loads(pickle.dumps(model)))
 
 
 def test_the_command(command):
@@ -114,6 +144,7 @@ def test_the_command(command):
     }
     assert len(re.findall(r"^# kernel \d", command.schedule(*sized), re.MULTILINE)) == 6
     assert "--size length=" in command.error("run", "m.onnx", "--size", "batch=2")["hint"]
+    assert command.error("run", *sized, "--input", "ids=ids.npy")["code"] == "shape"
     assert command.error("run", *sized, "--kernel", "k", status=2)["code"] == "syntax"
 
 

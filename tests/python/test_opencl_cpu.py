@@ -173,7 +173,7 @@ def sweep_arguments(count):
     return a.copy(), b.copy(), generator.permutation(count), np.array([1], np.int32)
 
 
-@pytest.mark.parametrize(("count", "launches"), [(50_000, 1), (600_000, 4)])
+@pytest.mark.parametrize(("count", "launches"), [(80_000, 1), (1_300_000, 4)])
 def test_loops_go_to_the_host_only_where_launches_pay(count, launches, command, tmp_path):
     (tmp_path / "f.tw").write_text(SWEEPS)
     report = command.json("check", "f.tw", "--size", f"N={count},STEPS=3", "--target", "opencl", "--threads", "2")

@@ -80,7 +80,16 @@ def test_an_emitted_schedule_gives_the_same_loops(command):
 def test_a_stencil_over_many_fields_is_tiled_across_time(command):
     Path("fields.tw").write_text(FIELDS)
     assert "for front" in command.text(
-        "emit", "fields.tw", "--size", "N=900,STEPS=9", "--threads", "2", "--stage", "loops"
+        "emit",
+        "fields.tw",
+        "--size",
+        "N=900,STEPS=9",
+        "--threads",
+        "2",
+        "--target",
+        "cpu:x86-64-v3",
+        "--stage",
+        "loops",
     )
     assert_agrees(FIELDS, integers(6, 29, 29), {"STEPS": 5}, schedule="polyhedral t threads 2 tile 2 7 9")
 

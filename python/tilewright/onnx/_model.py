@@ -3,11 +3,13 @@
 import os
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
-from typing import Any, final
+from typing import Any, TypeAlias, final
 
 from tilewright import _native, _tune
 from tilewright._compile import _encode, _path, _precision, _records, _thread_count
 from tilewright._error import Error
+
+_Source: TypeAlias = str | os.PathLike[str] | bytes | bytearray | memoryview
 
 
 @dataclass(frozen=True)
@@ -49,7 +51,7 @@ class Profile:
     steps: list[Step] = field(repr=False)
     seconds: float
     arena_bytes: int
-    _text: str = field(repr=False)
+    _text: str = field(repr=False, compare=False)
 
     def __str__(self) -> str:
         return self._text.rstrip()
@@ -63,7 +65,7 @@ class Tuning:
 
     kernels: dict[int, _tune.Tuning]
     """By their numbers in a profile, the dearest first."""
-    _text: str = field(repr=False)
+    _text: str = field(repr=False, compare=False)
 
     def __str__(self) -> str:
         return self._text.rstrip()
@@ -75,9 +77,25 @@ class Model:
 
     __module__ = "tilewright.onnx"
 
-    def __init__(self, engine: _native.Model) -> None:
-        self._engine = engine
-        inputs, outputs = engine.ports()
+    def __init__(
+        self,
+        path: _Source,
+        target: str | os.PathLike[str] = "cpu",
+        threads: int | None = None,
+        precision: str = "f32",
+        records: str | os.PathLike[str] | None = None,
+        /,
+    ) -> None:
+        if hasattr(path, "SerializeToString"):
+            path = path.SerializeToString()
+        is_path = not isinstance(path, bytes | bytearray | memoryview)
+        source = bytes(path) if isinstance(path, bytes | bytearray | memoryview) else _file_name(path)
+        target = os.fspath(target) if isinstance(target, os.PathLike) else target
+        count = None if threads is None else _thread_count(threads)
+        kept = _records(records)
+        self._engine = _native.Model(source, is_path, _encode("target", target), count, _precision(precision), kept)
+        self._recipe = (os.fsdecode(os.path.abspath(source)), target, count, precision, kept) if is_path else None
+        inputs, outputs = self._engine.ports()
         self.inputs = tuple(Port(*port) for port in inputs)
         self.outputs = tuple(Port(*port) for port in outputs)
 
@@ -108,13 +126,18 @@ class Model:
         kernels, text = self._engine.tune(_arrays(inputs), options, *_tune.progress_sink(progress))
         return Tuning({step: _tune.tuning_of(fields) for step, fields in kernels.items()}, text)
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        if self._recipe is None:
+            raise Error("unsupported", "only a model that was loaded from a file can be pickled, as its path")
+        return Model, self._recipe
+
     def __repr__(self) -> str:
         inputs = ", ".join(port.name for port in self.inputs if port.required)
         return f"<tilewright.onnx.Model ({inputs}) -> {', '.join(port.name for port in self.outputs)}>"
 
 
 def load(
-    path: str | os.PathLike[str] | bytes,
+    path: _Source,
     target: str | os.PathLike[str] = "cpu",
     threads: int | None = None,
     *,
@@ -122,18 +145,7 @@ def load(
     records: str | os.PathLike[str] | None = None,
 ) -> Model:
     """Reads and checks a model, from a file or from its bytes. The options are those of `tilewright.compile`."""
-    if hasattr(path, "SerializeToString"):
-        path = path.SerializeToString()
-    return Model(
-        _native.Model(
-            path if isinstance(path, bytes) else _file_name(path),
-            not isinstance(path, bytes),
-            _encode("target", os.fspath(target) if isinstance(target, os.PathLike) else target),
-            None if threads is None else _thread_count(threads),
-            _precision(precision),
-            _records(records),
-        )
-    )
+    return Model(path, target, threads, precision, records)
 
 
 def _file_name(path: str | os.PathLike[str]) -> bytes:
@@ -160,5 +172,8 @@ def _arrays(inputs: object) -> dict[bytes, Any]:
         except (TypeError, ValueError, RuntimeError, BufferError) as error:
             raise Error("type", f"the input {name!r} is not an array in the host's memory: {error}") from None
         dtype = array.dtype if array.dtype.isnative else array.dtype.newbyteorder("=")
-        arrays[_encode("an input's name", name)] = np.require(array, dtype, ["C", "A"])
+        try:
+            arrays[_encode("an input's name", name)] = np.require(array, dtype, ["C", "A"])
+        except MemoryError:
+            raise Error("resources", f"there is no room for a dense copy of the input {name!r}") from None
     return arrays

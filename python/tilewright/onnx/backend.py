@@ -36,7 +36,8 @@ class Prepared(base.BackendRep):
 def prepare(model: ModelProto, device: str = "CPU", **options: Any) -> Prepared:
     """The test runner also passes its tolerances, so other keywords are ignored."""
     known = {name: options[name] for name in _OPTIONS if name in options}
-    return Prepared(load(model.SerializeToString(), **({"target": device.lower()} | known)))
+    known.setdefault("target", device.lower())
+    return Prepared(load(model.SerializeToString(), **known))
 
 
 def run_model(model: ModelProto, inputs: Any, device: str = "CPU", **options: Any) -> tuple[Any, ...]:

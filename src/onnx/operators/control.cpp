@@ -60,7 +60,7 @@ Results loop(const Call& call) {
     const Tensors results = call.context.run(call.graph("body"), inputs);
     require(!results.empty() && ops::product_of(results.front().shape()).constant() == 1,
             "its body must give a condition first");
-    if (call.has(1)) goes_on = call.context.elements(results.front()).front().integer;
+    if (call.has(1)) goes_on = call.context.elements(results.front(), results).front().integer;
     turns.take(std::span(results).subspan(1));
   }
   return turns.finish(call);

@@ -1,3 +1,4 @@
+#include <cfloat>
 #include <numbers>
 
 #include "onnx/operators.h"
@@ -28,24 +29,35 @@ Tensor combined(const Tensor& a, const Tensor& b, Binary function) {
   return ops::elementwise({a, b}, [&](const Exprs& x) { return cast(function(x[0], x[1]), a.type()); });
 }
 
-Operator binary(std::string_view name, Binary function) {
-  return {name, "", [function](const Call& call) { return combined(call[0], call[1], function); }};
+void require_pair(const Call& call, bool may_differ) {
+  if (call.inputs.size() > 2) fail(Code::Syntax, "it takes two inputs");
+  if (!may_differ && call[0].type() != call[1].type())
+    fail(Code::Type,
+         fmt::format("its inputs are {} and {}", name_of(scalar_type(call[0])), name_of(scalar_type(call[1]))));
+}
+
+Operator binary(std::string_view name, Binary function, bool may_differ = false) {
+  return {name, "", [=](const Call& call) {
+            require_pair(call, may_differ);
+            return combined(call[0], call[1], function);
+          }};
 }
 
 Operator comparison(std::string_view name, Binary function) {
   return {name, "", [function](const Call& call) {
+            require_pair(call, false);
             return ops::elementwise({call[0], call[1]}, [&](const Exprs& x) { return function(x[0], x[1]); });
           }};
 }
 
 Tensor folded(const Call& call, Binary function) {
-  Tensor result = call[0];
+  Tensor result = ops::cast(call[0], wide_type(call[0]));
   for (const Tensor& next : call.all(1)) result = combined(result, next, function);
   return result;
 }
 
 Operator variadic(std::string_view name, Binary function) {
-  return {name, "", [function](const Call& call) { return folded(call, function); }};
+  return {name, "", [function](const Call& call) { return ops::cast(folded(call, function), call[0].type()); }};
 }
 
 /// Integers round towards zero.
@@ -97,9 +109,10 @@ Expr gelu(const Call& call, Value x) {
 
 Results clip(const Call& call) {
   return mapped(call[0], [&](Expr x) {
-    if (call.has(1) || call.find("min") != nullptr) x = maximum(x, call.has(1) ? call.scalar(1) : call.real("min", 0));
-    if (call.has(2) || call.find("max") != nullptr) x = minimum(x, call.has(2) ? call.scalar(2) : call.real("max", 0));
-    return x;
+    if (call.opset < 11)
+      return cast(clamp(cast(x, wide_type(call[0])), call.real("min", -FLT_MAX), call.real("max", FLT_MAX)), x.type());
+    if (call.has(1)) x = maximum(x, call.scalar(1));
+    return call.has(2) ? minimum(x, call.scalar(2)) : x;
   });
 }
 
@@ -212,7 +225,7 @@ Operators activations() {
 Operators arithmetic() {
   const Binary add = [](Value a, Value b) { return a + b; };
   const auto mean = [add](const Call& call) {
-    return mapped(folded(call, add), [&](Value total) { return total / call.inputs.size(); });
+    return mapped(folded(call, add), [&](Value total) { return cast(total / call.inputs.size(), call[0].type()); });
   };
   const auto modulo = [](const Call& call) {
     return combined(call[0], call[1], call.flag("fmod") ? remainder : static_cast<Binary>(tilewright::operator%));
@@ -226,7 +239,7 @@ Operators arithmetic() {
           binary("Sub", [](Value a, Value b) { return a - b; }),
           binary("Mul", tilewright::operator*),
           binary("Div", quotient),
-          binary("Pow", raised),
+          binary("Pow", raised, true),
           binary("And", tilewright::operator&&),
           binary("Or", tilewright::operator||),
           binary("Xor", tilewright::operator!=),

@@ -178,8 +178,10 @@ Results resize(const Call& call) {
   for (size_t at = 0; at < axes.size(); ++at) {
     int64_t& extent = shape[axes[at]];
     if (!how.scales.empty()) how.scales[axes[at]] = common ? *common : scales[at];
-    const double wanted = how.scales.empty() ? static_cast<double>(sizes[at])
-                                             : static_cast<double>(extent) * how.scales[axes[at]] + (common ? 0.5 : 0);
+    // In `f32` 10 * 0.7 is 7, as other runtimes have it.
+    const double wanted = common          ? static_cast<double>(extent) * *common + 0.5
+                          : sizes.empty() ? round_real(ScalarType::F32, static_cast<double>(extent) * scales[at]).real()
+                                          : static_cast<double>(sizes[at]);
     const bool is_possible = wanted >= 0 && wanted < 0x1p40 && (extent > 0 || wanted < 1);
     require(is_possible, fmt::format("it cannot make {} elements of {}", wanted, extent));
     extent = static_cast<int64_t>(wanted);

@@ -96,16 +96,19 @@ Results local_response_norm(const Call& call) {
 }  // namespace
 
 Operators norm_operators() {
-  return {
-      {"BatchNormalization", "epsilon momentum spatial=1 training_mode", batch_norm, 3},
-      {"LayerNormalization", "axis epsilon stash_type=1|16", layer_norm, 3},
-      {"RMSNormalization", "axis epsilon stash_type=1|10|16",
-       [](const Call& call) { return ops::rms_norm(call[0], call[1], call.integer("axis", -1), epsilon_of(call)); }},
-      {"InstanceNormalization", "epsilon", instance_norm},
-      {"GroupNormalization", "epsilon num_groups stash_type=1|10|16", group_norm},
-      {"LpNormalization", "axis p=1|2", unit_norm},
-      {"MeanVarianceNormalization", "axes", standardize},
-      {"LRN", "alpha beta bias size", local_response_norm}};
+  return {{"BatchNormalization", "epsilon momentum spatial=1 training_mode", batch_norm, 3},
+          {"LayerNormalization", "axis epsilon stash_type=1|16", layer_norm, 3},
+          {"RMSNormalization", "axis epsilon stash_type=1|10|16",
+           [](const Call& call) {
+             return ops::cast(ops::rms_norm(ops::cast(call[0], wide_type(call[0])), call[1], call.integer("axis", -1),
+                                            epsilon_of(call)),
+                              call[1].type());
+           }},
+          {"InstanceNormalization", "epsilon", instance_norm},
+          {"GroupNormalization", "epsilon num_groups stash_type=1|10|16", group_norm},
+          {"LpNormalization", "axis p=1|2", unit_norm},
+          {"MeanVarianceNormalization", "axes", standardize},
+          {"LRN", "alpha beta bias size", local_response_norm}};
 }
 
 }  // namespace tw::onnx

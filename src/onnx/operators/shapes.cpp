@@ -47,7 +47,8 @@ Results range(const Call& call) {
   const Tensor start = call[0];
   const Expr first = cast(call.scalar(0), wide_type(start));
   const Expr step = cast(call.scalar(2), wide_type(start));
-  const Expr span = cast(call.scalar(1), wide_type(start)) - first;
+  const Type exact = ops::is_float(start.type()) ? Type::F64 : Type::I64;
+  const Expr span = cast(call.scalar(1), exact) - cast(first, exact);
   const Expr count = ops::is_float(start.type()) ? ceil(span / step) : -floor_div(-span, step);
   const int64_t length =
       call.context.elements(filled({}, where(step == 0, -1, maximum(cast(count, Type::I64), 0)), Type::I64))

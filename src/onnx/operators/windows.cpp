@@ -24,6 +24,8 @@ struct Geometry {
 
 Integers settings(const Call& call, std::string_view name, const Integers& usual, int64_t least) {
   Integers numbers = call.list(name).value_or(usual);
+  // Some exporters also give the batch and the channels.
+  if (name == "output_shape" && numbers.size() == usual.size() + 2) numbers.erase(numbers.begin(), numbers.begin() + 2);
   const auto fits = [&](int64_t number) { return number >= least && number <= kLargestSetting; };
   require(numbers.size() == usual.size() && std::ranges::all_of(numbers, fits),
           fmt::format("its {} must be {} numbers of {} or more", name, usual.size(), least));
@@ -67,7 +69,9 @@ Geometry sliding(const Call& call, const std::optional<Tensor>& filter = std::nu
 /// What `ceil_mode` adds after the pads, for a last window that starts before those at the end.
 Integers overhangs(const Call& call, const Geometry& geometry) {
   Integers more(geometry.taps.size());
-  for (size_t at = 0; at < more.size() && call.flag("ceil_mode") && call.text("auto_pad", "NOTSET") == "NOTSET"; ++at) {
+  for (size_t at = 0; at < more.size() && call.flag("ceil_mode") && call.text("auto_pad") != "VALID" &&
+                      !call.text("auto_pad").starts_with("SAME");
+       ++at) {
     const int64_t inside = geometry.extents[at] + geometry.window.pads_before[at];
     const int64_t room = inside + geometry.window.pads_after[at] - geometry.reach(at);
     const int64_t last = -floor_div(-room, geometry.window.strides[at]) * geometry.window.strides[at];
@@ -158,7 +162,7 @@ Integers spatial_axes(const Call& call) { return ops::axes_from("it", 2, ops::ra
 
 Operators window_operators() {
   const auto own = [](std::string_view more) {
-    return fmt::format("auto_pad=NOTSET|VALID|SAME_UPPER|SAME_LOWER dilations kernel_shape pads strides {}", more);
+    return fmt::format("auto_pad=|NOTSET|VALID|SAME_UPPER|SAME_LOWER dilations kernel_shape pads strides {}", more);
   };
   return {{"Conv", own("group"),
            [](const Call& call) {

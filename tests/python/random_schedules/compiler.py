@@ -5,6 +5,7 @@ import os
 
 import tilewright as tw
 from tilewright import _native
+from tilewright._tune import own_command
 
 
 class Compiler:
@@ -38,7 +39,7 @@ class Compiler:
             try:
                 os.dup2(output.fileno(), 1)
                 os.dup2(errors.fileno(), 2)
-                _native.run_command(arguments)
+                _native.run_command(arguments, own_command())
             finally:
                 for stream, original in saved.items():
                     os.dup2(original, stream)

@@ -222,7 +222,8 @@ def test_a_child_of_fork_is_told_what_to_do():
     assert os.waitpid(child, 0)[1] == 0
 
 
-def test_tuning_copies_tensors_from_their_gpu(tmp_path):
+def test_tuning_copies_tensors_from_their_gpu(tmp_path, monkeypatch):
+    monkeypatch.setattr(TorchTensor, "stream", 0)
     kernel = tw.compile(COUNT, records=tmp_path / "records")
     assert kernel.tune(TorchTensor.of(INDICES, gpu=1), trials=1, progress=False).failures == {}
     stray = TorchTensor.of(np.array([0, 9, 1, 9, 77, 9], np.int32), gpu=1)
