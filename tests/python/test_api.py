@@ -40,7 +40,13 @@ def test_the_public_names():
     names |= {"floor", "ceil", "round", "sqrt", "rsqrt", "exp", "expm1", "log", "log1p", "pow", "sin", "cos", "tan"}
     names |= {"atan2", "tanh", "erf", "sigmoid", "isnan", "isinf"}
     assert {name for name in dir(tw) if not name.startswith("_")} == names
-    assert {name for name in dir(tw.Kernel) if not name.startswith("_")} == {"name", "source", "target", "threads"}
+    assert {name for name in dir(tw.Kernel) if not name.startswith("_")} == {
+        "name",
+        "source",
+        "target",
+        "threads",
+        "tune",
+    }
 
 
 @pytest.mark.parametrize("dtype", [*"?bhilqBHILQefd", ml_dtypes.bfloat16])

@@ -146,7 +146,7 @@ CASES = {
 def test_it_agrees_with_numpy(name, has_sizes):
     function, arrays, want = CASES[name]
     inputs = [
-        tw.placeholder([f"N{n}" if has_sizes and n > 2 else n for n in each.shape], each.dtype) for each in arrays
+        tw.placeholder([f"N{n}" if has_sizes and n > 3 else n for n in each.shape], each.dtype) for each in arrays
     ]
     got = tw.build(inputs, function(*inputs))(*arrays)
     np.testing.assert_allclose(got, want, rtol=1e-5, atol=1e-5, strict=True)
