@@ -51,9 +51,9 @@ class ModelCommand {
   Report run() {
     require_runnable(plan_.target());
     std::vector<Block> blocks;
-    std::vector<std::byte*> outputs;
-    for (size_t at = 0; at < model_.outputs().size(); ++at)
-      outputs.push_back(blocks.emplace_back(output_type(at).bytes(), "an output of the model").data());
+    std::vector<std::byte*> outputs(model_.outputs().size());
+    for (size_t at = 0; at < outputs.size(); ++at)
+      outputs[at] = blocks.emplace_back(output_type(at).bytes(), "an output of the model").data();
     const std::vector<OutputFile> files = plan_files(outputs);
     require_writable(files);
     const auto call = [&] {

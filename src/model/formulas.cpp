@@ -82,9 +82,10 @@ std::vector<TensorRef> ancestors_of(const std::vector<TensorRef>& roots,
     if (seen.insert(tensor.get()).second) found.push_back(tensor);
   };
   std::ranges::for_each(roots, add);
-  for (size_t next = 0; next < found.size(); ++next) {
-    if (is_given(*found[next])) continue;
-    for (const Formula* read : reads_of(*found[next])) add(read->tensor);
+  for (size_t next = 0; next < found.size();) {
+    const BuiltTensor& tensor = *found[next++];
+    if (is_given(tensor)) continue;
+    for (const Formula* read : reads_of(tensor)) add(read->tensor);
   }
   std::ranges::sort(found, {}, &BuiltTensor::serial);
   return found;

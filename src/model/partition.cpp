@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <map>
 #include <numeric>
+#include <ranges>
 
 #include "model/roles.h"
 
@@ -40,9 +41,9 @@ class Partitioner {
     for (const TensorRef& output : network.outputs) plain_.insert(output.get());
     std::for_each(tensors.rbegin(), tensors.rend(), [this](const TensorRef& tensor) { assign(tensor); });
     for (const TensorRef& tensor : tensors) choose_innermost(*tensor);
-    for (auto group = groups_.rbegin(); group != groups_.rend(); ++group) {
-      result_.kernels.emplace_back(group->members.rbegin(), group->members.rend());
-      order_dimensions(*group->members.front());
+    for (const Group& group : groups_ | std::views::reverse) {
+      result_.kernels.emplace_back(group.members.rbegin(), group.members.rend());
+      order_dimensions(*group.members.front());
     }
   }
 

@@ -23,7 +23,7 @@ constexpr size_t kHighestRank = 32;
 
 [[noreturn]] void refuse_file(std::string_view why) {
   fail(Code::Syntax, fmt::format("this is not a whole ONNX model: {}", printable(std::string(why))), {},
-       "if it was downloaded or copied, get it again");
+       "it must be in ONNX's binary form: not text, an archive or a Git LFS pointer. If it is, get it again");
 }
 
 /// The fields of one message. protozero only asserts that a field has the type which is asked for.

@@ -141,7 +141,8 @@ class ThreadRecipe {
     const std::vector<const TileOp*> ops = ops_in(tile);
     const auto axes = find_row_axes(ops, locals);
     for (const OnlineContraction& product : form_.products)
-      copies.push_back(cache(scheduler_, product.op, right_factor(product), {product.depth_axis, product.column_axis}, {}));
+      copies.push_back(
+          cache(scheduler_, product.op, right_factor(product), {product.depth_axis, product.column_axis}, {}));
     for (const std::string& copy : copies) shape_copy(copy);
     for (const TileOp* op : ops) {
       if (std::ranges::count(copies, op->name) == 0) shape(*op, axes.at(op));
