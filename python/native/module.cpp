@@ -43,6 +43,8 @@ int run_command_from(const nb::list& arguments, nb::handle command) {
   const WithoutGil released;
   const int status = run_command(std::move(words), launchers);
   std::fflush(nullptr);
+  // The command took them for its standard error.
+  send_warnings_to_python();
   return status;
 }
 
@@ -61,6 +63,7 @@ NB_MODULE(_native, module) {  // NOLINT: the macro's own names and parameters
   module.def("emit_loops", emit_loops);
   add_graph_type(module);
   define_tuning(module);
+  send_warnings_to_python();
   define_builder(module.def_submodule("builder"));
   define_operators(module.def_submodule("ops"));
   add_model_type(module);

@@ -178,9 +178,8 @@ void watch_tuning(nb::handle write, int columns, const std::function<void(const 
   if (failure) std::rethrow_exception(failure);
 }
 
-void define_tuning(nb::module_& module) {
-  module.def("tune", tune_call);
-  set_warning_sink(warn_later);
-}
+void define_tuning(nb::module_& module) { module.def("tune", tune_call); }
+
+void send_warnings_to_python() { set_warning_sink(warn_later); }
 
 }  // namespace tw::python

@@ -15,7 +15,9 @@ nb::dict to_fields(const TuneReport& report);
 /// Runs `search` without the GIL, and shows its progress through `write`.
 void watch_tuning(nb::handle write, int columns, const std::function<void(const Observer&)>& search);
 
-/// Adds `tune`, and turns the compiler's warnings into Python's.
+/// Adds `tune`.
 void define_tuning(nb::module_& module);
+
+void send_warnings_to_python();
 
 }  // namespace tw::python
