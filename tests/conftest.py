@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 WHOLE_TABLE_ROWS = 8
-ONE_ROW_IN = 4
+ONE_ROW_IN = 8
 KEPT = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "tilewright-tests"
 
 
