@@ -28,8 +28,9 @@ set_target_properties(tilewright_python PROPERTIES OUTPUT_NAME _native LIBRARY_O
 
 file(MAKE_DIRECTORY ${package_dir})
 file(GLOB package_files CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/tilewright tilewright/*.py
-     tilewright/*.pyi tilewright/py.typed)
-foreach(name ${package_files} _jit onnx)
+     tilewright/*.pyi tilewright/py.typed tilewright/*/__init__.py)
+list(TRANSFORM package_files REPLACE "/__init__\\.py$" "")
+foreach(name ${package_files})
   file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/tilewright/${name} ${package_dir}/${name} SYMBOLIC)
 endforeach()
 
