@@ -17,6 +17,7 @@
 namespace tw {
 
 class ScheduleTemplate;
+struct OpenProgram;
 
 struct KernelOptions {
   std::optional<std::string> kernel;  // may be left out when the source holds only one
@@ -27,6 +28,7 @@ struct KernelOptions {
   Precision precision = Precision::Full;
   std::optional<int> gpu;              // the ordinal of the GPU that holds the tensors, for a CUDA target
   std::optional<std::string> records;  // the file of tuning records; by default, the user's own
+  std::vector<std::string> dynamic;    // the sizes that are left open
 };
 
 /// Checks the options against a target, which takes the place of the one that they name.
@@ -72,12 +74,19 @@ class Kernel {
   [[nodiscard]] const std::vector<std::string>& type_parameters() const { return declaration().type_parameters; }
   [[nodiscard]] const std::vector<std::string>& result_names() const { return declaration().results; }
   [[nodiscard]] const CompileOptions& options() const;
+  [[nodiscard]] const std::vector<std::string>& open_sizes() const;
 
   /// Compiles, or finds in the caches. Fails with `device` when this machine cannot run the target.
   [[nodiscard]] std::shared_ptr<const Specialization> specialize(const Signature& signature) const;
 
+  /// What a call runs: as `specialize`, but where sizes are left open its code is shared by all their values.
+  [[nodiscard]] std::shared_ptr<const Specialization> prepare_call(const Signature& signature) const;
+
   /// Makes later calls look at the tuning records again.
   void forget_specializations() const;
+
+  /// With the sizes in `KernelOptions::dynamic` left open, so the signature need not give them.
+  [[nodiscard]] std::shared_ptr<const OpenProgram> open_program(const Signature& signature) const;
 
   /// These need no hardware. All but the first fail with `unsupported` on `interp`.
   [[nodiscard]] std::shared_ptr<const Program> program(const Signature& signature) const;
