@@ -6,6 +6,7 @@
 #include "cli/command.h"
 #include "graph_type.h"
 #include "kernel_type.h"
+#include "maths_type.h"
 #include "model_type.h"
 #include "operators.h"
 #include "support/fork.h"
@@ -67,6 +68,7 @@ NB_MODULE(_native, module) {  // NOLINT: the macro's own names and parameters
   define_builder(module.def_submodule("builder"));
   define_operators(module.def_submodule("ops"));
   add_model_type(module);
+  add_maths_type(module);
   module.def("run_command", run_command_from);
   // A daemon thread must not be inside LLVM when the process destroys LLVM's globals.
   Py_AtExit(tw::ForkDelay::wait_for_all);

@@ -1,5 +1,8 @@
 """Tilewright, a tensor compiler: write a kernel's maths, and call it on arrays."""
 
+import importlib
+from typing import TYPE_CHECKING
+
 from tilewright import onnx, ops
 from tilewright._builder import build, compute, placeholder, reduce_axis, scatter, size
 from tilewright._compile import compile, load
@@ -38,6 +41,7 @@ from tilewright._functions import (
     tanh,
     where,
 )
+from tilewright._gradient import gradient
 from tilewright._graph import Graph, Profile, Transfers
 from tilewright._jit import jit
 from tilewright._native import Kernel, __version__
@@ -45,10 +49,20 @@ from tilewright._schedule import Schedule
 from tilewright._tune import Trial, Tuning
 
 __all__ = ["Error", "Graph", "Kernel", "Profile", "Schedule", "Transfers", "__version__", "compile", "jit", "load"]
-__all__ += ["Trial", "Tuning", "onnx", "ops"]
+__all__ += ["Trial", "Tuning", "gradient", "onnx", "ops"]
 __all__ += ["Expr", "Tensor", "build", "compute", "placeholder", "reduce_axis", "scatter", "size"]
 __all__ += [
     "abs", "argmax", "argmin", "atan2", "cast", "ceil", "clamp", "cos", "erf", "exp", "expm1", "floor", "isinf",
     "isnan", "log", "log1p", "max", "maximum", "min", "minimum", "pow", "prod", "round", "rsqrt", "sigmoid", "sin",
     "sqrt", "sum", "tan", "tanh", "where",
 ]  # fmt: skip
+
+if TYPE_CHECKING:
+    from tilewright import torch as torch
+else:
+
+    def __getattr__(name):
+        # PyTorch is optional, and takes seconds to import.
+        if name == "torch":
+            return importlib.import_module("tilewright.torch")
+        raise AttributeError(f"module 'tilewright' has no attribute {name!r}")

@@ -1,5 +1,6 @@
 """Keeps the tests away from the user's own cache of compiled code, and gives them the command and targets."""
 
+import importlib.util
 import json
 import os
 import platform
@@ -8,6 +9,9 @@ import sysconfig
 from pathlib import Path
 
 import pytest
+
+# scripts/test-torch runs these.
+collect_ignore = [] if importlib.util.find_spec("torch") else ["with_torch"]
 
 
 @pytest.fixture(scope="session", autouse=True)

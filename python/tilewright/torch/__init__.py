@@ -1,0 +1,10 @@
+"""Kernels as differentiable PyTorch operators, and a backend for `torch.compile`: see docs/torch.md."""
+
+import importlib.util
+
+if importlib.util.find_spec("torch") is None:
+    raise ModuleNotFoundError("tilewright.torch needs PyTorch 2.11 or later: pip install torch", name="torch")
+
+from tilewright.torch._operator import op
+
+__all__ = ["op"]
