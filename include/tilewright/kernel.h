@@ -159,6 +159,8 @@ struct Options {
   std::string precision = "f32";
   /// The file of tuning records. By default, the user's own.
   std::optional<std::string> records = std::nullopt;
+  /// The sizes to leave open: the first call compiles code that serves all their values.
+  std::vector<std::string> dynamic = {};
 };
 // NOLINTEND(readability-redundant-member-init)
 

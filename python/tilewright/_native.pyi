@@ -5,6 +5,7 @@ from tilewright._tune import Tuning
 
 __version__: str
 builder: Any  # the nodes of expressions and tensors, which only the package's own classes hold
+Maths: Any  # what a kernel computes: its signature, shapes and gradient
 ops: Any  # the operators on those
 
 @final
@@ -48,6 +49,7 @@ def make_kernel(
     precision: bytes,
     records: bytes | None,
     reduction: object,
+    dynamic: tuple[bytes, ...] = (),
     /,
 ) -> Kernel: ...
 def tune(

@@ -24,7 +24,8 @@ tw::KernelOptions inner_options(const Options& options) {
                           .threads = options.threads,
                           .tile = options.tile,
                           .precision = *precision,
-                          .records = options.records};
+                          .records = options.records,
+                          .dynamic = options.dynamic};
   if (options.schedule) inner.schedule = {"<schedule>", options.schedule->text()};
   return inner;
 }

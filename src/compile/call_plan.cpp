@@ -4,7 +4,7 @@ namespace tw {
 
 std::shared_ptr<const CallPlan> plan_call(const Kernel& kernel, const Signature& signature) {
   auto plan = std::make_shared<CallPlan>();
-  plan->specialization = kernel.specialize(signature);
+  plan->specialization = kernel.prepare_call(signature);
   plan->scratch_bytes = plan->specialization->scratch_bytes();
   for (const Buffer& result : plan->specialization->program().results) {
     const std::vector<int64_t> shape = extents_of(result);

@@ -4,13 +4,13 @@
 
 #include <algorithm>
 
-#include "lower/memory_plan.h"
+#include "lower/open_entry.h"
 #include "support/integer.h"
 
 namespace tw {
 namespace {
 
-LaunchReport describe_launch(const TileStatement& root, int threads) {
+LaunchReport describe_launch(const TileStatement& root, int threads, const Evaluate& evaluate) {
   LaunchReport report;
   for_each_op(root, [&](const TileOp& op) {
     const std::string& name = op.target->buffer->name;
@@ -21,12 +21,12 @@ LaunchReport describe_launch(const TileStatement& root, int threads) {
     if (outermost == nullptr) return;
     int64_t tasks = 1;
     for (const TileLoop* loop : parallel_nest(*outermost))
-      tasks = saturating_mul(tasks, std::max<int64_t>(loop->end->range.highest, 1));
+      tasks = saturating_mul(tasks, std::max<int64_t>(evaluate(loop->end)->range.highest, 1));
     report.tasks = std::max(report.tasks, tasks);
   });
   report.threads = static_cast<int>(std::min<int64_t>(threads, report.tasks));
-  const MemoryPlan plan = plan_memory({.body = {.statements = {root}}});
-  report.scratch_bytes = plan.shared_bytes + plan.thread_bytes;
+  const OpenScratch scratch = measure_scratch({.body = {.statements = {root}}});
+  report.scratch_bytes = evaluate(scratch.shared_bytes + scratch.thread_bytes)->range.highest;
   return report;
 }
 
@@ -41,10 +41,11 @@ int64_t count_accumulators(const TileOp& op, const CpuDescription& cpu) {
 
 }  // namespace
 
-std::vector<LaunchReport> describe_launches(const TileProgram& tiles, int threads) {
+std::vector<LaunchReport> describe_launches(const TileProgram& tiles, int threads, const Evaluate& evaluate) {
   std::vector<LaunchReport> launches;
   launches.reserve(tiles.body.statements.size());
-  for (const TileStatement& statement : tiles.body.statements) launches.push_back(describe_launch(statement, threads));
+  for (const TileStatement& statement : tiles.body.statements)
+    launches.push_back(describe_launch(statement, threads, evaluate));
   return launches;
 }
 

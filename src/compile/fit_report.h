@@ -1,12 +1,18 @@
 #pragma once
 
+#include <functional>
+
 #include "compile/passes.h"
 #include "tile/tile_ir.h"
 
 namespace tw {
 
+/// Gives open sizes their values.
+using Evaluate = std::function<Expr(const Expr&)>;
+
 /// One report for each top-level statement of a scheduled program.
-std::vector<LaunchReport> describe_launches(const TileProgram& tiles, int threads);
+std::vector<LaunchReport> describe_launches(const TileProgram& tiles, int threads,
+                                            const Evaluate& evaluate = std::identity());
 
 /// A line for each subscript that is checked as the kernel runs.
 std::vector<std::string> advise_on_checks(const Program& program);

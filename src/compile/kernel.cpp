@@ -1,20 +1,24 @@
 #include "compile/kernel.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <mutex>
 
+#include "codegen/cpu/generate.h"
 #include "codegen/cuda/nvrtc.h"
 #include "compile/any_target.h"
 #include "compile/ascend_specialization.h"
 #include "compile/build_identity.h"
 #include "compile/gpu_specialization.h"
+#include "compile/open_passes.h"
+#include "compile/open_specialization.h"
 #include "compile/opencl_specialization.h"
 #include "compile/signature.h"
 #include "compile/simulated_specialization.h"
 #include "compile/tuned.h"
 #include "program/interpreter.h"
+#include "program/sizes.h"
 #include "runtime/cpu_call.h"
 #include "runtime/loaded_code.h"
 #include "runtime/stored_code.h"
@@ -111,10 +115,19 @@ struct Kernel::State {
         options(compile_options(given, target_of(given))),
         parallelism{.cores = usable_cores()},
         disk_cache(cache_folder(), build_identity()),
-        records(given.records) {
-    check_kernel(module, declaration);
+        records(given.records),
+        open_sizes(given.dynamic) {
+    check_open_sizes({.name = declaration.name, .sizes = check_kernel(module, declaration)});
     // A described machine's cores shape the code, but only a caller's own request runs more threads than there are.
     parallelism.threads = given.threads.value_or(std::min(options.threads, parallelism.cores));
+  }
+
+  void check_open_sizes(const Program& sizes_alone) const {
+    for (const std::string& name : open_sizes) {
+      find_size(sizes_alone, name);
+      if (std::ranges::count(open_sizes, name) > 1)
+        fail(Code::Name, fmt::format("size '{}' is left open twice", name), {}, "name each size once");
+    }
   }
 
   /// Runs a part of the compiler.
@@ -135,6 +148,40 @@ struct Kernel::State {
     specialised.precision = options.precision;
     return specialised;
   }
+
+  [[nodiscard]] OpenProgram open_program(const ResolvedSignature& signature) const {
+    OpenProgram open =
+        leave_open(elaborate(module, declaration, signature.types), signature.layouts, signature.sizes, open_sizes);
+    open.program.precision = options.precision;
+    return open;
+  }
+
+  /// For use without a call, which would show a kernel that can never run.
+  [[nodiscard]] OpenProgram usable_open_program(const ResolvedSignature& signature) const {
+    OpenProgram open = open_program(signature);
+    if (const auto rule = std::ranges::find_if(open.rules, &SizeRule::is_hopeless); rule != open.rules.end())
+      throw Error(rule->refusal);
+    return open;
+  }
+
+  /// Calls `action` with the program and the passing of each piece, or with the only ones if no size is open.
+  void for_each_piece(const ResolvedSignature& signature,
+                      const std::function<void(const Tuned&, const std::vector<GpuArgument>&, int64_t)>& action) const {
+    const auto compile = [&](const Program& piece, const std::vector<GpuArgument>& passing, int64_t slices) {
+      compile_with_records(records, piece, passing, options,
+                           [&](const Tuned& tuned) { action(tuned, passing, slices); });
+    };
+    if (open_sizes.empty()) {
+      compile(program(signature), signature.passing, 0);
+      return;
+    }
+    const OpenProgram open = usable_open_program(signature);
+    const Slicing slicing = find_slicing(open);
+    for (int64_t slices = 1; slices <= slicing.largest_piece; slices *= 2)
+      compile(piece_program(open, slices), piece_passing(slicing, signature.passing), slices);
+  }
+
+  [[nodiscard]] bool has_open_entry() const { return !open_sizes.empty() && options.target.kind == TargetKind::Cpu; }
 
   [[nodiscard]] ResolvedSignature resolve_for_code(const Signature& signature) const {
     if (options.target.kind == TargetKind::Interpreter) {
@@ -166,8 +213,9 @@ struct Kernel::State {
     return key;
   }
 
-  [[nodiscard]] std::string load_or_compile(const Tuned& tuned, const ResolvedSignature& signature) const {
-    const std::string key = disk_key(key_of(signature), tuned);
+  [[nodiscard]] std::string load_or_compile(const Tuned& tuned, const ResolvedSignature& signature,
+                                            const std::string& piece_key) const {
+    const std::string key = disk_key(key_of(signature) + piece_key, tuned);
     if (std::optional<std::string> stored = disk_cache.load(key)) return std::move(*stored);
     CompileOptions placed = tuned.options;
     if (is_for_opencl()) placed.target.ordinal = choose_opencl_device(options.target).ordinal;
@@ -204,23 +252,94 @@ struct Kernel::State {
     require_runnable(options.target);
     const Program specialised = program(signature);
     if (options.target.kind == TargetKind::Interpreter) return std::make_unique<Interpreted>(module, specialised);
+    return build(specialised, signature, "");
+  }
+
+  [[nodiscard]] std::unique_ptr<Specialization> build(const Program& specialised, const ResolvedSignature& signature,
+                                                      const std::string& piece_key) const {
     std::unique_ptr<Specialization> built;
     compile_with_records(records, specialised, signature.passing, options, [&](const Tuned& tuned) {
-      built = load(specialised, signature.passing, load_or_compile(tuned, signature));
+      built = load(specialised, signature.passing, load_or_compile(tuned, signature, piece_key));
       built->tuning_ = tuned.origin;
     });
     return built;
   }
 
-  std::shared_ptr<const Specialization> find(const std::string& key) {
-    const auto lock = lock_process_state();
-    return specializations.find(key);
+  [[nodiscard]] std::unique_ptr<OpenCode> build_open_code(ResolvedSignature signature) const {
+    auto code = std::make_unique<OpenCode>();
+    code->open = std::make_shared<const OpenProgram>(open_program(signature));
+    const OpenProgram& open = *code->open;
+    const std::string open_key = fmt::format(" open {}", fmt::join(open_sizes, " "));
+    if (options.target.kind != TargetKind::Cpu) {
+      code->slicing = find_slicing(open);
+      signature.passing = piece_passing(code->slicing, signature.passing);
+      for (int64_t slices = 1; slices <= code->slicing.largest_piece; slices *= 2)
+        code->pieces.push_back(build(piece_program(open, slices), signature, fmt::format("{}={}", open_key, slices)));
+      return code;
+    }
+    const std::string key =
+        disk_key(key_of(signature) + open_key + describe_open_records(open, options, records), {open.program, options});
+    std::optional<std::string> object = disk_cache.load(key);
+    if (!object) {
+      object = generate_cpu(lower_open(open, options, records), options.target.cpu, CpuOutput::Object);
+      disk_cache.store(key, *object);
+    }
+    code->entry = std::make_unique<LoadedCode>(*object);
+    code->parallelism = parallelism;
+    return code;
   }
 
-  void remember(const std::string& key, std::shared_ptr<const Specialization> specialization) {
-    std::shared_ptr<const Specialization> displaced;  // dropped after the lock
+  /// The call's own program refuses its sizes in the same words as ever, and gives the shapes of its results.
+  [[nodiscard]] std::unique_ptr<Specialization> build_open(const ResolvedSignature& signature) {
+    require_runnable(options.target);
+    const Program generic = elaborate(module, declaration, signature.types);
+    Program specialised = tw::specialize(generic, signature.layouts, signature.sizes);
+    specialised.precision = options.precision;
+    ResolvedSignature shared = signature;
+    const ExprMap<Expr> bound = bind_sizes(generic, signature.layouts, signature.sizes);
+    for (const auto& [size, value] : bound) shared.sizes[size->name] = value->value.integer;
+    std::vector<int64_t> values;
+    for (const std::string& name : open_sizes) {
+      values.push_back(shared.sizes.extract(name).mapped());
+      const auto is_open = [&](const Expr& extent) { return uses(extent, find_size(generic, name).var); };
+      for (size_t i = 0; i < shared.layouts.size(); ++i) {
+        if (specialised.parameters[i]->strides.empty() || std::ranges::any_of(generic.parameters[i]->shape, is_open))
+          shared.layouts[i].reset();
+      }
+    }
+    const std::string key = key_of(shared);
+    std::shared_ptr<const OpenCode> code = find(open_codes, key);
+    if (!code) remember(open_codes, key, code = share_deep(build_open_code(std::move(shared))));
+    return bind_open_sizes(module, std::move(specialised), std::move(code), values);
+  }
+
+  /// Finds what `make` made for this key, or has it made.
+  template <typename Make>
+  std::shared_ptr<const Specialization> find_or_make(const std::string& key, const Make& make) {
+    if (auto found = find(specializations, key)) return found;
+    return compiling([&] {
+      const std::lock_guard lock(build_mutex);
+      if (auto found = find(specializations, key)) return found;
+      const Stopwatch compile;
+      std::unique_ptr<Specialization> fresh = make();
+      fresh->compile_seconds_ = compile.seconds();
+      std::shared_ptr<const Specialization> built = share_deep(std::move(fresh));
+      remember(specializations, key, built);
+      return built;
+    });
+  }
+
+  template <typename Code>
+  static std::shared_ptr<const Code> find(LruCache<Code>& cache, const std::string& key) {
     const auto lock = lock_process_state();
-    displaced = specializations.insert(key, std::move(specialization));
+    return cache.find(key);
+  }
+
+  template <typename Code>
+  static void remember(LruCache<Code>& cache, const std::string& key, std::shared_ptr<const Code> code) {
+    std::shared_ptr<const Code> displaced;  // dropped after the lock
+    const auto lock = lock_process_state();
+    displaced = cache.insert(key, std::move(code));
   }
 
   Module module;
@@ -229,6 +348,8 @@ struct Kernel::State {
   Parallelism parallelism;
   DiskCache disk_cache;
   RecordStore records;
+  std::vector<std::string> open_sizes;
+  LruCache<OpenCode> open_codes{kKeptSpecializations};
   LruCache<Specialization> specializations{kKeptSpecializations};
   std::mutex build_mutex;  // so that threads which make the same first call compile once
 };
@@ -246,26 +367,23 @@ Kernel::~Kernel() {
 const SourceFile& Kernel::source() const { return state_->module.source(); }
 const KernelSignature& Kernel::declaration() const { return state_->declaration; }
 const CompileOptions& Kernel::options() const { return state_->options; }
+const std::vector<std::string>& Kernel::open_sizes() const { return state_->open_sizes; }
 
 std::shared_ptr<const Specialization> Kernel::specialize(const Signature& signature) const {
   const ResolvedSignature resolved = with_source(source(), [&] { return resolve(declaration(), signature); });
-  const std::string key = key_of(resolved);
-  if (auto found = state_->find(key)) return found;
-  return state_->compiling([&] {
-    const std::lock_guard lock(state_->build_mutex);
-    if (auto found = state_->find(key)) return found;
-    const Stopwatch compile;
-    std::unique_ptr<Specialization> fresh = state_->build(resolved);
-    fresh->compile_seconds_ = compile.seconds();
-    std::shared_ptr<const Specialization> built = share_deep(std::move(fresh));
-    state_->remember(key, built);
-    return built;
-  });
+  return state_->find_or_make(key_of(resolved), [&] { return state_->build(resolved); });
+}
+
+std::shared_ptr<const Specialization> Kernel::prepare_call(const Signature& signature) const {
+  if (open_sizes().empty() || options().target.kind == TargetKind::Interpreter) return specialize(signature);
+  const ResolvedSignature resolved = with_source(source(), [&] { return resolve(declaration(), signature); });
+  return state_->find_or_make(key_of(resolved) + " open", [&] { return state_->build_open(resolved); });
 }
 
 void Kernel::forget_specializations() const {
   std::unique_lock lock = lock_process_state();
   const auto dropped = state_->specializations.clear();
+  const auto dropped_codes = state_->open_codes.clear();
   lock.unlock();
 }
 
@@ -274,16 +392,27 @@ std::shared_ptr<const Program> Kernel::program(const Signature& signature) const
       [&] { return share_deep(std::make_unique<Program>(state_->program(resolve(declaration(), signature)))); });
 }
 
+std::shared_ptr<const OpenProgram> Kernel::open_program(const Signature& signature) const {
+  return state_->compiling([&] {
+    return share_deep(std::make_unique<OpenProgram>(state_->usable_open_program(resolve(declaration(), signature))));
+  });
+}
+
 std::string Kernel::emit(const Signature& signature, Stage stage) const {
   return state_->compiling([&] {
     const ResolvedSignature resolved = state_->resolve_for_code(signature);
+    if (state_->has_open_entry())
+      return emit_open(state_->usable_open_program(resolved), options(), state_->records, stage);
     std::string text;
-    compile_with_records(
-        state_->records, state_->program(resolved), resolved.passing, options(), [&](const Tuned& tuned) {
-          text = emit_for_target(tuned.program, resolved.passing, tuned.options, stage);
-          if (!tuned.foreign_names.empty() && stage == Stage::Schedule)
-            text.insert(0, "# These steps have the names of the kernel that was tuned, which computes the same.\n");
-        });
+    state_->for_each_piece(resolved, [&](const Tuned& tuned, const std::vector<GpuArgument>& passing, int64_t slices) {
+      const std::string piece = emit_for_target(tuned.program, passing, tuned.options, stage);
+      if (slices > 0)
+        text +=
+            fmt::format("{} For pieces of {} = {}\n", stage <= Stage::Loops ? "#" : "//", open_sizes().front(), slices);
+      if (!tuned.foreign_names.empty() && stage == Stage::Schedule)
+        text += "# These steps have the names of the kernel that was tuned, which computes the same.\n";
+      text += piece;
+    });
     return text;
   });
 }
@@ -291,12 +420,17 @@ std::string Kernel::emit(const Signature& signature, Stage stage) const {
 FitReport Kernel::report_fit(const Signature& signature) const {
   return state_->compiling([&] {
     const ResolvedSignature resolved = state_->resolve_for_code(signature);
+    if (state_->has_open_entry())
+      return report_open_fit(state_->usable_open_program(resolved), options(), state_->records, resolved.sizes);
+    // Every piece must fit, and the largest speaks for them.
     FitReport report;
-    compile_with_records(state_->records, state_->program(resolved), resolved.passing, options(),
-                         [&](const Tuned& tuned) {
-                           report = report_target_fit(tuned.program, resolved.passing, tuned.options);
-                           report.tuning = tuned.origin;
-                         });
+    state_->for_each_piece(resolved, [&](const Tuned& tuned, const std::vector<GpuArgument>& passing, int64_t slices) {
+      report = report_target_fit(tuned.program, passing, tuned.options);
+      report.tuning = tuned.origin;
+      if (slices > 0)
+        report.advice.push_back(
+            fmt::format("these figures are for the largest piece, of {} = {}", open_sizes().front(), slices));
+    });
     return report;
   });
 }

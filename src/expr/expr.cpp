@@ -4,6 +4,7 @@
 #include <atomic>
 
 #include "expr/interval.h"
+#include "expr/open_size.h"
 #include "support/integer.h"
 
 namespace tw {
@@ -80,7 +81,7 @@ std::vector<int64_t> strides_of(const Buffer& buffer) {
 
 int64_t element_count(const Buffer& buffer) {
   int64_t count = 1;
-  for (const int64_t extent : extents_of(buffer)) count = saturating_mul(count, extent);
+  for (const Expr& extent : buffer->shape) count = saturating_mul(count, usual_count(extent));
   return count;
 }
 

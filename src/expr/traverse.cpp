@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "expr/open_size.h"
+
 namespace tw {
 namespace {
 
@@ -68,6 +70,7 @@ std::vector<Expr> collect(const Expr& root, Op op) {
 
 std::vector<Var> free_vars(const Expr& root) {
   std::vector<Var> vars = collect(root, Op::Var);
+  std::erase_if(vars, is_open_size);
   for (const Expr& reduction : collect(root, Op::Reduce)) std::erase(vars, reduction[0]);
   std::ranges::sort(vars, {}, [](const Var& var) { return var->newest_var; });
   return vars;

@@ -143,8 +143,8 @@ Program elaborate(const Module& module, const KernelSignature& kernel, const Typ
   });
 }
 
-void check_kernel(const Module& module, const KernelSignature& kernel) {
-  with_source(module.source(), [&] { elaborate_with(module, kernel, {}); });
+std::vector<Size> check_kernel(const Module& module, const KernelSignature& kernel) {
+  return with_source(module.source(), [&] { return elaborate_with(module, kernel, {}).sizes; });
 }
 
 }  // namespace tw

@@ -71,6 +71,7 @@ Module parse_module(SourceFile source);
 Program elaborate(const Module& module, const KernelSignature& kernel, const TypeArguments& type_arguments);
 
 /// Reports the errors that no choice of types would mend: for a kernel without type parameters, all of `elaborate`'s.
-void check_kernel(const Module& module, const KernelSignature& kernel);
+/// Gives all its sizes, declared or not.
+std::vector<Size> check_kernel(const Module& module, const KernelSignature& kernel);
 
 }  // namespace tw

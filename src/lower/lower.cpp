@@ -64,9 +64,9 @@ class Lowering {
     const auto body = [&] {
       Expr rest = turn;
       for (size_t i = nest.size() - 1; i > 0; --i) {
-        const int64_t count = *as_integer(nest[i]->end);
-        builder_.add({LaneLet{.var = nest[i]->index, .value = floor_mod(rest, count)}});
-        rest = floor_div(rest, count);
+        const Expr count = simplify(maximum(nest[i]->end, index_constant(1)));
+        builder_.add({LaneLet{.var = nest[i]->index, .value = call(Op::Mod, {rest, count})}});
+        rest = call(Op::FloorDiv, {rest, count});
       }
       builder_.add({LaneLet{.var = outermost.index, .value = rest}});
       emit(nest.back()->body);

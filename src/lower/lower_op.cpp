@@ -99,7 +99,7 @@ class OpLowering {
   void in_span(const Axis& axis, const Segment& segment, const Expr& turn, const LaneBuilder::Body& body) {
     Span span{.axis = &axis, .first = simplify(segment.start + turn * segment.points), .points = segment.points};
     if (segment.is_masked) {
-      const Expr left = cast(ScalarType::I32, simplify(axis.extent - span.first));
+      const Expr left = cast(ScalarType::I32, simplify(axis.extent - span.first - (span.points - axis.lanes)));
       const Expr numbers = cast(ScalarType::I32, ramp(index_constant(0), 1, axis.lanes));
       span.mask = builder_.let(less(numbers, broadcast(left, axis.lanes)));
     }

@@ -4,6 +4,7 @@
 #include <map>
 
 #include "expr/buffer_bytes.h"
+#include "expr/open_size.h"
 #include "support/integer.h"
 #include "target/target.h"
 
@@ -13,7 +14,10 @@ namespace {
 /// Sizes stop growing here: no machine has this much, and the runtime says so.
 constexpr int64_t kMostBytes = int64_t{1} << 61;
 
-int64_t bytes_in(const Buffer& buffer) { return std::min(bytes_of(buffer), kMostBytes); }
+/// A buffer with an open shape only holds a slot here, and gets its memory from lower/open_entry.h.
+int64_t bytes_in(const Buffer& buffer) {
+  return has_open_shape(buffer) ? 2 * kCacheLineBytes : std::min(bytes_of(buffer), kMostBytes);
+}
 
 /// Buffers share memory only by taking turns in one whole slot, so that an offset tells which of them may overlap.
 class Arena {

@@ -95,6 +95,11 @@ Lanes LaneIndices::lanes(int count, int active) {
   return {.index = index, .count = count, .active = active};
 }
 
+Lanes LaneIndices::masked_lanes(int count, const Expr& mask) {
+  if (!masked_) masked_ = make_var("lane", ScalarType::I64, {.lowest = 0, .highest = count - 1});
+  return {.index = masked_, .count = count, .active = count, .mask = mask};
+}
+
 std::vector<TilePoint> expand_points(std::vector<TilePoint> base, const std::vector<Span>& spans,
                                      LaneIndices& indices) {
   for (const Span& span : spans) {
@@ -106,7 +111,7 @@ std::vector<TilePoint> expand_points(std::vector<TilePoint> base, const std::vec
         Expr index = span.first + step;
         if (lanes > 1) {
           point.lanes = indices.lanes(lanes, static_cast<int>(std::min<int64_t>(lanes, span.points - step)));
-          point.lanes.mask = span.mask;
+          if (span.mask && step + lanes == span.points) point.lanes = indices.masked_lanes(lanes, span.mask);
           point.vector_number = static_cast<size_t>(step / lanes);
           index = index + point.lanes.index;
         }

@@ -12,7 +12,7 @@ struct Span {
   const Axis* axis = nullptr;
   Expr first;
   int64_t points = 1;
-  Expr mask;  // if it is one vector that may reach past the end of the axis
+  Expr mask;  // of its last vector, if that may reach past the end of the axis
 };
 
 /// One scalar or vector of a register tile: what each axis stands for in it.
@@ -28,9 +28,12 @@ struct TilePoint {
 class LaneIndices {
  public:
   Lanes lanes(int count, int active);
+  /// These have an index of their own, so that nothing that was read under the mask is used without it.
+  Lanes masked_lanes(int count, const Expr& mask);
 
  private:
   std::vector<Var> by_active_count_;
+  Var masked_;
 };
 
 /// Each of `base` at each scalar or vector of `spans`, the last span fastest.

@@ -11,7 +11,7 @@ struct Segment {
   int64_t points = 1;
   Expr start;
   Expr turns;
-  bool is_masked = false;  // its tiles are one vector each, and the last may reach past the end of the axis
+  bool is_masked = false;  // the last vector of its last tile may reach past the end of the axis
 };
 
 /// Covers an axis exactly, with whole tiles first and then tails of constant sizes, so that no tile has to test its own

@@ -5,6 +5,7 @@
 #include <numeric>
 
 #include "expr/linear.h"
+#include "expr/open_size.h"
 #include "expr/simplify.h"
 #include "lower/prepare.h"
 
@@ -20,7 +21,8 @@ constexpr int64_t kWidestShuffledStride = 4;
 constexpr int64_t kLargestRepeatedTree = 16;
 
 bool is_in_range(const Expr& access) {
-  return access->buffer->strides.empty() && access[0]->range.within(0, element_count(access->buffer) - 1);
+  return access->buffer->strides.empty() && !has_open_shape(access->buffer) &&
+         access[0]->range.within(0, element_count(access->buffer) - 1);
 }
 
 bool is_slow(const Expr& expr) {

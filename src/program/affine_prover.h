@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <span>
 #include <utility>
 #include <variant>
 #include <vector>
@@ -30,6 +31,10 @@ struct Verdict {
   Kind kind = Kind::Undecided;
   std::vector<std::pair<Var, int64_t>> indices;  // OutOfRange: the first values of the access's indices that fail
   int64_t value = 0;                             // OutOfRange: the subscript there
+
+  /// With open sizes, the kind is never OutOfRange, and holds for the sizes that do not meet this condition.
+  Expr failing_sizes;
+  bool always_fails = false;  // whenever the access is made at all
 };
 
 /// Decides affine subscripts with isl, in bounded time. It remembers domains by address, so they must outlive it.
@@ -41,7 +46,7 @@ class AffineProver {
   AffineProver& operator=(const AffineProver&) = delete;
 
   /// Whether one subscript of the Load `access` is within its extent all over `domain`, whatever the data.
-  Verdict decide(const Domain& domain, const Expr& access, size_t dimension);
+  Verdict decide(const Domain& domain, const Expr& access, size_t dimension, std::span<const Var> open_sizes = {});
 
  private:
   class Session;

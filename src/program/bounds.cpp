@@ -7,9 +7,12 @@
 #include <map>
 #include <tuple>
 
+#include "expr/open_size.h"
 #include "expr/print.h"
+#include "expr/simplify.h"
 #include "expr/traverse.h"
 #include "program/affine_prover.h"
+#include "program/sizes.h"
 
 namespace tw {
 namespace {
@@ -17,10 +20,13 @@ namespace {
 // Longer subscripts are not repeated in a hint.
 constexpr int64_t kLargestQuotedSubscript = 24;
 
-int64_t extent_of(const Expr& access, size_t dimension) { return access->buffer->shape[dimension]->value.integer; }
+/// -1 if it is open.
+int64_t extent_of(const Expr& access, size_t dimension) {
+  return as_integer(access->buffer->shape[dimension]).value_or(-1);
+}
 
 bool is_proven_by_interval(const Expr& access, size_t dimension) {
-  return access[dimension]->range.within(0, extent_of(access, dimension) - 1);
+  return access[dimension]->range.within(0, access->buffer->shape[dimension]->range.lowest - 1);
 }
 
 bool is_empty_range(const Expr& begin, const Expr& end) { return end->range.highest <= begin->range.lowest; }
@@ -47,6 +53,19 @@ bool is_empty_range(const Expr& begin, const Expr& end) { return end->range.high
        access->loc, hint);
 }
 
+SizeRule rule_for(const Expr& access, size_t dimension, const Verdict& verdict) {
+  const std::string when =
+      verdict.always_fails ? "for any sizes" : "when " + to_string(simplify(verdict.failing_sizes));
+  return {
+      .holds = negation(verdict.failing_sizes),
+      .refusal = {Code::Bounds,
+                  fmt::format("'{}' is accessed out of range {}: dimension {} has extent {}", access->buffer->name,
+                              when, dimension, to_string(access->buffer->shape[dimension])),
+                  access->loc,
+                  "narrow the range of the index, or guard the access; a guard that depends on data proves nothing"},
+      .is_hopeless = verdict.always_fails};
+}
+
 /// The nodes of one statement that are, or stand above, a load that intervals do not prove.
 class Doubts {
  public:
@@ -71,7 +90,17 @@ class Doubts {
 
 class BoundsPass {
  public:
-  explicit BoundsPass(std::vector<IndexCheck>& checks) : checks_(checks) {}
+  explicit BoundsPass(Program& program) : checks_(program.checks) {
+    for (const Size& size : program.sizes) open_sizes_.push_back(size.var);
+  }
+
+  std::vector<SizeRule> run(Statements& body) {
+    const Domain* domain = &domains_.emplace_back();
+    for (const Var& size : open_sizes_)
+      domain = within(domain, size, index_constant(0), index_constant(kLargestOpenSize + 1));
+    secure(body, domain);
+    return std::move(rules_);
+  }
 
   void secure(Statements& block, const Domain* domain) {
     for (Statement& statement : block) {
@@ -91,6 +120,7 @@ class BoundsPass {
   // A null domain is one that is plainly empty.
   const Domain* within(const Domain* domain, const Var& index, const Expr& begin, const Expr& end) {
     if (domain == nullptr || is_empty_range(begin, end)) return nullptr;
+    if (has_open_size(end) && is_fixed_in_call(end)) open_ends_[index] = as_extent(end);
     return &domains_.emplace_back(Domain{.parents = {domain}, .limit = Domain::Range{index, begin, end}});
   }
 
@@ -154,6 +184,13 @@ class BoundsPass {
     }
   }
 
+  /// This needs no isl, and holds for extents such as `M * N`, which are not affine.
+  [[nodiscard]] bool is_proven_by_its_end(const Expr& access, size_t dimension) const {
+    const auto end = open_ends_.find(access[dimension]);
+    return end != open_ends_.end() && access[dimension]->range.lowest >= 0 &&
+           end->second == access->buffer->shape[dimension];
+  }
+
   Sites decide(const std::vector<Expr>& nodes, const Reach& reach) {
     Sites sites;
     for (const Expr& access : nodes) {
@@ -161,7 +198,10 @@ class BoundsPass {
       if (access.op() != Op::Load || domain.empty()) continue;
       for (size_t dimension = 0; dimension < access->operands.size(); ++dimension) {
         if (is_proven_by_interval(access, dimension)) continue;
-        const Verdict verdict = prover_.decide(*domain[0], access, dimension);
+        if (is_proven_by_its_end(access, dimension)) continue;
+        const Verdict verdict = prover_.decide(*domain[0], access, dimension, open_sizes_);
+        if (verdict.failing_sizes && std::ranges::count(rules_, negation(verdict.failing_sizes), &SizeRule::holds) == 0)
+          rules_.push_back(rule_for(access, dimension, verdict));
         if (verdict.kind == Verdict::Kind::OutOfRange) fail_bounds(access, dimension, verdict);
         if (verdict.kind == Verdict::Kind::InRange) continue;
         if (!sites.try_emplace(key_of(access, dimension), static_cast<int>(checks_.size())).second) continue;
@@ -190,15 +230,15 @@ class BoundsPass {
   }
 
   std::vector<IndexCheck>& checks_;
+  std::vector<Var> open_sizes_;
+  ExprMap<Expr> open_ends_;  // of indices
+  std::vector<SizeRule> rules_;
   std::deque<Domain> domains_;
   AffineProver prover_;
 };
 
 }  // namespace
 
-void prove_or_check_bounds(Program& program) {
-  const Domain everywhere;
-  BoundsPass(program.checks).secure(program.body, &everywhere);
-}
+std::vector<SizeRule> prove_or_check_bounds(Program& program) { return BoundsPass(program).run(program.body); }
 
 }  // namespace tw

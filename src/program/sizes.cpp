@@ -5,14 +5,13 @@
 #include <algorithm>
 #include <cmath>
 
+#include "expr/open_size.h"
 #include "expr/print.h"
+#include "expr/simplify.h"
 #include "support/integer.h"
 
 namespace tw {
 namespace {
-
-// Leaves the back end room to pad a tensor and add offsets without overflow.
-constexpr int kTensorBytesLog2 = 60;
 
 /// Whether `expr`, whose operands are constants, wraps around.
 bool wraps(const Expr& expr) {
@@ -103,14 +102,11 @@ class SizeBinder {
   explicit SizeBinder(const Program& program) : program_(program) {}
 
   void take_given(const std::string& name, int64_t value) {
-    const auto size = std::ranges::find(program_.sizes, name, [](const Size& size) { return size.var->name; });
-    if (size == program_.sizes.end()) {
-      const std::string names = join(program_.sizes, [](const Size& size) { return size.var->name; });
-      fail(Code::Name, fmt::format("kernel '{}' has no size '{}'", program_.name, name), {},
-           names.empty() ? "it has no sizes at all, so give none" : "its sizes are " + names);
-    }
-    bind(*size, value, "as given");
+    const Size& size = find_size(program_, name);
+    if (!values_.contains(size.var)) bind(size, value, "as given");
   }
+
+  void take_open(const Size& open) { values_[find_size(program_, open.var->name).var] = open.var; }
 
   void take_from_shape(const Buffer& parameter, const std::vector<int64_t>& shape) {
     if (shape.size() != parameter->shape.size()) {
@@ -143,6 +139,7 @@ class SizeBinder {
 
   void check_shape(const Buffer& parameter, const std::vector<int64_t>& shape) const {
     for (size_t dimension = 0; dimension < shape.size(); ++dimension) {
+      if (has_open_size(substitute(parameter->shape[dimension], values_))) continue;
       const int64_t expected = evaluate_extent(parameter, dimension, values_);
       if (expected == shape[dimension]) continue;
       const Expr& extent = parameter->shape[dimension];
@@ -180,6 +177,14 @@ class SizeBinder {
 
 }  // namespace
 
+const Size& find_size(const Program& program, const std::string& name) {
+  const auto size = std::ranges::find(program.sizes, name, [](const Size& size) { return size.var->name; });
+  if (size != program.sizes.end()) return *size;
+  const std::string names = join(program.sizes, [](const Size& size) { return size.var->name; });
+  fail(Code::Name, fmt::format("kernel '{}' has no size '{}'", program.name, name), {},
+       names.empty() ? "it has no sizes at all, so give none" : "its sizes are " + names);
+}
+
 Expr fold_node(const Expr& expr) {
   if (expr.op() < Op::Cast || expr.op() > Op::DotPairs || expr[0].op() != Op::Const) return expr;
   if (expr.op() == Op::Select) return expr[expr[0]->value.integer != 0 ? 1 : 2];
@@ -192,9 +197,10 @@ Expr fold_node(const Expr& expr) {
 }
 
 ExprMap<Expr> bind_sizes(const Program& program, const std::vector<std::optional<ArgumentLayout>>& layouts,
-                         const SizeValues& given) {
+                         const SizeValues& given, const std::vector<Size>& open) {
   ensure(layouts.size() == program.parameters.size(), "each parameter has one layout");
   SizeBinder binder(program);
+  for (const Size& size : open) binder.take_open(size);
   for (const auto& [name, value] : given) binder.take_given(name, value);
   for (size_t i = 0; i < layouts.size(); ++i) {
     if (const auto& layout = layouts[i]) binder.take_from_shape(program.parameters[i], layout->shape);
@@ -214,7 +220,7 @@ std::vector<int64_t> evaluate_shape(const Buffer& tensor, const ExprMap<Expr>& s
     if (extent < 0) {
       const Expr& written = tensor->shape[dimension];
       const std::string values = join(free_vars(written), [&](const Var& size) {
-        return fmt::format("{} = {}", size->name, sizes.at(size)->value.integer);
+        return fmt::format("{} = {}", size->name, to_string(sizes.at(size)));
       });
       fail(Code::Shape,
            fmt::format("{} has the negative extent {}{}", dimension_text(tensor, dimension), extent,
@@ -232,6 +238,26 @@ std::vector<int64_t> evaluate_shape(const Buffer& tensor, const ExprMap<Expr>& s
          tensor->loc, "use smaller sizes");
   }
   return extents;
+}
+
+std::vector<Expr> evaluate_open_shape(const Buffer& tensor, const ExprMap<Expr>& sizes) {
+  // The other dimensions are checked as those of a tensor with one element in each that is open.
+  BufferNode closed = *tensor;
+  std::vector<Expr> shape;
+  for (size_t dimension = 0; dimension < tensor->shape.size(); ++dimension) {
+    ExtentEvaluator evaluator(sizes, dimension_text(tensor, dimension), tensor->loc);
+    Expr& extent = shape.emplace_back(evaluator.evaluate(tensor->shape[dimension]));
+    if (!has_open_size(extent) || !is_fixed_in_call(extent)) continue;
+    extent = as_extent(extent);
+    closed.shape[dimension] = index_constant(1);
+  }
+  evaluate_shape(std::make_shared<const BufferNode>(std::move(closed)), sizes);
+  return shape;
+}
+
+Expr as_extent(const Expr& count) {
+  const Expr most = index_constant(int64_t{1} << kTensorBytesLog2);
+  return simplify(maximum(count->range.is_bounded() ? count : minimum(count, most), index_constant(0)));
 }
 
 void check_range_bound(const Var& index, const Expr& bound, const ExprMap<Expr>& sizes) {

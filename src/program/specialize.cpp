@@ -7,11 +7,19 @@
 
 #include "expr/factor_type.h"
 #include "expr/interval.h"
+#include "expr/open_size.h"
+#include "expr/print.h"
+#include "expr/simplify.h"
 #include "program/bounds.h"
+#include "program/open_program.h"
+#include "program/size_rules.h"
 #include "program/sizes.h"
 
 namespace tw {
 namespace {
+
+/// Until `narrow` gives a better one.
+constexpr int64_t kUsualOpenSize = 256;
 
 /// The strides with those that address nothing made dense, so that equal layouts give equal programs.
 std::vector<int64_t> canonical_strides(const ArgumentLayout& layout) {
@@ -30,26 +38,45 @@ std::vector<int64_t> canonical_strides(const ArgumentLayout& layout) {
 
 class Specializer {
  public:
-  explicit Specializer(ExprMap<Expr> sizes) : sizes_(std::move(sizes)), vars_(sizes_) {}
+  /// What is narrowed has been checked, and any of its sizes may be one that no call gets past its rules with.
+  explicit Specializer(ExprMap<Expr> sizes, bool is_narrowing = false)
+      : sizes_(std::move(sizes)), vars_(sizes_), is_narrowing_(is_narrowing) {}
+
+  Program specialize_program(const Program& program, const std::vector<std::optional<ArgumentLayout>>& layouts) {
+    Program result{.name = program.name, .checks = program.checks, .precision = program.precision};
+    for (size_t i = 0; i < layouts.size(); ++i)
+      result.parameters.push_back(specialize_buffer(program.parameters[i], layouts[i]));
+    for (const ExtentAgreement& agreement : program.agreements) check(agreement);
+    specialize_block(program.body, result.body);
+    for (const Buffer& tensor : program.results) result.results.push_back(specialize_buffer(tensor));
+    return result;
+  }
+
+ private:
+  using Rewritten = std::unordered_map<const ExprNode*, Expr>;
 
   Buffer specialize_buffer(const Buffer& buffer, const std::optional<ArgumentLayout>& layout = std::nullopt) {
     if (const auto found = buffers_.find(buffer); found != buffers_.end()) return found->second;
     BufferNode node = *buffer;
-    node.shape.clear();
-    for (const int64_t extent : evaluate_shape(buffer, sizes_)) node.shape.push_back(index_constant(extent));
-    if (layout) node.strides = canonical_strides(*layout);
+    if (is_narrowing_) {
+      for (Expr& extent : node.shape) extent = substitute_and_simplify(extent, sizes_);
+    } else {
+      node.shape = evaluate_open_shape(buffer, sizes_);
+    }
+    if (layout && std::ranges::none_of(node.shape, has_open_size)) node.strides = canonical_strides(*layout);
     return buffers_[buffer] = make_buffer(std::move(node));
   }
 
   void check(const ExtentAgreement& agreement) {
     const auto extent_of = [&](const ExtentAgreement::Dimension& dimension) {
-      return extents_of(specialize_buffer(dimension.tensor)).at(static_cast<size_t>(dimension.position));
+      return specialize_buffer(dimension.tensor)->shape.at(static_cast<size_t>(dimension.position));
     };
     const auto describe = [&](const ExtentAgreement::Dimension& dimension) {
-      return fmt::format("{} from dimension {} of '{}'", extent_of(dimension), dimension.position,
+      return fmt::format("{} from dimension {} of '{}'", to_string(extent_of(dimension)), dimension.position,
                          dimension.tensor->name);
     };
-    if (extent_of(agreement.first) == extent_of(agreement.second)) return;
+    const Expr agrees = equal(extent_of(agreement.first), extent_of(agreement.second));
+    if (has_open_size(agrees) || agrees->range.lowest == 1) return;
     fail(Code::Shape,
          fmt::format("index '{}' takes the extent {}, but {}", agreement.index_name, describe(agreement.first),
                      describe(agreement.second)),
@@ -62,9 +89,6 @@ class Specializer {
       std::visit([&](const auto& node) { this->specialize_statement(node, out); }, statement.node);
     }
   }
-
- private:
-  using Rewritten = std::unordered_map<const ExprNode*, Expr>;
 
   void specialize_statement(const Definition& definition, Statements& out) {
     Definition result{.tensor = specialize_buffer(definition.tensor)};
@@ -111,8 +135,9 @@ class Specializer {
   }
 
   Expr specialize_bound(const Var& index, const Expr& bound) {
-    check_range_bound(index, bound, sizes_);
-    return specialize_expr(bound);
+    if (!is_narrowing_) check_range_bound(index, bound, sizes_);
+    const Expr value = specialize_expr(bound);
+    return has_open_size(value) && is_fixed_in_call(value) ? simplify(value) : value;
   }
 
   Var bind_index(const Var& index, const Expr& begin, const Expr& end) {
@@ -163,6 +188,7 @@ class Specializer {
 
   ExprMap<Expr> sizes_;
   ExprMap<Expr> vars_;  // the sizes and the indices
+  bool is_narrowing_;
   std::unordered_map<Buffer, Buffer> buffers_;
   Rewritten rewritten_;       // by address, so that equal loads keep their own places in the source
   ExprMap<Expr> reductions_;  // by structure, so that equal reductions stay equal
@@ -172,15 +198,39 @@ class Specializer {
 
 Program specialize(const Program& program, const std::vector<std::optional<ArgumentLayout>>& layouts,
                    const SizeValues& sizes) {
-  Specializer specializer(bind_sizes(program, layouts, sizes));
-  Program result{.name = program.name, .precision = program.precision};
-  for (size_t i = 0; i < layouts.size(); ++i) {
-    result.parameters.push_back(specializer.specialize_buffer(program.parameters[i], layouts[i]));
-  }
-  for (const ExtentAgreement& agreement : program.agreements) specializer.check(agreement);
-  specializer.specialize_block(program.body, result.body);
-  for (const Buffer& tensor : program.results) result.results.push_back(specializer.specialize_buffer(tensor));
+  Program result = Specializer(bind_sizes(program, layouts, sizes)).specialize_program(program, layouts);
   prove_or_check_bounds(result);
+  return result;
+}
+
+OpenProgram leave_open(const Program& program, const std::vector<std::optional<ArgumentLayout>>& layouts,
+                       const SizeValues& sizes, const std::vector<std::string>& open) {
+  std::vector<Size> open_sizes;
+  for (const std::string& name : open) {
+    Size& size = open_sizes.emplace_back(find_size(program, name));
+    size.var = make_open_size(name, {.lowest = 0, .highest = kLargestOpenSize}, kUsualOpenSize);
+  }
+  const ExprMap<Expr> values = bind_sizes(program, layouts, sizes, open_sizes);
+  OpenProgram result{.program = Specializer(values).specialize_program(program, layouts),
+                     .rules = find_size_rules(program, values, open_sizes)};
+  result.program.sizes = std::move(open_sizes);
+  std::ranges::move(prove_or_check_bounds(result.program), std::back_inserter(result.rules));
+  return result;
+}
+
+Program narrow(const Program& open, std::span<const SizeRange> ranges) {
+  ExprMap<Expr> values;
+  std::vector<Size> sizes;
+  for (size_t i = 0; i < ranges.size(); ++i) {
+    const auto [lowest, highest, usual] = ranges[i];
+    const Var& size = open.sizes[i].var;
+    values[size] = lowest == highest ? index_constant(lowest)
+                                     : make_open_size(size->name, {.lowest = lowest, .highest = highest}, usual);
+    if (lowest < highest) sizes.emplace_back(open.sizes[i]).var = values[size];
+  }
+  Program result = Specializer(std::move(values), true)
+                       .specialize_program(open, std::vector<std::optional<ArgumentLayout>>(open.parameters.size()));
+  result.sizes = std::move(sizes);
   return result;
 }
 

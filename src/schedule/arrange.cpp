@@ -18,9 +18,10 @@ struct Piece {
   Digit::Kind kind = Digit::Kind::Whole;
   int64_t factor = 1;
 
-  [[nodiscard]] int64_t extent(int64_t whole) const {
+  [[nodiscard]] Expr extent(const Expr& whole) const {
     if (kind == Digit::Kind::Whole) return whole;
-    return kind == Digit::Kind::Quotient ? ceil_div(whole, factor) : std::min(whole, factor);
+    if (kind == Digit::Kind::Quotient) return simplify(floor_div(whole + (factor - 1), factor));
+    return index_constant(std::min(whole->range.highest, factor));
   }
 
   [[nodiscard]] Expr subscript(const Expr& whole) const {
@@ -86,8 +87,7 @@ void arrange(TileProgram& program, const std::string& op_name, const std::vector
   BufferNode node = *old;
   node.shape.clear();
   node.strides.clear();
-  for (const Piece& piece : pieces)
-    node.shape.push_back(index_constant(piece.extent(extents_of(old)[piece.dimension])));
+  for (const Piece& piece : pieces) node.shape.push_back(piece.extent(old->shape[piece.dimension]));
   const Buffer arranged = make_buffer(std::move(node));
   std::ranges::replace(owner->locals, old, arranged);
   const auto redirect = [&](const Expr& access) {

@@ -3,13 +3,16 @@
 #include <algorithm>
 
 #include "schedule/recipes/recipes.h"
+#include "tile/open_extents.h"
 
 namespace tw {
 
 Schedule schedule_automatically(TileProgram& program, const Target& target, int threads, RecipeHoles holes) {
   Scheduler scheduler(program, target, threads, std::move(holes));
   schedule_scalar_loops(scheduler);
-  Names done = schedule_loop_nests(scheduler);
+  // These two recipes work out boxes of constant sizes.
+  const bool has_fixed_sizes = !has_open_sizes(program);
+  Names done = has_fixed_sizes ? schedule_loop_nests(scheduler) : Names();
   scheduler.number_operations();
   std::ranges::copy(schedule_online_groups(scheduler), std::back_inserter(done));
   std::vector<std::string> ops;
@@ -18,7 +21,7 @@ Schedule schedule_automatically(TileProgram& program, const Target& target, int 
       if (point_count(op) > 1 && std::ranges::count(done, op.name) == 0) ops.push_back(op.name);
     });
   }
-  schedule_stencil_chains(scheduler);
+  if (has_fixed_sizes) schedule_stencil_chains(scheduler);
   schedule_chains(scheduler);
   for (const std::string& name : ops) schedule_op(scheduler, name);
   return scheduler.take_steps();

@@ -11,6 +11,7 @@
 #include "target/target.h"
 #include "tile/access.h"
 #include "tile/dataflow.h"
+#include "tile/open_extents.h"
 #include "tile/operand_forms.h"
 
 namespace tw {
@@ -26,8 +27,8 @@ struct Staging {
   std::vector<Expr> written;
   std::vector<Expr> read;
 
-  void add_dimension(int64_t extent, const Expr& written_at, const Expr& read_at) {
-    buffer.shape.push_back(index_constant(extent));
+  void add_dimension(const Expr& extent, const Expr& written_at, const Expr& read_at) {
+    buffer.shape.push_back(simplify(extent));
     written.push_back(simplify(written_at));
     read.push_back(simplify(read_at));
   }
@@ -43,7 +44,7 @@ Axis twin_of(const Axis& axis, AxisKind kind) {
 
 const Axis& sized_axis(const TileOp& op, const std::string& name) {
   const Axis& axis = op.axes[find_axis(op, name)];
-  if (axis.extents.empty())
+  if (!is_sized(axis))
     refuse(fmt::format("the extent of {}.{} is not known, so no buffer can span it", op.name, name),
            "leave this step out: it takes extents that depend on sizes alone");
   return axis;
@@ -71,7 +72,8 @@ std::optional<Window> open_window(const TileOp& op, const Expr& operand, const D
   const int64_t taps = tap.largest_extent();
   const int64_t gap = std::abs(digit.dilation);
   const bool taps_fill_stride = gap == 1 && taps >= digit.factor;
-  const bool slides_fill_gaps = digit.factor == 1 && slide.extents.back() >= gap;
+  const int64_t fewest_slides = slide.extents.empty() ? slide.extent->range.lowest : slide.extents.back();
+  const bool slides_fill_gaps = digit.factor == 1 && fewest_slides >= gap;
   if (&slide == &tap || !tap.is_constant() || (!taps_fill_stride && !slides_fill_gaps)) return std::nullopt;
 
   const int64_t reach = gap * (taps - 1);
@@ -103,18 +105,19 @@ void add_digit(Staging& staging, const TileOp& op, const Digit& digit) {
     }
     staging.filler.axes.push_back(window->span);
     staging.filler.value = window->value;
-    staging.add_dimension(window->span.largest_extent(), window->span.index, window->position);
+    staging.add_dimension(capacity_of(window->span), window->span.index, window->position);
     return;
   }
   const Axis& axis = sized_axis(op, digit.axis);
   const Var index = mirror(staging.filler, axis);
   if (digit.kind == Digit::Kind::Whole) {
-    staging.add_dimension(axis.largest_extent(), index, axis.index);
+    staging.add_dimension(capacity_of(axis), index, axis.index);
   } else if (digit.kind == Digit::Kind::Quotient) {
-    staging.add_dimension(ceil_div(axis.largest_extent(), digit.factor), floor_div(index, digit.factor),
+    staging.add_dimension(floor_div(capacity_of(axis) - 1, digit.factor) + 1, floor_div(index, digit.factor),
                           floor_div(axis.index, digit.factor));
   } else {
-    staging.add_dimension(digit.factor, floor_mod(index, digit.factor), floor_mod(axis.index, digit.factor));
+    staging.add_dimension(index_constant(digit.factor), floor_mod(index, digit.factor),
+                          floor_mod(axis.index, digit.factor));
   }
 }
 
@@ -152,6 +155,19 @@ Buffer allocate(const Place& place, BufferNode node) {
            "first split the operation, so that the buffer holds one part");
   place.block->locals.push_back(buffer);
   return buffer;
+}
+
+bool defines_every_element(const TileOp& op) {
+  const Buffer& target = op.target->buffer;
+  if (!std::ranges::all_of(op.axes, is_steady) || point_count(op, AxisKind::Parallel) != element_count(target))
+    return false;
+  // Counts at the usual sizes prove nothing of the others.
+  const auto spans = [&](const Expr& subscript, const Expr& extent) {
+    const auto axis = std::ranges::find(op.axes, subscript, &Axis::index);
+    return is_integer_constant(extent, 1) || (axis != op.axes.end() && axis->extent == extent);
+  };
+  const bool is_constant = !has_open_shape(target) && std::ranges::all_of(op.axes, &Axis::is_constant);
+  return is_constant || std::ranges::equal(op.target->operands, target->shape, spans);
 }
 
 bool is_whole(const Reduction& reduction) {
@@ -203,7 +219,7 @@ TileOp detach_target(const Place& place, const std::string& name, const Axis* le
   const auto add = [&](const Axis& axis, AxisKind kind) {
     rest.axes.push_back(twin_of(axis, kind));
     renewed[axis.index] = rest.axes.back().index;
-    staging.add_dimension(axis.largest_extent(), axis.index, rest.axes.back().index);
+    staging.add_dimension(capacity_of(axis), axis.index, rest.axes.back().index);
   };
   if (leading != nullptr) add(*leading, AxisKind::Reduce);
   for (Axis& axis : op.axes) {
@@ -214,7 +230,7 @@ TileOp detach_target(const Place& place, const std::string& name, const Axis* le
   // Rows a power of two apart would fall in the same few sets of the cache.
   if (std::vector<Expr>& shape = staging.buffer.shape; shape.size() > 1) {
     const int64_t line = kCacheLineBytes / bytes_of(staging.buffer.type);
-    if (*as_integer(shape.back()) % (16 * line) == 0) shape.back() = simplify(shape.back() + line);
+    if (as_integer(shape.back()).value_or(1) % (16 * line) == 0) shape.back() = simplify(shape.back() + line);
   }
   const Buffer buffer = allocate(place, staging.buffer);
   substitute_in(rest, renewed);
@@ -258,8 +274,8 @@ void cache_read(TileProgram& program, const std::string& op_name, const std::str
   Staging staging{.filler = {.name = name, .value = stored}, .buffer = {.name = name, .type = stored.type()}};
   for (const Digit& digit : layout) add_digit(staging, op, digit);
   if (std::vector<Expr>& shape = staging.buffer.shape; !shape.empty()) {
-    shape.back() =
-        index_constant(round_up(*as_integer(shape.back()), ceil_div(form.row_alignment, bytes_of(stored.type()))));
+    const int64_t granule = ceil_div(form.row_alignment, bytes_of(stored.type()));
+    shape.back() = simplify(floor_div(shape.back() + (granule - 1), granule) * granule);
   }
   const Buffer buffer = allocate(place, staging.buffer);
   staging.filler.target = load(buffer, staging.written);
@@ -297,9 +313,7 @@ bool can_overlay(const TileBlock& block, size_t position, const Buffer& intermed
   const auto is_elsewhere = [&](const Expr& access) { return access->operands != op.target->operands; };
   if (op.reduction || target->role < BufferRole::Result || target == intermediate ||
       target->type != intermediate->type || target->shape != intermediate->shape ||
-      std::ranges::count(block.locals, intermediate) == 0 ||
-      point_count(op, AxisKind::Parallel) != element_count(target) ||
-      !std::ranges::all_of(op.axes, &Axis::is_constant) || reads(op.value, target) ||
+      std::ranges::count(block.locals, intermediate) == 0 || !defines_every_element(op) || reads(op.value, target) ||
       std::ranges::any_of(loads_of(op, intermediate), is_elsewhere)) {
     return false;
   }
@@ -347,7 +361,7 @@ void factor(TileProgram& program, const AxisName& axis_name, int64_t size, const
   check_whole_reduction(op);
   const size_t position = find_axis(op, axis_name.axis);
   const Axis whole = op.axes[position];
-  if (whole.kind != AxisKind::Reduce || !whole.is_constant()) {
+  if (whole.kind != AxisKind::Reduce || !is_steady(whole)) {
     refuse(fmt::format("{}.{} is not a reduced axis with a constant extent", op.name, whole.name),
            "choose a reduced axis that has not been split");
   }
@@ -357,15 +371,14 @@ void factor(TileProgram& program, const AxisName& axis_name, int64_t size, const
   }
   const int64_t extent = whole.largest_extent();
   size = std::min(size, extent);
-  const Axis part = make_axis(loop_name, index_constant(ceil_div(extent, size)), AxisKind::Parallel);
+  const Axis part = make_axis(loop_name, floor_div(whole.extent - 1, size) + 1, AxisKind::Parallel);
   TileOp rest = detach_target(place, name, &part);
 
   TileLoop loop{
       .name = loop_name, .index = part.index, .begin = index_constant(0), .end = part.extent, .independent = true};
-  Axis inner = make_axis(whole.name, minimum(whole.extent - part.index * size, index_constant(size)), whole.kind,
-                         {size, extent - (ceil_div(extent, size) - 1) * size});
+  Axis inner = part_of(whole, part.index * size, size);
   inner.origin = simplify(part.index * size);
-  inner.whole = extent;
+  inner.whole = whole.is_constant() ? extent : 0;
   substitute_in(op, {{whole.index, part.index * size + inner.index}});
   op.axes[position] = std::move(inner);
   loop.body.statements.push_back({std::move(op)});

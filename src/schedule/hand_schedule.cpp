@@ -11,6 +11,7 @@
 #include "schedule/levels.h"
 #include "support/integer.h"
 #include "tile/names.h"
+#include "tile/open_extents.h"
 #include "tile/rewrite_block.h"
 
 namespace tw {
@@ -61,7 +62,7 @@ void lift_outer_axes(TileProgram& program, const std::string& name) {
   const TileOp op = find_op(program, name).op();
   const std::vector<Axis> axes = find_outer_axes(op);
   const bool fits_a_buffer =
-      std::ranges::all_of(op.axes, [](const Axis& axis) { return is_reduced(axis) || !axis.extents.empty(); });
+      std::ranges::all_of(op.axes, [](const Axis& axis) { return is_reduced(axis) || is_sized(axis); });
   const bool may_round = op.reduction->kind == ReduceKind::Sum && is_float(op.value.type()) && fits_a_buffer;
   for (auto axis = axes.begin(); axis != axes.end(); ++axis) {
     const AxisName axis_name{.op = name, .axis = axis->name};
@@ -70,7 +71,7 @@ void lift_outer_axes(TileProgram& program, const std::string& name) {
     for (const Axis& inner : std::span(axis + 1, axes.end()))
       inner_turns = saturating_mul(inner_turns, is_reduced(inner) ? turns_of(inner) : 1);
     const int64_t block = std::max<int64_t>(kMostSummedTurns / inner_turns, 1);
-    if (is_reduced(*axis) && may_round && !axis->extents.empty() && turns_of(*axis) > block) {
+    if (is_reduced(*axis) && may_round && is_sized(*axis) && turns_of(*axis) > block) {
       split(program, {axis_name}, block * points_per_turn(*axis), names_in(program).claim(axis->name + "_block"));
       buffer_totals(program, name);
     }

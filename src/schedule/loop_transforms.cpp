@@ -12,6 +12,7 @@
 #include "tile/access.h"
 #include "tile/dataflow.h"
 #include "tile/names.h"
+#include "tile/open_extents.h"
 
 namespace tw {
 namespace {
@@ -67,7 +68,7 @@ void check_splittable(const TileOp& op, const Axis& axis) {
     refuse(fmt::format("'{}' cannot hold the partial results of {}.{}", op.target->buffer->name, op.name, axis.name),
            fmt::format("first write `cache_write {} as NAME`", op.name));
   }
-  if (axis.extents.empty() && !only_adds_terms(op)) {
+  if (!is_sized(axis) && !only_adds_terms(op)) {
     refuse(fmt::format("{}.{} may be empty, so it cannot be split", op.name, axis.name),
            "choose an axis whose extent depends on sizes alone");
   }
@@ -81,8 +82,7 @@ void block_long_sum(TileProgram& program, const AxisName& name, int64_t size, co
   const Axis& axis = op.axes[find_axis(op, name.axis)];
   if (axis.kind != AxisKind::Reduce || op.reduction->kind != ReduceKind::Sum || !is_float(op.value.type()) ||
       is_integer_constant(op.reduction->first, 0) || !can_carry_partials(op) ||
-      std::ranges::any_of(op.axes, [](const Axis& other) { return other.extents.empty(); }) ||
-      (size >= kShallowestProductTurn && is_contraction(op))) {
+      !std::ranges::all_of(op.axes, is_sized) || (size >= kShallowestProductTurn && is_contraction(op))) {
     return;
   }
   const int64_t own_turns = ceil_div(axis.largest_extent(), size);
@@ -106,7 +106,9 @@ void narrow_axis(TileOp& op, Axis& axis, const TileLoop& loop, int64_t size) {
     if (extent % size != 0) extents.push_back(extent % size);
   }
   if (size == 1) extents = {1};
-  Axis inner = make_axis(axis.name, minimum(axis.extent - loop.index * size, index_constant(size)), axis.kind, extents);
+  const Expr rest = axis.extent - loop.index * size;
+  Axis inner = make_axis(axis.name, has_open_size(rest) ? open_part(rest, size) : minimum(rest, index_constant(size)),
+                         axis.kind, extents);
   inner.lanes = axis.lanes;
   inner.threads = axis.threads;
   inner.unroll = axis.unroll;
@@ -147,7 +149,7 @@ std::vector<std::pair<Buffer, size_t>> find_private_buffers(const Place& first, 
 
 void shrink_into(TileLoop& loop, const Buffer& buffer, size_t dimension, int64_t size) {
   BufferNode node = *buffer;
-  node.shape[dimension] = index_constant(std::min(size, extents_of(buffer)[dimension]));
+  node.shape[dimension] = index_constant(std::min(size, node.shape[dimension]->range.highest));
   const Buffer part = make_buffer(std::move(node));
   loop.body.locals.push_back(part);
   const auto redirect = [&](const Expr& expr) {

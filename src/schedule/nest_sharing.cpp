@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "expr/interval.h"
+#include "expr/open_size.h"
 #include "expr/simplify.h"
 #include "schedule/analysis/dependence.h"
 #include "schedule/nest_transforms.h"
@@ -96,7 +97,7 @@ void parallelize(TileProgram& program, const std::vector<std::string>& levels) {
     if (has_parallel_loop(place.statement()))
       refuse(fmt::format("'{}' already has a parallel loop inside", level), "name the loops outermost first");
     const bool fills_parent = !place.loops.empty() && place.loops.back()->parallel &&
-                              only_loop_in(*place.loops.back()) == &loop && as_integer(loop.end);
+                              only_loop_in(*place.loops.back()) == &loop && is_fixed_in_call(loop.end);
     if (joins_a_nest && !fills_parent) {
       refuse(fmt::format("'{}' is not the whole body of a parallel loop, with a constant count", level),
              "name all the loops down to it, outermost first, or leave it out");

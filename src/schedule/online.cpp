@@ -13,6 +13,7 @@
 #include "tile/masks.h"
 #include "tile/names.h"
 #include "tile/online_group.h"
+#include "tile/open_extents.h"
 
 namespace tw {
 namespace {
@@ -112,16 +113,14 @@ class OnlineRewrite {
     const Expr gap = maximum(maximum(parts[0].begin, parts[1].begin) - gap_begin, index_constant(0));
     loop_.begin = simplify(minimum(parts[0].begin, parts[1].begin));
     loop_.end = simplify(maximum(parts[0].end, parts[1].end) - gap);
-    const Expr jumped = minimum(loop_.index + gap, index_constant(count - 1));
+    const Expr jumped = minimum(loop_.index + gap, floor_div(scanned.extent - 1, size_));
     origin_ = simplify(select(less(loop_.index, gap_begin), loop_.index, jumped) * size_);
   }
 
   /// Adds an operation to the loop, with one turn's points of the axis whose index is `scanned`.
   void add_narrowed(TileOp op, const Var& scanned) {
     Axis& axis = *std::ranges::find(op.axes, scanned, &Axis::index);
-    const int64_t whole = scanned_axis(top_).largest_extent();
-    Axis part = make_axis(axis.name, minimum(index_constant(whole) - origin_, index_constant(size_)), axis.kind,
-                          {size_, whole - (ceil_div(whole, size_) - 1) * size_});
+    Axis part = part_of(make_axis(axis.name, scanned_axis(top_).extent, axis.kind), origin_, size_);
     part.origin = simplify(axis.origin + origin_);
     part.whole = axis.whole;
     transform_expressions(op,
@@ -151,7 +150,7 @@ class OnlineRewrite {
     for (const Axis& axis : axes) {
       if (axis.largest_extent() == 1) continue;
       const bool is_scanned = axis.index == scanned_axis(top_).index;
-      node.shape.push_back(index_constant(is_scanned ? size_ : axis.largest_extent()));
+      node.shape.push_back(is_scanned ? index_constant(size_) : capacity_of(axis));
       subscripts.push_back(is_scanned ? axis.index - origin_ : axis.index);
     }
     owner.locals.push_back(make_buffer(std::move(node)));

@@ -8,6 +8,7 @@
 #include "support/integer.h"
 #include "target/target.h"
 #include "tile/access.h"
+#include "tile/open_extents.h"
 
 namespace tw {
 namespace {
@@ -44,12 +45,12 @@ std::optional<Prefetch> number_lines(const TileOp& owner, const Expr& access) {
   const int64_t line = kCacheLineBytes / bytes_of(access.type());
   const auto step = [&](const Axis& axis) { return &axis == axes.data() && stride(axis) == 1 ? line : 1; };
   // A run that starts inside a line ends in one more, unless the next run starts there.
-  const bool has_gaps = axes.size() < 2 || stride(axes[1]) != axes[0].largest_extent();
+  const bool has_gaps = axes.size() < 2 || stride(axes[1]) != usual_extent(axes[0]);
   const auto count = [&](const Axis& axis) {
-    return ceil_div(axis.largest_extent(), step(axis)) + (step(axis) > 1 && has_gaps ? 1 : 0);
+    return ceil_div(usual_extent(axis), step(axis)) + (step(axis) > 1 && has_gaps ? 1 : 0);
   };
   int64_t lines = 1;
-  for (const Axis& axis : axes) lines = saturating_mul(lines, axis.extents.empty() ? INT64_MAX : count(axis));
+  for (const Axis& axis : axes) lines = saturating_mul(lines, is_sized(axis) ? count(axis) : INT64_MAX);
   if (lines > kMostPrefetchedLines) return std::nullopt;
 
   const Var number = make_var("line", ScalarType::I64, {.lowest = 0, .highest = kMostPrefetchedLines * 2});

@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "expr/interval.h"
+#include "expr/open_size.h"
 #include "schedule/analysis/lane_plan.h"
 #include "schedule/nest_transforms.h"
 #include "schedule/predication.h"
@@ -74,9 +75,9 @@ TileOp take_apart(const Place& place, const LoopTotal& total, NameSupply& names)
   const ScalarType type = total.buffer->type;
   const std::vector<Expr> shape = total.element ? std::vector<Expr>{} : total.buffer->shape;
   const Buffer own = make_buffer({.name = names.claim(total.buffer->name + "_part"), .type = type, .shape = shape});
-  const Buffer parts = make_buffer({.name = names.claim(total.buffer->name + "_parts"),
-                                    .type = type,
-                                    .shape = preceded(index_constant(loop.end->range.highest), shape)});
+  const Expr turns = is_fixed_in_call(loop.end) ? loop.end : index_constant(loop.end->range.highest);
+  const Buffer parts =
+      make_buffer({.name = names.claim(total.buffer->name + "_parts"), .type = type, .shape = preceded(turns, shape)});
   loop.body.locals.push_back(own);
   place.block->locals.push_back(parts);
   redirect_accesses(place.statement(), total.buffer, [&](const Expr& access) {

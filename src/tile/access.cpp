@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "expr/linear.h"
+#include "expr/open_size.h"
 #include "expr/simplify.h"
 #include "support/integer.h"
 
@@ -23,6 +24,7 @@ int64_t node_cost(const Expr& expr) {
 int64_t cost_of(const Expr& expr, ExprSet& seen) {
   const bool is_index = !is_float(expr.type()) && !contains(expr, Op::Load) && !contains(expr, Op::Reduce);
   if (expr.op() == Op::Load || is_index || !seen.insert(expr).second) return 0;
+  if (expr.type() == ScalarType::F64 && is_fixed_in_call(expr)) return 0;
   int64_t cost = node_cost(expr);
   for (const Expr& operand : expr->operands) cost = checked_add(cost, cost_of(operand, seen)).value_or(INT64_MAX);
   if (expr.op() != Op::Reduce) return cost;
@@ -49,9 +51,27 @@ void find_operands(const Expr& expr, const TileOp& op, ExprSet& seen, std::vecto
   operands.push_back({.name = name, .value = expr});
 }
 
+/// The constant part of each stride stays a coefficient, where the simplifier can see it.
+Expr offset_in_open_shape(const Expr& access) {
+  LinearForm offset;
+  int64_t constant_stride = 1;
+  Expr open_stride;
+  for (size_t dimension = access->operands.size(); dimension-- > 0;) {
+    offset.add(open_stride ? access[dimension] * open_stride : access[dimension], constant_stride);
+    const Expr& extent = access->buffer->shape[dimension];
+    if (const std::optional<int64_t> known = as_integer(extent)) {
+      constant_stride = saturating_mul(constant_stride, *known);
+    } else {
+      open_stride = open_stride ? open_stride * extent : extent;
+    }
+  }
+  return simplify(to_expr(offset));
+}
+
 }  // namespace
 
 Expr element_offset(const Expr& access) {
+  if (has_open_shape(access->buffer)) return offset_in_open_shape(access);
   const std::vector<int64_t> strides = strides_of(access->buffer);
   LinearForm offset;
   for (size_t dimension = 0; dimension < strides.size(); ++dimension) {
@@ -69,9 +89,9 @@ std::optional<int64_t> access_stride(const Expr& access, const Var& index) {
 }
 
 bool is_always_in_range(const Expr& access) {
-  const std::vector<int64_t> extents = extents_of(access->buffer);
-  for (size_t dimension = 0; dimension < extents.size(); ++dimension) {
-    if (!access[dimension]->range.within(0, extents[dimension] - 1)) return false;
+  const std::vector<Expr>& shape = access->buffer->shape;
+  for (size_t dimension = 0; dimension < shape.size(); ++dimension) {
+    if (!access[dimension]->range.within(0, shape[dimension]->range.lowest - 1)) return false;
   }
   return true;
 }

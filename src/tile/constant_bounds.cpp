@@ -2,6 +2,7 @@
 
 #include "expr/interval.h"
 #include "expr/simplify.h"
+#include "tile/open_extents.h"
 
 namespace tw {
 namespace {
@@ -15,7 +16,7 @@ bool has_moving_bounds(const Expr& expr) {
            bound->range.within(-kLargestBound, kLargestBound);
   };
   return expr.op() == Op::Reduce && !is_arg_reduction(expr->reduction) && is_tame(expr[1]) && is_tame(expr[2]) &&
-         (!as_integer(expr[1]) || !as_integer(expr[2]));
+         (!is_fixed_in_call(expr[1]) || !is_fixed_in_call(expr[2]));
 }
 
 /// `bound`, or each of those that it is the least or the greatest of.
@@ -28,7 +29,7 @@ std::vector<Expr> parts_of(const Expr& bound, Op chooser) {
 
 /// The guard goes inside any reduction of the same kind, so that the two can be axes of one operation.
 Expr guarded(const Expr& guard, const Expr& term, ReduceKind kind) {
-  if (term.op() == Op::Reduce && term->reduction == kind && as_integer(term[1]) && as_integer(term[2]))
+  if (term.op() == Op::Reduce && term->reduction == kind && is_fixed_in_call(term[1]) && is_fixed_in_call(term[2]))
     return with_operands(term, {term[0], term[1], term[2], guarded(guard, term[3], kind)});
   const Expr identity = constant(term.type(), identity_of(kind, term.type()));
   if (term.op() == Op::Select && term[2] == identity && !contains(term[0], Op::Load))
@@ -36,15 +37,15 @@ Expr guarded(const Expr& guard, const Expr& term, ReduceKind kind) {
   return select(guard, term, identity);
 }
 
-Expr over(const Expr& reduction, const Expr& first, int64_t count) {
+Expr over(const Expr& reduction, const Expr& first, const Expr& count) {
   const Expr zero = index_constant(0);
-  const Var step = make_var(reduction[0]->name, ScalarType::I64, index_range(zero, index_constant(count)));
+  const Var step = make_var(reduction[0]->name, ScalarType::I64, index_range(zero, count));
   const Expr index = first + step;
   Expr guard = bool_constant(true);
   for (const Expr& begin : parts_of(reduction[1], Op::Max)) guard = both(guard, less_equal(begin, index));
   for (const Expr& end : parts_of(reduction[2], Op::Min)) guard = both(guard, less(index, end));
   const Expr term = guarded(guard, substitute(reduction[3], {{reduction[0], index}}), reduction->reduction);
-  return with_operands(reduction, {step, zero, index_constant(count), simplify(term)});
+  return with_operands(reduction, {step, zero, count, simplify(term)});
 }
 
 int64_t hull_width(const Expr& reduction) { return reduction[2]->range.highest - reduction[1]->range.lowest; }
@@ -54,7 +55,8 @@ Expr as_fixed_window(const Expr& expr) {
   for (const Expr& begin : parts_of(expr[1], Op::Max)) {
     for (const Expr& end : parts_of(expr[2], Op::Min)) {
       const std::optional<int64_t> width = as_integer(simplify(end - begin));
-      if (!as_integer(begin) && width > 0 && width <= hull_width(expr)) return over(expr, begin, *width);
+      if (!as_integer(begin) && width > 0 && width <= hull_width(expr))
+        return over(expr, begin, index_constant(*width));
     }
   }
   return expr;
@@ -64,9 +66,13 @@ Expr as_fixed_window(const Expr& expr) {
 
 Expr with_fixed_windows(const Expr& expr) { return rewrite(expr, as_fixed_window); }
 
-Expr over_its_hull(const Expr& reduction) {
+Expr over_its_hull(const Expr& reduction, std::span<const Axis> open_axes) {
   if (!has_moving_bounds(reduction) || hull_width(reduction) <= 0) return {};
-  return over(reduction, index_constant(reduction[1]->range.lowest), hull_width(reduction));
+  const Expr first = index_constant(reduction[1]->range.lowest);
+  if (open_axes.empty()) return over(reduction, first, index_constant(hull_width(reduction)));
+  const Expr end = highest_over(reduction[2], open_axes);
+  if (!end || !is_fixed_in_call(end) || !is_integer_constant(first, 0) || end->range.lowest < 1) return {};
+  return over(reduction, first, end);
 }
 
 }  // namespace tw

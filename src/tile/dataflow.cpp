@@ -4,6 +4,7 @@
 #include <unordered_set>
 
 #include "expr/simplify.h"
+#include "tile/open_extents.h"
 
 namespace tw {
 
@@ -84,12 +85,14 @@ std::vector<Expr> loads_of(const TileOp& op, const Buffer& buffer) {
 }
 
 bool reads_every_element(const TileOp& op, const Expr& access) {
-  const std::vector<int64_t> extents = extents_of(access->buffer);
+  const std::vector<Expr>& shape = access->buffer->shape;
+  const auto may_be_empty = [](const Axis& axis) { return has_open_size(axis.extent) && !is_steady(axis); };
+  if (std::ranges::any_of(op.axes, may_be_empty)) return false;
   ExprSet indices;
-  for (size_t dimension = 0; dimension < extents.size(); ++dimension) {
-    if (extents[dimension] == 1) continue;
+  for (size_t dimension = 0; dimension < shape.size(); ++dimension) {
+    if (is_integer_constant(shape[dimension], 1)) continue;
     const auto axis = std::ranges::find(op.axes, access[dimension], &Axis::index);
-    if (axis == op.axes.end() || axis->largest_extent() != extents[dimension]) return false;
+    if (axis == op.axes.end() || axis->extent != shape[dimension]) return false;
     if (!indices.insert(axis->index).second) return false;
   }
   return always_evaluates(op.value, access);

@@ -9,6 +9,7 @@
 #include "tile/constant_bounds.h"
 #include "tile/fusion.h"
 #include "tile/names.h"
+#include "tile/open_extents.h"
 
 namespace tw {
 namespace {
@@ -22,11 +23,16 @@ constexpr int64_t kFewestUsesOfTriangle = 16;
 /// Inside a loop, less work than this is done sooner where it stands.
 constexpr int64_t kFewestTermsInLoop = 64;
 
+/// Only open sizes make a triangle's side longer, and a buffer for the longest would be of no use.
+constexpr int64_t kLongestVaryingAxis = int64_t{1} << 26;
+
 using Domain = std::vector<Axis>;
 
 bool has_constant_bounds(const Expr& expr) {
-  return expr.op() == Op::Reduce && as_integer(expr[1]) && as_integer(expr[2]) &&
-         (expr[2] - expr[1])->range.is_bounded();
+  if (expr.op() != Op::Reduce || !is_fixed_in_call(expr[1]) || !is_fixed_in_call(expr[2])) return false;
+  // The position in an empty range is -1, which the two passes that find a position would not give.
+  const Interval terms = simplify(expr[2] - expr[1])->range;
+  return (expr[2] - expr[1])->range.is_bounded() && (terms.lowest >= 1 || !is_arg_reduction(expr->reduction));
 }
 
 std::vector<Expr> indices_of(const Domain& domain) {
@@ -42,8 +48,21 @@ Domain used_by(const Expr& expr, Domain domain) {
 
 /// Appends an axis for the bound index of `reduction`, and gives the body in terms of it.
 Expr open_reduction(const Expr& reduction, AxisKind kind, Domain& axes) {
-  axes.push_back(make_axis(reduction[0]->name, reduction[2] - reduction[1], kind));
+  axes.push_back(make_axis(reduction[0]->name, maximum(reduction[2] - reduction[1], index_constant(0)), kind));
   return substitute_and_simplify(reduction[3], {{reduction[0], axes.back().index + reduction[1]}});
+}
+
+/// Whether `expr` may be evaluated at every point of `axes`, whatever guards it had.
+bool is_safe_over(const Expr& expr, Domain axes) {
+  if (is_safe_without_guards(expr)) return true;
+  const std::vector<Expr> reductions = collect(expr, Op::Reduce);
+  if (contains(expr, Op::Checked) || !std::ranges::all_of(reductions, has_constant_bounds)) return false;
+  for (const Expr& reduction : reductions) {
+    if (reduction[1]->range.lowest < 0 || std::ranges::count(axes, reduction[0], &Axis::index) > 0) return false;
+    axes.push_back({.index = reduction[0], .extent = reduction[2]});
+  }
+  return std::ranges::all_of(collect(expr, Op::Load),
+                             [&](const Expr& access) { return is_in_range_over(access, axes); });
 }
 
 class Extractor {
@@ -114,26 +133,30 @@ class Extractor {
   [[nodiscard]] bool can_extract(const Expr& expr, const Domain& domain, bool guarded) const {
     const bool has_order = std::ranges::count(owner_->axes, AxisKind::Ordered, &Axis::kind) > 0;
     if (!has_constant_bounds(expr) || (has_order && reads(expr, owner_->target->buffer))) return false;
-    const auto may_skip_it = [&](const Axis& axis) { return !axis.is_constant() && !uses(expr, axis.index); };
-    if ((guarded || std::ranges::any_of(domain, may_skip_it)) && !is_safe_without_guards(expr)) return false;
+    const auto may_skip_it = [&](const Axis& axis) { return !is_steady(axis) && !uses(expr, axis.index); };
     const Domain used = used_by(expr, domain);
+    if ((guarded || std::ranges::any_of(domain, may_skip_it)) && !is_safe_over(expr, used)) return false;
+    const auto has_no_length = [](const Axis& axis) {
+      return !is_fixed_in_call(axis.extent) && axis.largest_extent() > kLongestVaryingAxis;
+    };
+    if (std::ranges::any_of(used, has_no_length)) return false;
     const auto is_inner = [&](const Var& var) { return !loops_.contains(var); };
     if (std::ssize(used) != std::ranges::count_if(free_vars(expr), is_inner)) return false;
     if (!loops_.empty() && !pays_in_loop(expr, used)) return false;
     if (std::ranges::all_of(used, [](const Axis& axis) { return axis.kind == AxisKind::Parallel; })) return true;
     int64_t row = 1;
     for (size_t i = used.front().kind == AxisKind::Parallel ? 1 : 0; i < used.size(); ++i) {
-      row = saturating_mul(row, used[i].largest_extent());
+      row = saturating_mul(row, usual_extent(used[i]));
     }
     const bool is_reused = used.size() < count_long_axes(domain);
-    return row <= kLargestNestedRow && (is_reused || (expr[2] - expr[1])->range.lowest >= kShortestNestedReduction);
+    return row <= kLargestNestedRow && (is_reused || usual_count(expr[2] - expr[1]) >= kShortestNestedReduction);
   }
 
   static bool pays_in_loop(const Expr& reduction, const Domain& used) {
     int64_t terms = 1;
     for (Expr inner = reduction; has_constant_bounds(inner); inner = inner[3])
-      terms = saturating_mul(terms, std::max<int64_t>((inner[2] - inner[1])->range.lowest, 0));
-    for (const Axis& axis : used) terms = saturating_mul(terms, axis.largest_extent());
+      terms = saturating_mul(terms, std::max<int64_t>(usual_count(inner[2] - inner[1]), 0));
+    for (const Axis& axis : used) terms = saturating_mul(terms, usual_extent(axis));
     return terms >= kFewestTermsInLoop;
   }
 
@@ -159,7 +182,7 @@ class Extractor {
                          factor_type);
     // A skipped term differs from a zero factor only when the other factor is not finite, and then the sum is NaN.
     if (zero_padded && is_float(body.type())) return select(call(Op::IsNan, {result}), reduction, result);
-    if (std::ranges::all_of(domain, &Axis::is_constant)) known_[key] = result->buffer;
+    if (std::ranges::all_of(domain, is_steady)) known_[key] = result->buffer;
     return result;
   }
 
@@ -174,7 +197,7 @@ class Extractor {
       return used_by(select(term[0], factor, zero), axes).size() > used_by(factor, axes).size();
     };
     for (size_t side = 0; side < 2; ++side) {
-      if (widens(product[side]) || !is_safe_without_guards(product[1 - side])) continue;
+      if (widens(product[side]) || !is_safe_over(product[1 - side], axes)) continue;
       return (inverted ? select(term[0], zero, product[side]) : select(term[0], product[side], zero)) *
              product[1 - side];
     }
@@ -230,7 +253,7 @@ class Extractor {
     std::vector<Expr> subscripts;
     for (const Axis& axis : axes) {
       if (axis.kind != AxisKind::Parallel) continue;
-      buffer.shape.push_back(index_constant(axis.largest_extent()));
+      buffer.shape.push_back(is_fixed_in_call(axis.extent) ? axis.extent : index_constant(axis.largest_extent()));
       subscripts.push_back(axis.index);
     }
     const Expr element = load(make_buffer(std::move(buffer)), std::move(subscripts));
@@ -249,13 +272,14 @@ class Extractor {
   /// Equal for two reductions that differ only in the names of their indices.
   Expr canonical(const Expr& reduction, const Domain& domain) {
     ExprMap<Expr> renamed;
-    for (const Axis& axis : domain) renamed[axis.index] = placeholder(renamed.size(), axis.index);
-    for (const Expr& inner : collect(reduction, Op::Reduce)) renamed[inner[0]] = placeholder(renamed.size(), inner[0]);
+    for (const Axis& axis : domain) renamed[axis.index] = placeholder(renamed.size(), axis.extent);
+    for (const Expr& inner : collect(reduction, Op::Reduce)) renamed[inner[0]] = placeholder(renamed.size(), inner[2]);
     return substitute(reduction, renamed);
   }
 
-  Var placeholder(size_t position, const Var& index) {
-    Var& var = placeholders_[{position, index->range.highest}];
+  Var placeholder(size_t position, const Expr& end) {
+    const Expr key = is_fixed_in_call(end) ? end : index_constant(end->range.highest);
+    Var& var = placeholders_[{position, key->fingerprint}];
     if (!var) var = make_var("_");
     return var;
   }
@@ -267,7 +291,7 @@ class Extractor {
   bool fills_triangles_;
   std::vector<SourceIndex> opened_;  // of the owner's reductions
   ExprMap<Buffer> known_;
-  std::map<std::pair<size_t, int64_t>, Var> placeholders_;
+  std::map<std::pair<size_t, Fingerprint>, Var> placeholders_;
 };
 
 }  // namespace

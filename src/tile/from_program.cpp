@@ -9,6 +9,7 @@
 #include "tile/access.h"
 #include "tile/fold_accumulators.h"
 #include "tile/names.h"
+#include "tile/open_extents.h"
 
 namespace tw {
 namespace {
@@ -61,7 +62,7 @@ void find_accumulation(TileOp& op) {
   const auto is_ordered = [](const Axis& axis) { return axis.kind == AxisKind::Ordered; };
   const auto moves_target = [&](const Axis& axis) { return is_ordered(axis) && uses(op.target, axis.index); };
   // A reduction touches its target even when it is empty.
-  const bool may_be_empty = !std::ranges::all_of(op.axes, &Axis::is_constant);
+  const bool may_be_empty = !std::ranges::all_of(op.axes, is_steady);
   if (std::ranges::none_of(op.axes, is_ordered) || std::ranges::any_of(op.axes, moves_target) ||
       contains(op.target, Op::Checked) || (may_be_empty && !is_always_in_range(op.target))) {
     return;

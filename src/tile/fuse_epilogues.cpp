@@ -5,6 +5,7 @@
 #include "tile/dataflow.h"
 #include "tile/fusion.h"
 #include "tile/names.h"
+#include "tile/open_extents.h"
 
 namespace tw {
 namespace {
@@ -23,7 +24,7 @@ bool can_finish(const TileOp& reduction, const TileOp& map, const Expr& access) 
     return std::ranges::find(map.axes, var, &Axis::index) != map.axes.end();
   };
   return !map.reduction && std::ranges::all_of(map.axes, spans) && std::ranges::all_of(access->operands, is_plain) &&
-         std::ranges::all_of(free_vars(access), is_an_axis) && is_always_in_range(access) &&
+         std::ranges::all_of(free_vars(access), is_an_axis) && is_in_range_over(access, map.axes) &&
          !reads(map.target, access->buffer) && point_count(map) <= element_count(access->buffer);
 }
 

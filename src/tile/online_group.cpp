@@ -6,6 +6,7 @@
 
 #include "expr/simplify.h"
 #include "tile/dataflow.h"
+#include "tile/open_extents.h"
 #include "tile/weighted_sum.h"
 
 namespace tw {
@@ -22,7 +23,7 @@ bool is_whole_reduction(const TileOp& op) {
 
 bool scans_one_axis(const TileOp& op, ReduceKind kind) {
   return op.reduction && op.reduction->kind == kind && is_float(op.value.type()) && is_whole_reduction(op) &&
-         std::ranges::count_if(op.axes, is_reduced) == 1 && scanned_axis(op).is_constant() &&
+         std::ranges::count_if(op.axes, is_reduced) == 1 && is_steady(scanned_axis(op)) &&
          scanned_axis(op).largest_extent() > 1;
 }
 
@@ -100,7 +101,7 @@ class GroupFinder {
     if (!std::holds_alternative<TileOp>(block_.statements[position].node)) return false;
     const TileOp& definer = op(position);
     const Buffer& buffer = definer.target->buffer;
-    const auto is_regular = [](const Axis& axis) { return axis.kind != AxisKind::Ordered && !axis.extents.empty(); };
+    const auto is_regular = [](const Axis& axis) { return axis.kind != AxisKind::Ordered && is_sized(axis); };
     return usage_.writers[buffer].size() == 1 && !definer.atomic && std::ranges::all_of(definer.axes, is_regular) &&
            (!definer.reduction || is_whole_reduction(definer)) &&
            std::ranges::all_of(usage_.readers[buffer], [&](size_t reader) { return reader > position; });

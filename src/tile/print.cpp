@@ -50,7 +50,9 @@ class Printer {
 
   void print(const TileBlock& block) {
     for (const Buffer& local : block.locals) {
-      line(fmt::format("allocate {}: {}[{}]", local->name, name_of(local->type), fmt::join(extents_of(local), ", ")));
+      std::vector<std::string> extents;
+      for (const Expr& extent : local->shape) extents.push_back(to_string(extent));
+      line(fmt::format("allocate {}: {}[{}]", local->name, name_of(local->type), fmt::join(extents, ", ")));
     }
     for (const TileStatement& statement : block.statements) {
       std::visit([&](const auto& node) { this->print(node); }, statement.node);

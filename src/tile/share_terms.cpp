@@ -6,6 +6,7 @@
 #include "tile/dataflow.h"
 #include "tile/fusion.h"
 #include "tile/names.h"
+#include "tile/open_extents.h"
 
 namespace tw {
 namespace {
@@ -35,7 +36,7 @@ std::optional<ExprMap<Expr>> find_repeated_term(const TileOp& reduction, const T
   ExprSet parts;
   visit(user.value, [&](const Expr& part) { parts.insert(part); });
   for (const Expr& access : loads_of(user, reduction.target->buffer)) {
-    if (!is_always_in_range(access)) continue;
+    if (!is_in_range_over(access, user.axes)) continue;
     ExprMap<Expr> point;
     for (const Axis& axis : reduction.axes) point[axis.index] = at_element(reduction, axis.index, access);
     for (const Axis& axis : user.axes) {

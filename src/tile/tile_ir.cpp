@@ -7,6 +7,7 @@
 #include "support/integer.h"
 #include "support/overloaded.h"
 #include "tile/names.h"
+#include "tile/open_extents.h"
 
 namespace tw {
 namespace {
@@ -97,7 +98,7 @@ void renew_axes(TileOp& op) {
 int64_t point_count(const TileOp& op, std::optional<AxisKind> kind) {
   int64_t count = 1;
   for (const Axis& axis : op.axes) {
-    if (!kind || axis.kind == kind) count = saturating_mul(count, std::max<int64_t>(axis.largest_extent(), 0));
+    if (!kind || axis.kind == kind) count = saturating_mul(count, std::max<int64_t>(usual_extent(axis), 0));
   }
   return count;
 }

@@ -27,6 +27,11 @@ void assume(const Expr& condition, bool truth, ExprMap<Expr>& facts) {
   for (const Expr& part : condition->operands) assume(part, truth, facts);
 }
 
+/// Whether an axis is one of `whole` points, or what splitting has left of such an axis.
+bool is_part_of(const Axis& axis, const Expr& whole) {
+  return as_integer(whole) == axis.whole || (axis.extent == whole && is_integer_constant(axis.origin, 0));
+}
+
 class Matcher {
  public:
   Matcher(const WeightSource& source, const TileOp& sum)
@@ -52,12 +57,13 @@ class Matcher {
   [[nodiscard]] bool can_move_out(const Expr& expr) const {
     if (!found_.is_guarded) return true;
     const auto stays_inside = [&](const Expr& access) {
-      const std::vector<int64_t> extents = extents_of(access->buffer);
-      for (size_t i = 0; i < extents.size(); ++i) {
+      const std::vector<Expr>& shape = access->buffer->shape;
+      for (size_t i = 0; i < shape.size(); ++i) {
         const auto runs_along_it = [&](const Axis& axis) {
-          return axis.whole == extents[i] && simplify(axis.origin + axis.index) == access[i];
+          return is_part_of(axis, shape[i]) && simplify(axis.origin + axis.index) == access[i];
         };
-        if (!access[i]->range.within(0, extents[i] - 1) && std::ranges::none_of(sum_.axes, runs_along_it)) return false;
+        if (!access[i]->range.within(0, shape[i]->range.lowest - 1) && std::ranges::none_of(sum_.axes, runs_along_it))
+          return false;
       }
       return true;
     };

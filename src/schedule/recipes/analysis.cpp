@@ -10,6 +10,7 @@
 #include "schedule/transforms.h"
 #include "support/integer.h"
 #include "tile/edges.h"
+#include "tile/open_extents.h"
 
 namespace tw {
 namespace {
@@ -23,17 +24,23 @@ constexpr int64_t kMostTasksPerThread = 8;
 int widest_bytes(const Expr& expr, ExprSet& seen) {
   const bool is_data = is_float(expr.type()) || contains(expr, Op::Load);
   if (!is_data || !seen.insert(expr).second) return 1;
+  if (expr.op() != Op::Const && expr.type() == ScalarType::F64 && is_fixed_in_call(expr)) return 1;
   int bytes = bytes_of(expr.type());
   if (expr.op() == Op::Load) return bytes;
   for (const Expr& operand : expr->operands) bytes = std::max(bytes, widest_bytes(operand, seen));
   return bytes;
 }
 
+Expr usual_offset(const Expr& access) {
+  const Expr offset = element_offset(access);
+  return has_open_size(offset) ? simplify(at_usual_sizes(offset)) : offset;
+}
+
 }  // namespace
 
 int64_t stride_along(const Expr& access, const Axis& axis) {
   if (!uses(access, axis.index)) return 0;
-  const Expr offset = element_offset(access);
+  const Expr offset = usual_offset(access);
   std::optional<int64_t> stride = stride_in(offset, axis.index);
   if (!stride) stride = stride_in(without_edges(offset), axis.index);
   if (!stride) {
@@ -74,7 +81,7 @@ const Axis& axis_named(const TileOp& op, const std::string& name) { return op.ax
 
 std::vector<int64_t> extents_of(const TileOp& op, const Names& axes) {
   std::vector<int64_t> extents;
-  for (const std::string& name : axes) extents.push_back(axis_named(op, name).largest_extent());
+  for (const std::string& name : axes) extents.push_back(usual_extent(axis_named(op, name)));
   return extents;
 }
 
@@ -96,7 +103,7 @@ Names by_stride(const TileOp& op, Names axes, const Expr& access) {
 int64_t footprint(const TileOp& op, const Expr& expr) {
   int64_t count = 1;
   for (const Axis& axis : op.axes) {
-    if (uses(expr, axis.index)) count = saturating_mul(count, axis.largest_extent());
+    if (uses(expr, axis.index)) count = saturating_mul(count, usual_extent(axis));
   }
   return expr.op() == Op::Load ? std::min(count, element_count(expr->buffer)) : count;
 }
@@ -115,8 +122,7 @@ int64_t native_lanes(const TileOp& op, const CpuDescription& cpu) {
 int64_t lanes_for(const TileOp& op, const Axis& axis, const CpuDescription& cpu) {
   if (axis.kind == AxisKind::Ordered || find_ragged_reduction(op, axis)) return 1;
   const int64_t native = native_lanes(op, cpu);
-  return static_cast<int64_t>(
-      std::bit_ceil(static_cast<uint64_t>(std::clamp<int64_t>(axis.largest_extent(), 1, native))));
+  return static_cast<int64_t>(std::bit_ceil(static_cast<uint64_t>(std::clamp<int64_t>(usual_extent(axis), 1, native))));
 }
 
 double estimate_cycles(const TileOp& op, const CpuDescription& cpu) {
@@ -142,7 +148,7 @@ int64_t count_tasks(double cycles, int threads, const Leeway& leeway) {
 int64_t count_tasks(const TileOp& op, const Scheduler& scheduler) {
   // Where extents vary, the usual turn is smaller than the largest, and its data moves between cores from turn to turn.
   constexpr double kVaryingShare = 0.125;
-  const double share = std::ranges::all_of(op.axes, &Axis::is_constant) ? 1 : kVaryingShare;
+  const double share = std::ranges::all_of(op.axes, is_steady) ? 1 : kVaryingShare;
   return count_tasks(share * estimate_cycles(op, scheduler.cpu()), scheduler.threads_for(op.name),
                      scheduler.leeway(op.name));
 }
@@ -171,7 +177,7 @@ bool should_stream(const Scheduler& scheduler, const TileOp& op, double share) {
         std::ranges::count(accesses_of(statement), target, [](const Expr& access) { return access->buffer; });
   }
   const int64_t line = kCacheLineBytes / bytes_of(target->type);
-  const LinearForm offset = linear_form(element_offset(op.target));
+  const LinearForm offset = linear_form(usual_offset(op.target));
   return uses_of_target == 1 && std::ranges::all_of(offset.terms, [&](const LinearForm::Term& term) {
            return term.coefficient == 1 || term.coefficient % line == 0;
          });
@@ -186,9 +192,7 @@ bool is_plain(const Expr& operand) {
   return operand.op() == Op::Cast ? is_plain(operand[0]) : operand.op() == Op::Load;
 }
 
-bool has_known_extents(const TileOp& op) {
-  return std::ranges::none_of(op.axes, [](const Axis& axis) { return axis.extents.empty(); });
-}
+bool has_known_extents(const TileOp& op) { return std::ranges::all_of(op.axes, is_sized); }
 
 std::optional<int64_t> divisor_of(const Expr& expr, const Axis& axis) {
   for (const Op op : {Op::FloorDiv, Op::Mod}) {

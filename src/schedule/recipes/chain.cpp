@@ -8,6 +8,7 @@
 #include "schedule/recipes/shaping.h"
 #include "schedule/transforms.h"
 #include "support/integer.h"
+#include "tile/open_extents.h"
 
 namespace tw {
 namespace {
@@ -41,7 +42,7 @@ int64_t fewest_points(const Chain& chain) {
   int64_t inner = 1;
   ExprMap<int64_t> reuse;  // of each operand, along the inner axes
   for (auto common = chain.axes.rbegin(); common != chain.axes.rend(); ++common) {
-    const int64_t extent = common->front().largest_extent();
+    const int64_t extent = usual_extent(common->front());
     for (size_t i = 0; i < chain.ops.size(); ++i) {
       const TileOp& op = chain.ops[i];
       const Axis& axis = (*common)[i];
@@ -88,7 +89,9 @@ bool keeps_memory_busy(const Chain& chain, const CpuDescription& cpu) {
 class ChainSteps {
  public:
   ChainSteps(Scheduler& scheduler, const Chain& chain)
-      : scheduler_(scheduler), chain_(chain), leeway_(scheduler.leeway(chain.ops)) {}
+      : scheduler_(scheduler), chain_(chain), leeway_(scheduler.leeway(chain.ops)) {
+    for (const CommonAxis& axis : chain.axes) most_.push_back(axis.front().largest_extent());
+  }
 
   void write() {
     const CpuDescription& cpu = scheduler_.cpu();
@@ -104,7 +107,10 @@ class ChainSteps {
         bytes_per_point(chain_);
     // With too few blocks to keep the threads even, each operation does better to share out its own work.
     const int64_t most_blocks = chain_.points() / fewest;
-    if (tasks > 1 && most_blocks < 4 * int64_t{threads} && most_blocks % threads != 0) return;
+    const bool is_open =
+        std::ranges::any_of(chain_.axes, [](const CommonAxis& axis) { return has_open_size(axis.front().extent); });
+    const bool is_even = most_blocks % threads == 0 && !(is_open && contracts);
+    if (tasks > 1 && most_blocks < 4 * int64_t{threads} && !is_even) return;
     if (tasks > 1 && most_blocks < threads) return;
 
     std::vector<int64_t> extents = chain_.extents();
@@ -123,9 +129,9 @@ class ChainSteps {
     Names loops;
     for (size_t position = 0; position <= blocking.position; ++position) {
       const int64_t size = position == blocking.position ? blocking.size : 1;
-      if (size >= extents[position]) continue;
+      if (size >= most_[position]) continue;
       loops.push_back(split_common(scheduler_, chain_, position, size));
-      extents[position] = size;
+      most_[position] = extents[position] = size;
     }
     return loops;
   }
@@ -158,6 +164,7 @@ class ChainSteps {
   Scheduler& scheduler_;
   const Chain& chain_;
   Leeway leeway_;
+  std::vector<int64_t> most_;  // points that each common axis can still have
 };
 
 std::vector<Chain> find_chains(const TileBlock& block, int threads) {
@@ -197,7 +204,7 @@ void overlay_intermediates(Scheduler& scheduler) {
         bytes_of(op->target->buffer) <= cpu.l1_bytes)
       continue;
     // A row that stays in cache and is then streamed out is better kept apart.
-    const bool has_short_rows = op->axes.back().largest_extent() <= cpu.l2_bytes / 4 / bytes_of(op->target.type());
+    const bool has_short_rows = usual_extent(op->axes.back()) <= cpu.l2_bytes / 4 / bytes_of(op->target.type());
     if (has_short_rows && should_stream(scheduler, *op, kStreamingShare)) continue;
     const std::vector<Expr> loads = loads_of(*op);
     const auto found =

@@ -3,6 +3,7 @@
 
 #include "schedule/recipes/recipes.h"
 #include "schedule/recipes/shaping.h"
+#include "tile/open_extents.h"
 
 namespace tw {
 namespace {
@@ -10,7 +11,7 @@ namespace {
 /// Roughly the cycles for each point of a reduction whose lanes lie along `axis`.
 double cycles_per_point(const TileOp& op, const Axis& axis, const CpuDescription& cpu) {
   const auto lanes = static_cast<double>(lanes_for(op, axis, cpu));
-  const auto extent = static_cast<double>(axis.largest_extent());
+  const auto extent = static_cast<double>(usual_extent(axis));
   const auto points = static_cast<double>(point_count(op));
   const double filled_lanes = extent / std::ceil(extent / lanes);
   double cycles = (1 + static_cast<double>(arithmetic_cost(op.value)) / 2) / filled_lanes;

@@ -5,6 +5,7 @@
 #include "schedule/recipes/scheduler.h"
 #include "support/integer.h"
 #include "tile/online_group.h"
+#include "tile/open_extents.h"
 #include "tile/tile_ir.h"
 
 namespace tw {
@@ -19,7 +20,7 @@ struct Chain {
   [[nodiscard]] std::vector<int64_t> extents() const {
     std::vector<int64_t> extents;
     extents.reserve(axes.size());
-    for (const CommonAxis& axis : axes) extents.push_back(axis.front().largest_extent());
+    for (const CommonAxis& axis : axes) extents.push_back(usual_extent(axis.front()));
     return extents;
   }
 

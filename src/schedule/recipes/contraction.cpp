@@ -5,6 +5,7 @@
 #include "schedule/recipes/recipes.h"
 #include "schedule/transforms.h"
 #include "support/integer.h"
+#include "tile/open_extents.h"
 
 namespace tw {
 namespace {
@@ -177,7 +178,7 @@ void pair_short_integers(Scheduler& scheduler, const std::string& name) {
   const Names depth = long_axes(op, AxisKind::Reduce);
   if (scheduler.cpu().architecture != Architecture::X86 || depth.empty() || !multiplies_short_integers(op)) return;
   const std::string longest =
-      std::ranges::max(depth, {}, [&](const std::string& axis) { return axis_named(op, axis).largest_extent(); });
+      std::ranges::max(depth, {}, [&](const std::string& axis) { return usual_extent(axis_named(op, axis)); });
   // Packing the pairs pays only when each is used several times.
   const auto is_reused = [&](const Expr& factor) { return footprint(op, factor) <= point_count(op) / 8; };
   if (axis_named(op, longest).is_constant() && std::ranges::all_of(op.value->operands, is_reused))

@@ -5,6 +5,7 @@
 
 #include "schedule/transforms.h"
 #include "support/integer.h"
+#include "tile/open_extents.h"
 
 namespace tw {
 namespace {
@@ -98,7 +99,7 @@ class Planner {
                                       kAddLatency}) +
                                 loads / 40;
     };
-    const int64_t run = std::min(columns, across_.largest_extent());
+    const int64_t run = std::min(columns, usual_extent(across_));
     const int64_t vectors = ceil_div(run, plan_.lanes);
     const int64_t whole_tiles = vectors / tile_vectors;
     return row_tiles * (real(whole_tiles) * tile(real(tile_vectors)) + tile(real(vectors % tile_vectors))) *
@@ -130,7 +131,7 @@ class Planner {
     const int64_t width = packed_panel_columns(op_.value.type(), cpu_);
     const Expr& operand = vectors_.front();
     return vectors_.size() == 1 && !plan_.depth.empty() &&
-           divisor_of(operand, across_).value_or(across_.largest_extent()) == width &&
+           divisor_of(operand, across_).value_or(usual_extent(across_)) == width &&
            largest_stride_along(operand, axis_named(op_, plan_.depth.back())) == width;
   }
 
@@ -156,7 +157,7 @@ class Planner {
     const bool has_panels = needs_no_cast && lies_in_panels();
     plan_.packs_columns = !readable || leeway_.flip("pack", rows_ > most_rows_in_place && !has_panels);
     plan_.finds_panels = has_panels && !plan_.packs_columns;
-    plan_.streams_columns = !has_blocks() && is_large && across_.largest_extent() > 8 * plan_.lanes;
+    plan_.streams_columns = !has_blocks() && is_large && usual_extent(across_) > 8 * plan_.lanes;
     // Panels are a model's weights, which the other layers have pushed out of the cache whatever their size.
     const bool is_far = plan_.finds_panels ? operand_bytes > cpu_.l1_bytes : plan_.packs_columns && is_large;
     plan_.fetches_ahead = is_far && leeway_.flip("fetch_ahead", rows_ <= kMostRowsThatWait);
@@ -188,7 +189,7 @@ class Planner {
     plan_.depth_to_block = plan_.depth;
     if (plan_.stages_rows && has_window(op_, largest(scalars_))) {
       std::ranges::stable_sort(plan_.depth_to_block, std::greater<>(),
-                               [&](const std::string& name) { return axis_named(op_, name).largest_extent(); });
+                               [&](const std::string& name) { return usual_extent(axis_named(op_, name)); });
     }
     const std::vector<int64_t> extents = extents_of(op_, plan_.depth_to_block);
     const int64_t points = leeway_.scale("depth", deepest_block());
@@ -271,7 +272,7 @@ class Planner {
     plan_.batch_block = plan_blocks(extents_of(op_, plan_.batch), ceil_div(batches, useful_tasks));
     plan_.cycles = HUGE_VAL;
 
-    const bool can_factor = plan_.depth.size() == 1 && std::ranges::all_of(op_.axes, &Axis::is_constant) &&
+    const bool can_factor = plan_.depth.size() == 1 && std::ranges::all_of(op_.axes, is_steady) &&
                             saturating_mul(saturating_mul(batches, rows_), columns_) <= cpu_.l2_bytes / bytes_;
     const int64_t fewest_column_blocks =
         ceil_div(columns_, std::max(leeway_.scale("columns", widest_block()), tile_columns()));
@@ -315,13 +316,19 @@ class Planner {
     if (elements_per_row > 1) plan_.rows_at_once = leeway_.scale("rows_at_once", plan_.rows_at_once);
   }
 
+  [[nodiscard]] bool cuts_open_axis(const Names& axes, const Blocking& blocking) const {
+    return blocking.count > 1 && has_open_size(axis_named(op_, axes[blocking.position]).extent);
+  }
+
   void consider(const Blocking& rows, const Blocking& columns, int64_t parts, int64_t threads) {
     const int64_t tasks = saturating_mul(plan_.batch_block.count * parts, saturating_mul(rows.count, columns.count));
     double cycles = real(plan_.batch_block.points) * task_cycles(rows.points, columns.points) / real(parts);
     if (plan_.streams_columns && columns.count > 1)
       cycles += real(plan_.batch_block.points * depth_ / parts) * 4 * kRunCycles;
     // Cores do not run evenly, and the last task to end keeps the others waiting for a part of its length.
-    cycles *= real(ceil_div(tasks, threads)) + (threads > 1 ? kLaggingShare : 0);
+    // An open axis may also end anywhere in a block, and leave a thread without its last task.
+    const bool is_ragged = cuts_open_axis(plan_.rows, rows) || cuts_open_axis(plan_.columns, columns);
+    cycles *= real(ceil_div(tasks, threads)) + (threads == 1 ? 0 : is_ragged ? 1 : kLaggingShare);
     if (parts > 1) cycles += real(point_count(op_, AxisKind::Parallel)) * real(parts * bytes_) / kPackedBytesPerCycle;
     if (cycles * real(threads) >= plan_.cycles) return;
     plan_.cycles = cycles * real(threads);
@@ -389,7 +396,7 @@ std::optional<double> estimate_dot_products(const TileOp& op, const Axis& along,
   }
   const int64_t lanes = lanes_for(op, along, cpu);
   const double steps =
-      real(point_count(op, AxisKind::Reduce) / along.largest_extent()) * real(ceil_div(along.largest_extent(), lanes));
+      real(point_count(op, AxisKind::Reduce) / usual_extent(along)) * real(ceil_div(usual_extent(along), lanes));
   const double per_step =
       kDotProductSlowdown * real(std::max<int64_t>(arithmetic_cost(op.value), 1)) / kOperationsPerCycle;
   return staging + real(point_count(op, AxisKind::Parallel)) * (steps * per_step + 1.5 * std::log2(real(lanes)));

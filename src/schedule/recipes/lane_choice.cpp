@@ -5,11 +5,13 @@
 #include <cstdlib>
 #include <ranges>
 
+#include "expr/open_size.h"
 #include "expr/simplify.h"
 #include "schedule/analysis/lane_plan.h"
 #include "schedule/analysis/touches.h"
 #include "schedule/recipes/analysis.h"
 #include "schedule/transforms.h"
+#include "tile/open_extents.h"
 
 namespace tw {
 namespace {
@@ -59,7 +61,7 @@ double op_cycles(const TileOp& op, const CpuDescription& cpu) {
     best = std::max(1.5 * best, points * kRecurrenceCycles);
   for (const Axis& axis : op.axes) {
     const auto lanes = static_cast<double>(lanes_for(op, axis, cpu));
-    const auto extent = static_cast<double>(std::max<int64_t>(axis.largest_extent(), 1));
+    const auto extent = static_cast<double>(std::max<int64_t>(usual_extent(axis), 1));
     double vector = arithmetic;
     for (const Expr& access : accesses) vector += access_cycles(access, axis.index, lanes, false);
     const double combining = axis.kind == AxisKind::Reduce ? kCombiningCycles : 0;
@@ -153,7 +155,7 @@ double usual_turns(const Expr& begin, const Expr& end) {
   const Expr turns = simplify(end - begin);
   return contains(turns, Op::Load) || !turns->range.is_bounded()
              ? kLoadedTurns
-             : static_cast<double>(std::max<int64_t>(turns->range.highest, 1));
+             : static_cast<double>(std::max<int64_t>(usual_count(turns), 1));
 }
 
 }  // namespace tw

@@ -5,6 +5,7 @@
 #include "schedule/recipes/shaping.h"
 #include "schedule/transforms.h"
 #include "support/integer.h"
+#include "tile/open_extents.h"
 
 namespace tw {
 namespace {
@@ -47,7 +48,7 @@ void schedule_transpose(Scheduler& scheduler, const std::string& name, Names axe
   const int64_t lanes = lanes_for(op, axis_named(op, across), scheduler.cpu());
   const int64_t line = std::min<int64_t>(kCacheLineBytes / bytes, 16);
   const std::optional<int64_t> panel = divisor_of(element_offset(op.target), axis_named(op, across));
-  const bool streams = line * bytes == kCacheLineBytes && axis_named(op, down).largest_extent() >= line &&
+  const bool streams = line * bytes == kCacheLineBytes && usual_extent(axis_named(op, down)) >= line &&
                        should_stream(scheduler, op, kTransposeStreamingShare);
   // Streamed lines may go anywhere, so then the source is read from end to end. So it is for a packed panel.
   const bool follows_source = panel || streams;
@@ -57,10 +58,10 @@ void schedule_transpose(Scheduler& scheduler, const std::string& name, Names axe
   if (streams) {
     distribute(scheduler, name, Names(axes.begin(), axes.end() - 1), line);
     scheduler.step("stream {}", name);
-  } else if (!panel && std::ranges::all_of(op.axes, &Axis::is_constant)) {
+  } else if (!panel && std::ranges::all_of(op.axes, is_steady)) {
     const int64_t area = leeway.scale("area", kTransposedSide * kTransposedSide);
-    const int64_t height = std::min(axis_named(op, down).largest_extent(), leeway.scale("height", kTransposedSide));
-    const int64_t width = std::min(axis_named(op, across).largest_extent(), area / height);
+    const int64_t height = std::min(usual_extent(axis_named(op, down)), leeway.scale("height", kTransposedSide));
+    const int64_t width = std::min(usual_extent(axis_named(op, across)), area / height);
     const Names outer(axes.begin(), axes.end() - 2);
     Names loops;
     split_blocks(scheduler, name, outer, plan_blocks(extents_of(op, outer), area / (height * width)), &loops);
@@ -85,7 +86,7 @@ void schedule_transpose(Scheduler& scheduler, const std::string& name, Names axe
 void prefetch_rows(Scheduler& scheduler, const std::string& name, const std::string& across) {
   const TileOp op = scheduler.op(name);
   const int64_t row_bytes =
-      across.empty() ? 1 : saturating_mul(axis_named(op, across).largest_extent(), bytes_of(op.target.type()));
+      across.empty() ? 1 : saturating_mul(usual_extent(axis_named(op, across)), bytes_of(op.target.type()));
   std::vector<Buffer> done;
   for (const Expr& access : touched_by(op)) {
     const Buffer& buffer = access->buffer;
@@ -116,7 +117,7 @@ void schedule_ordered(Scheduler& scheduler, const std::string& name) {
   scheduler.reorder(name, order);
   // Threads that share a row should not share its cache lines, nor the pairs of lines that are fetched together.
   const int64_t widest_share =
-      across.empty() ? 1 : ceil_div(axis_named(op, across).largest_extent(), scheduler.threads_for(name));
+      across.empty() ? 1 : ceil_div(usual_extent(axis_named(op, across)), scheduler.threads_for(name));
   const int64_t line_pair = 2 * kCacheLineBytes / bytes_of(op.target.type());
   distribute(scheduler, name, outer, across.empty() ? 1 : round_up(widest_share, line_pair));
   if (!across.empty()) {
@@ -143,9 +144,9 @@ void schedule_map(Scheduler& scheduler, const std::string& name) {
     return;
   }
   int64_t unroll = unroll_for(op);
-  if (axes.size() > 1 && across.is_constant() && across.largest_extent() < kShortestVector && unroll > 1 &&
+  if (axes.size() > 1 && across.is_constant() && usual_extent(across) < kShortestVector && unroll > 1 &&
       arithmetic_cost(op.value) > kCheapCost) {
-    scheduler.unroll(name, across.name, across.largest_extent());
+    scheduler.unroll(name, across.name, usual_extent(across));
     across = axis_named(op, axes[axes.size() - 2]);
     unroll = 1;
   }
@@ -153,7 +154,7 @@ void schedule_map(Scheduler& scheduler, const std::string& name) {
   // Unrolling would repeat the loop of an inner reduction. Wider vectors give the one loop several accumulators.
   const bool has_inner_loop =
       lanes > 1 && contains(op.value, Op::Reduce) && !divisor_of(element_offset(op.target), across);
-  const int64_t widest = has_inner_loop ? std::min({4 * lanes, across.largest_extent(), kMostLanes}) : lanes;
+  const int64_t widest = has_inner_loop ? std::min({4 * lanes, usual_extent(across), kMostLanes}) : lanes;
   while (2 * lanes <= widest) lanes *= 2;
   unroll = scheduler.leeway(name).scale("unroll", unroll, {25, 50, 100, 200});
   // A turn that fills one panel of a packed buffer needs no division to find it.

@@ -7,6 +7,7 @@
 #include "schedule/recipes/recipes.h"
 #include "schedule/recipes/shaping.h"
 #include "support/integer.h"
+#include "tile/open_extents.h"
 
 namespace tw {
 namespace {
@@ -39,7 +40,7 @@ int64_t rows_that_share(const TileOp& product, const Axis& axis) {
   int64_t rows = 1;
   for (const Expr& access : collect(product.value, Op::Load)) {
     if (footprint(product, access) <= point_count(product, AxisKind::Reduce)) continue;
-    if (!uses(access, axis.index)) return axis.largest_extent();
+    if (!uses(access, axis.index)) return usual_extent(axis);
     rows = std::max(rows, divisor_of(access, axis).value_or(1));
   }
   return rows;
@@ -117,7 +118,7 @@ class RowLanes {
       if (!has_operand(op, operand.value) || uses(operand.value, axis_named(op, row).index)) continue;
       const auto collides = [&](const Axis& axis) {
         const int64_t stride = saturating_mul(stride_along(operand.value, axis), bytes_of(operand.value.type()));
-        return stride > 0 && rows_collide(stride, axis.largest_extent() / 4);
+        return stride > 0 && rows_collide(stride, usual_extent(axis) / 4);
       };
       if (operand.value.op() != Op::Load || std::ranges::any_of(op.axes, collides))
         stage_operand(scheduler_, name, operand.value, natural_layout(op, operand.value));
@@ -207,7 +208,7 @@ class OnlineSteps {
 
  private:
   [[nodiscard]] const TileOp& top() const { return chain_.ops[top_]; }
-  [[nodiscard]] int64_t extent(size_t axis) const { return chain_.axes[axis].front().largest_extent(); }
+  [[nodiscard]] int64_t extent(size_t axis) const { return usual_extent(chain_.axes[axis].front()); }
 
   [[nodiscard]] int64_t count_blocks() const {
     int64_t count = 1;
@@ -275,7 +276,8 @@ class OnlineSteps {
   void split_rows() {
     Names loops;
     for (size_t axis = 0; axis < sizes_.size(); ++axis) {
-      if (sizes_[axis] < extent(axis)) loops.push_back(split_common(scheduler_, chain_, axis, sizes_[axis]));
+      if (sizes_[axis] < chain_.axes[axis].front().largest_extent())
+        loops.push_back(split_common(scheduler_, chain_, axis, sizes_[axis]));
     }
     if (threads_ > 1) scheduler_.parallel(loops);
   }

@@ -4,6 +4,7 @@
 #include "schedule/recipes/shaping.h"
 #include "schedule/transforms.h"
 #include "support/integer.h"
+#include "tile/open_extents.h"
 
 namespace tw {
 namespace {
@@ -44,10 +45,10 @@ void stage_windows(Scheduler& scheduler, const std::string& name, const Names& a
   const int64_t row = point_count(whole, axes.size() > 1 ? Names(axes.end() - 2, axes.end()) : axes);
   const Names layout = natural_layout(whole, worthy->value);
   if (std::ranges::count(layout, innermost.name) > 0 && row > points / kFewestWindowRows) {
-    const int64_t width = row / innermost.largest_extent();
+    const int64_t width = row / usual_extent(innermost);
     const int64_t granule = 2 * kCacheLineBytes / bytes_of(worthy->value.type());
     scheduler.split(name, innermost.name,
-                    plan_blocks({innermost.largest_extent()}, points / kFewestWindowRows / width, granule).size);
+                    plan_blocks({usual_extent(innermost)}, points / kFewestWindowRows / width, granule).size);
   }
   split_blocks(scheduler, name, axes, plan_blocks(extents_of(scheduler.op(name), axes), points));
   const TileOp op = scheduler.op(name);
@@ -65,7 +66,7 @@ void schedule_in_registers(Scheduler& scheduler, const std::string& name, Names 
   const TileOp whole = scheduler.op(name);
   const int64_t wanted = kFewestWindowRows * scheduler.threads_for(name);
   const bool has_few_rows = axes.size() > 2 && point_count(whole, Names(axes.begin(), axes.end() - 2)) < 2 * wanted;
-  const bool by_channels = has_few_rows && axis_named(whole, across).largest_extent() >= wanted * lanes;
+  const bool by_channels = has_few_rows && usual_extent(axis_named(whole, across)) >= wanted * lanes;
   distribute(scheduler, name, by_channels ? Names{across} : axes, lanes * kAccumulators);
   stage_windows(scheduler, name, axes);
   const TileOp op = scheduler.op(name);
@@ -74,7 +75,7 @@ void schedule_in_registers(Scheduler& scheduler, const std::string& name, Names 
   const int64_t accumulators = leeway.scale(
       "accumulators", is_cheap(op) && arithmetic_cost(op.reduction->finish) <= kCheapCost ? kAccumulators : 2,
       {50, 100, 150});
-  const int64_t vectors = ceil_div(axis_named(op, across).largest_extent(), lanes);
+  const int64_t vectors = ceil_div(usual_extent(axis_named(op, across)), lanes);
   const int64_t usual_width = !axes.empty() && reuses_vectors(op, axes.back(), across) ? 2 : accumulators;
   const int64_t wide = std::min({vectors, accumulators, leeway.scale("tile_vectors", usual_width, {25, 50, 100, 200})});
   scheduler.vectorize(name, across, lanes);
@@ -89,21 +90,26 @@ void schedule_in_passes(Scheduler& scheduler, const std::string& name, const Nam
   const std::string& across = axes.back();
   const int threads = scheduler.threads_for(name);
   const int64_t tasks = std::min<int64_t>(count_tasks(op, scheduler), threads);
-  const bool is_constant = std::ranges::all_of(op.axes, &Axis::is_constant);
+  const bool is_constant = std::ranges::all_of(op.axes, is_steady);
   const Leeway leeway = scheduler.leeway(name);
   int64_t widest = leeway.scale("columns", scheduler.cpu().l1_bytes / 2 / bytes_of(op.value.type()));
   // Terms whose count varies are not shared out, so the columns must be.
   if (!is_constant && tasks > 1) {
-    widest = std::min(widest, std::max(ceil_div(axis_named(op, across).largest_extent(), 2 * tasks),
+    widest = std::min(widest, std::max(ceil_div(usual_extent(axis_named(op, across)), 2 * tasks),
                                        kShortestSharedRunBytes / bytes_of(op.value.type())));
   }
-  const Blocking blocking = plan_blocks(extents_of(op, axes), std::min(widest, axis_named(op, across).largest_extent()),
-                                        lanes * kAccumulators);
+  const Blocking blocking =
+      plan_blocks(extents_of(op, axes), std::min(widest, usual_extent(axis_named(op, across))), lanes * kAccumulators);
   const int64_t terms = point_count(op, AxisKind::Reduce);
   const int64_t parts_for_threads =
       blocking.count % tasks == 0 || blocking.count > 4 * tasks ? 1 : std::min(tasks, terms / kRowsPerPass);
+  // Terms whose count is open get as many parts as they need, if they have any.
+  const bool may_grow = std::ranges::any_of(op.axes, [](const Axis& axis) {
+    return axis.kind == AxisKind::Reduce && axis.largest_extent() > usual_extent(axis);
+  });
+  const bool rounds = op.reduction->kind == ReduceKind::Sum && is_float(op.value.type());
   const int64_t parts_for_accuracy =
-      op.reduction->kind == ReduceKind::Sum && is_float(op.value.type()) ? ceil_div(terms, kMostTermsPerPart) : 1;
+      rounds ? std::max<int64_t>(ceil_div(terms, kMostTermsPerPart), may_grow ? 2 : 1) : 1;
   Names loops = factor_terms(scheduler, name, round_up(parts_for_accuracy, std::max<int64_t>(parts_for_threads, 1)),
                              kRowsPerPass);
   split_blocks(scheduler, name, axes, blocking, &loops);
@@ -158,12 +164,12 @@ void schedule_row_reduction(Scheduler& scheduler, const std::string& name, const
   if (is_cheap(op) && !inner.empty()) budget = scheduler.cpu().vector_registers * 3 / 4;
   budget = leeway.scale("accumulators", budget, {25, 50, 100, 150});
   const auto spend = [&](const std::string& axis, int64_t most) {
-    const int64_t count = std::min({most, budget, axis_named(op, axis).largest_extent()});
+    const int64_t count = std::min({most, budget, usual_extent(axis_named(op, axis))});
     scheduler.unroll(name, axis, count);
     budget /= count;
   };
   if (!inner.empty()) spend(inner.back(), 3);
-  const bool is_short = axis_named(op, along).largest_extent() <= 4 * lanes;
+  const bool is_short = usual_extent(axis_named(op, along)) <= 4 * lanes;
   if (!outer.empty())
     spend(outer.back(),
           leeway.pick("tile_rows", {1, 2, 4, 8}).value_or(is_short || reuses_vectors(op, outer.back(), along) ? 4 : 1));

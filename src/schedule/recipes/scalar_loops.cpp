@@ -10,6 +10,7 @@
 #include "schedule/recipes/recipes.h"
 #include "schedule/transforms.h"
 #include "support/integer.h"
+#include "tile/open_extents.h"
 
 namespace tw {
 namespace {
@@ -48,7 +49,8 @@ bool holds_loop(const TileBlock& block, double fewest_turns) {
 
 class ScalarLoopRecipe {
  public:
-  explicit ScalarLoopRecipe(Scheduler& scheduler) : scheduler_(scheduler) {}
+  explicit ScalarLoopRecipe(Scheduler& scheduler)
+      : scheduler_(scheduler), is_open_(has_open_sizes(scheduler.program())) {}
 
   /// The block is a copy, since each step changes the program. It runs `repeats` times.
   void schedule(const TileBlock& block, double repeats) {
@@ -72,11 +74,14 @@ class ScalarLoopRecipe {
     const bool has_totals = totals && !totals->empty();
     const bool has_scattered_total =
         has_totals && std::ranges::any_of(*totals, [](const LoopTotal& total) { return !total.element; });
-    if (is_affine && !is_scalar_code(statement) && (!has_totals || has_scattered_total)) return;
+    if (is_affine && !is_scalar_code(statement) && (!has_totals || has_scattered_total)) {
+      if (is_open_) share_whole_turns(statement, totals && !has_totals, repeats);
+      return;
+    }
     const double turns = usual_turns(loop.begin, loop.end);
     // The polyhedral step does more for a recurrence, or for a tensor of sums, whose order it can change.
     if (!totals || (is_affine && has_scattered_total && !scatters_by_data(statement))) {
-      if (!is_affine || only_repeats(statement)) schedule(loop.body, repeats * turns);
+      if (!is_affine || is_open_ || only_repeats(statement)) schedule(loop.body, repeats * turns);
       return;
     }
     LaneChoice choice = choose_lanes(statement, scheduler_.cpu());
@@ -84,7 +89,7 @@ class ScalarLoopRecipe {
     for (auto& [name, lanes] : choice.loops)
       lanes = std::clamp<int64_t>(scheduler_.leeway().scale("loop_lanes", lanes), 2, kMostLanes);
     // Loops that are left without lanes may yet become axes, as those around a dot product do of a contraction.
-    if (is_affine && choice.loops.empty() && holds_loop(loop.body, 1)) return;
+    if (is_affine && !is_open_ && choice.loops.empty() && holds_loop(loop.body, 1)) return;
     const auto own = std::ranges::find(choice.loops, loop.name, &std::pair<std::string, int64_t>::first);
     const int64_t granule = own != choice.loops.end() ? own->second : 1;
     const bool is_uneven = turns < 4 * scheduler_.threads() && static_cast<int64_t>(turns) % scheduler_.threads() != 0;
@@ -96,6 +101,18 @@ class ScalarLoopRecipe {
     if (is_plain) share(loop.name, turns, granule, choice.cycles, *totals);
     for (const auto& [name, lanes] : choice.loops) scheduler_.step("vectorize {} by {}", name, lanes);
     scheduler_.reserve_names();
+  }
+
+  /// The polyhedral step takes no open sizes. The turns are shared if they can be, and the operations in them are left
+  /// to the other recipes.
+  void share_whole_turns(const TileStatement& statement, bool is_independent, double repeats) {
+    const auto& loop = std::get<TileLoop>(statement.node);
+    const double turns = usual_turns(loop.begin, loop.end);
+    if (is_independent && turns >= 4 * scheduler_.threads() && is_plain_index(loop.begin) && is_plain_index(loop.end)) {
+      share(loop.name, turns, 1, choose_lanes(statement, scheduler_.cpu()).cycles, {});
+    } else {
+      schedule(loop.body, repeats * turns);
+    }
   }
 
   void share(const std::string& level, double turns, int64_t granule, double cycles,
@@ -122,15 +139,16 @@ class ScalarLoopRecipe {
     const auto reads_target = [&](const Expr& subscript) { return reads(subscript, target); };
     if (ordered.empty() || !long_axes(op, AxisKind::Parallel).empty() || op.reduction || !accumulation ||
         !is_integer(target->type) || !scatters_by_data({op}) || reads(accumulation->term, target) ||
-        std::ranges::any_of(op.target->operands, reads_target) || !std::ranges::all_of(op.axes, &Axis::is_constant)) {
+        std::ranges::any_of(op.target->operands, reads_target) || !std::ranges::all_of(op.axes, is_steady)) {
       return;
     }
     const double cycles = choose_lanes({op}, scheduler_.cpu()).cycles;
-    share(op.name + "." + ordered.front(), static_cast<double>(axis_named(op, ordered.front()).largest_extent()), 1,
+    share(op.name + "." + ordered.front(), static_cast<double>(usual_extent(axis_named(op, ordered.front()))), 1,
           cycles, {{.buffer = target}});
   }
 
   Scheduler& scheduler_;
+  bool is_open_;
 };
 
 }  // namespace

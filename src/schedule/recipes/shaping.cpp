@@ -9,6 +9,7 @@
 #include "schedule/recipes/recipes.h"
 #include "schedule/transforms.h"
 #include "support/integer.h"
+#include "tile/open_extents.h"
 
 namespace tw {
 namespace {
@@ -28,9 +29,12 @@ bool is_dense(TileOp op, const Names& run) {
   const Axis& outer = axis_named(op, run[run.size() - 2]);
   const Axis& inner = axis_named(op, run.back());
   const auto continues = [&](const Expr& access) {
-    return stride_along(access, outer) == saturating_mul(stride_along(access, inner), inner.largest_extent());
+    return stride_along(access, outer) == saturating_mul(stride_along(access, inner), usual_extent(inner));
   };
-  if (!inner.is_constant() || point_count(op, run) == INT64_MAX || !continues(op.target) ||
+  int64_t largest_points = 1;
+  for (const std::string& name : run)
+    largest_points = saturating_mul(largest_points, axis_named(op, name).largest_extent());
+  if (!inner.is_constant() || largest_points == INT64_MAX || !continues(op.target) ||
       !std::ranges::all_of(loads_of(op), continues)) {
     return false;
   }
@@ -83,7 +87,7 @@ void expose_digits(Scheduler& scheduler, const std::string& op_name) {
   const TileOp op = scheduler.op(op_name);
   for (const Axis& axis : op.axes) {
     const std::optional<int64_t> divisor = divisor_of(op.value, axis);
-    if (!divisor || !axis.is_constant() || axis.largest_extent() % *divisor != 0 || axis.largest_extent() == *divisor)
+    if (!divisor || !axis.is_constant() || usual_extent(axis) % *divisor != 0 || usual_extent(axis) == *divisor)
       continue;
     scheduler.step("unfuse {}.{} by {} as {}", op_name, axis.name, *divisor, new_axis_name(op, axis.name + "_group"));
     expose_digits(scheduler, op_name);
@@ -138,7 +142,7 @@ void distribute(Scheduler& scheduler, const std::string& op_name, const Names& a
 }
 
 void share_out(Scheduler& scheduler, Names loops) {
-  const auto varies = [&](const std::string& loop) { return !as_integer(scheduler.loop(loop).end); };
+  const auto varies = [&](const std::string& loop) { return !is_fixed_in_call(scheduler.loop(loop).end); };
   if (!loops.empty()) loops.erase(std::find_if(loops.begin() + 1, loops.end(), varies), loops.end());
   scheduler.parallel(loops);
 }
@@ -175,7 +179,7 @@ void stage_shared_operands(Scheduler& scheduler, const std::string& op_name, con
     // The size of the copy, not of what it reads: the operation that fills it must not qualify in its turn.
     int64_t elements = 1;
     for (const Axis& other : op.axes) {
-      if (uses(operand, other.index)) elements = saturating_mul(elements, other.largest_extent());
+      if (uses(operand, other.index)) elements = saturating_mul(elements, usual_extent(other));
     }
     if (!uses(operand, axis.index) || !has_known_extents(op) || elements > point_count(op) / 4 ||
         elements > scheduler.cpu().l2_bytes / bytes_of(operand.type()) || reads(operand, op.target->buffer)) {
@@ -200,12 +204,12 @@ bool has_operand(const TileOp& op, const Expr& operand) {
 Names factor_terms(Scheduler& scheduler, const std::string& op_name, int64_t parts, int64_t granule) {
   const TileOp op = scheduler.op(op_name);
   const Names reduced = long_axes(op, AxisKind::Reduce);
-  if (parts <= 1 || reduced.empty() || !std::ranges::all_of(op.axes, &Axis::is_constant)) return {};
-  const auto has_room = [&](const std::string& axis) { return axis_named(op, axis).largest_extent() >= parts; };
+  if (parts <= 1 || reduced.empty() || !std::ranges::all_of(op.axes, is_steady)) return {};
+  const auto has_room = [&](const std::string& axis) { return usual_extent(axis_named(op, axis)) >= parts; };
   const auto roomy = std::ranges::find_if(reduced, has_room);
   const Axis& axis = axis_named(op, roomy == reduced.end() ? reduced.front() : *roomy);
-  const int64_t size = round_up(ceil_div(axis.largest_extent(), parts), axis.name == reduced.back() ? granule : 1);
-  if (size >= axis.largest_extent()) return {};
+  const int64_t size = round_up(ceil_div(usual_extent(axis), parts), axis.name == reduced.back() ? granule : 1);
+  if (size >= usual_extent(axis)) return {};
   std::string total = scheduler.new_name(op_name + "_total");
   while (scheduler.new_name(total + "_parts") != total + "_parts") total = scheduler.new_name(total);
   scheduler.step("factor {}.{} by {} as {}", op_name, axis.name, size, total);
@@ -227,12 +231,12 @@ void unroll_reduced_axes(Scheduler& scheduler, const std::string& op_name, const
   remaining = fuse_dense(scheduler, op_name, remaining);
   for (int64_t unrolled = 1; !remaining.empty(); remaining.pop_back()) {
     const Axis axis = scheduler.axis(op_name, remaining.back());
-    if (axis.extents.empty() || axis.largest_extent() > whole_steps / unrolled) {
+    if (axis.extents.empty() || usual_extent(axis) > whole_steps / unrolled) {
       scheduler.unroll(op_name, axis.name, steps / unrolled);
       return;
     }
-    scheduler.unroll(op_name, axis.name, axis.largest_extent());
-    unrolled *= axis.largest_extent();
+    scheduler.unroll(op_name, axis.name, usual_extent(axis));
+    unrolled *= usual_extent(axis);
   }
 }
 

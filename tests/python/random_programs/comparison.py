@@ -7,10 +7,13 @@ import tilewright as tw
 
 
 def run(program, target, threads=None, schedule=None):
+    return run_kernel(program, tw.compile(program.source, target=target, threads=threads, schedule=schedule))
+
+
+def run_kernel(program, kernel):
     """By name, each result and the whole memory around each argument after one call; None if it fails with `index`."""
     layouts = [argument.lay_out() for argument in program.arguments]
     try:
-        kernel = tw.compile(program.source, target=target, threads=threads, schedule=schedule)
         results = kernel(*(view for view, _ in layouts))
     except tw.Error as error:
         if error.code != "index":
