@@ -11,7 +11,9 @@ namespace {
 
 /// Takes `core` out of a thread's mask, where that leaves any, and gives the mask that it had.
 bool exclude_core(pid_t thread, int core, cpu_set_t& whole_mask) {
-  if (core < 0 || sched_getaffinity(thread, sizeof whole_mask, &whole_mask) != 0) return false;
+  // Not through the C library. In a program that uses an exported library, ThreadSanitizer would see that write and
+  // none of the atomics that order it.
+  if (core < 0 || syscall(SYS_sched_getaffinity, thread, sizeof whole_mask, &whole_mask) < 0) return false;
   if (!CPU_ISSET(core, &whole_mask) || CPU_COUNT(&whole_mask) < 2) return false;
   cpu_set_t others = whole_mask;
   CPU_CLR(core, &others);
@@ -41,7 +43,7 @@ void Sleeper::rouse(bool on_another_core) {
 }
 
 void leave_core(int core) {
-  cpu_set_t whole_mask;
+  cpu_set_t whole_mask{};
   if (exclude_core(0, core, whole_mask)) sched_setaffinity(0, sizeof whole_mask, &whole_mask);
 }
 

@@ -8,16 +8,18 @@
 #include <atomic>
 #include <chrono>
 #include <csignal>
+#include <cstdlib>
+#include <ctime>
 #include <new>
 #include <optional>
 
 #include "runtime/float_mode.h"
 #include "runtime/sleeper.h"
-#include "support/fork.h"
 #include "support/integer.h"
 #include "target/process_limits.h"
 #include "target/target.h"
 
+// Exported libraries hold this file too, so it calls nothing but the C library.
 namespace tw {
 namespace {
 
@@ -61,8 +63,9 @@ enum class Offer : uint8_t { None, Open, Taken };
 struct Worker {
   alignas(kCacheLineBytes) std::atomic<bool> hired = true;
   alignas(kCacheLineBytes) std::atomic<Offer> offer = Offer::None;
-  Loop* loop = nullptr;
+  Loop* loop = nullptr;  // an offer of none ends the thread
   int slot = 0;
+  pthread_t thread{};
   Share share;
   alignas(kCacheLineBytes) Sleeper rest;
   // The caller sleeps here, not in its Loop, which is gone once the offer is back to None.
@@ -89,16 +92,22 @@ void relax() {
 #endif
 }
 
+std::chrono::nanoseconds read_clock() {
+  timespec now{};
+  clock_gettime(CLOCK_MONOTONIC, &now);
+  return std::chrono::seconds(now.tv_sec) + std::chrono::nanoseconds(now.tv_nsec);
+}
+
 /// Whether `ready()` came true within `patience`. A polite spinner gives its core to any thread that waits for it.
 template <typename Ready>
 bool spin_until(const Ready& ready, microseconds patience, bool polite) {
-  std::optional<std::chrono::steady_clock::time_point> deadline;
+  std::optional<std::chrono::nanoseconds> deadline;
   while (true) {
     for (int round = 0; round < 128; ++round) {
       if (ready()) return true;
       relax();
     }
-    const auto now = std::chrono::steady_clock::now();
+    const auto now = read_clock();
     if (!deadline) deadline = now + patience;
     if (now > *deadline) return false;
     if (polite) sched_yield();
@@ -129,6 +138,7 @@ void* serve(void* argument) {
     if (!spin_until(offered, kWorkerSpin, crowded)) worker.rest.sleep_unless(offered);
     Offer expected = Offer::Open;
     if (!worker.offer.compare_exchange_strong(expected, Offer::Taken)) continue;
+    if (worker.loop == nullptr) return nullptr;
     Loop& loop = *worker.loop;
     crowded = loop.crowded;
     if (!crowded && sched_getcpu() == loop.caller_core) leave_core(loop.caller_core);
@@ -148,36 +158,44 @@ bool start_thread(Worker& worker) {
   sigfillset(&blocked);
   for (const int fault : {SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGTRAP, SIGPROF}) sigdelset(&blocked, fault);
   pthread_sigmask(SIG_BLOCK, &blocked, &callers);
-  pthread_t thread{};
-  const bool started = pthread_create(&thread, &attributes, serve, &worker) == 0;
+  const bool started = pthread_create(&worker.thread, &attributes, serve, &worker) == 0;
   pthread_sigmask(SIG_SETMASK, &callers, nullptr);
   pthread_attr_destroy(&attributes);
-  if (!started) return false;
-  pthread_setname_np(thread, "tilewright");
-  pthread_detach(thread);
-  return true;
+  if (started) pthread_setname_np(worker.thread, "tilewright");
+  return started;
 }
 
-// Workers last as long as the process, and nothing here has a destructor, so its exit need not stop them.
+// Nothing here has a destructor, so the exit of a process need not stop the workers.
 constinit std::array<Worker*, kMaxThreads> all_workers{};
 constinit std::atomic<int> worker_count = 0;
+constinit pthread_mutex_t growth_mutex = PTHREAD_MUTEX_INITIALIZER;
 
 // A child of `fork` has none of the threads, and starts its own.
-[[maybe_unused]] const int kForkHandler = pthread_atfork(nullptr, nullptr, [] { worker_count = 0; });
+[[maybe_unused]] const int kForkHandler = pthread_atfork(nullptr, nullptr, [] {
+  worker_count = 0;
+  pthread_mutex_init(&growth_mutex, nullptr);
+});
+
+Worker* start_worker() {
+  void* memory = std::aligned_alloc(alignof(Worker), sizeof(Worker));
+  if (memory == nullptr) return nullptr;
+  auto* worker = new (memory) Worker;
+  if (start_thread(*worker)) return worker;
+  std::free(memory);
+  return nullptr;
+}
 
 /// A new worker, already hired. Null when the pool has `limit` of them or the system gives no more threads.
 Worker* add_worker(int limit) {
   if (worker_count.load() >= limit) return nullptr;
-  const auto lock = lock_process_state();
+  pthread_mutex_lock(&growth_mutex);
   const int count = worker_count.load();
-  if (count >= limit) return nullptr;
-  auto* worker = new (std::nothrow) Worker;
-  if (worker == nullptr || !start_thread(*worker)) {
-    delete worker;
-    return nullptr;
+  Worker* worker = count < limit ? start_worker() : nullptr;
+  if (worker != nullptr) {
+    all_workers[count] = worker;
+    worker_count.store(count + 1);
   }
-  all_workers[count] = worker;
-  worker_count.store(count + 1);
+  pthread_mutex_unlock(&growth_mutex);
   return worker;
 }
 
@@ -242,6 +260,19 @@ void run_in_parallel(int64_t turns, Parallelism parallelism, TurnRange body, voi
   offer_shares(loop);
   work_on(loop, 0);
   dismiss_workers(loop);
+}
+
+void stop_workers() noexcept {
+  pthread_mutex_lock(&growth_mutex);
+  for (int index = worker_count.exchange(0); index-- > 0;) {
+    Worker* worker = all_workers[index];
+    worker->loop = nullptr;
+    worker->offer.store(Offer::Open);
+    worker->rest.wake(false);
+    pthread_join(worker->thread, nullptr);
+    std::free(worker);
+  }
+  pthread_mutex_unlock(&growth_mutex);
 }
 
 }  // namespace tw

@@ -17,4 +17,7 @@ using TurnRange = void (*)(void* context, int64_t begin, int64_t end, int slot) 
 /// Any number of threads may call this at once, and so may a child of `fork`.
 void run_in_parallel(int64_t turns, Parallelism parallelism, TurnRange body, void* context) noexcept;
 
+/// Ends the pool's threads, as a library must before its code is unloaded. No loop may be in progress.
+void stop_workers() noexcept;
+
 }  // namespace tw
