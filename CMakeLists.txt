@@ -22,10 +22,11 @@ if(TILEWRIGHT_WORKER_ONLY)
   return()
 endif()
 include(cmake/dependencies.cmake)
+include(cmake/export.cmake)
 
 file(GLOB_RECURSE core_sources CONFIGURE_DEPENDS src/*.cpp)
 list(FILTER core_sources EXCLUDE REGEX "/src/(cli/[^/]*|worker/main\\.cpp)$")
-list(REMOVE_ITEM core_sources ${runtime_sources})
+list(REMOVE_ITEM core_sources ${runtime_sources} ${export_runtime_sources})
 if(TILEWRIGHT_LLVM)
   list(FILTER core_sources EXCLUDE REGEX "/src/codegen/cpu/without_llvm\\.cpp$")
   # Never linked, but built and linted so that it keeps up with its headers.

@@ -8,6 +8,7 @@
 #include <csignal>
 #include <cstring>
 
+#include "cli/build.h"
 #include "cli/inputs.h"
 #include "cli/model.h"
 #include "cli/output_file.h"
@@ -36,7 +37,7 @@ Report inspect(const CommandOptions& options) {
 }
 
 Report perform(const CommandOptions& options) {
-  if (is_model(options)) return perform_on_model(options);
+  if (is_model(options) && options.request != Request::Build) return perform_on_model(options);
   if (options.profile) throw UsageError("--profile is for a model, not for a kernel", "leave it out");
   switch (options.request) {
     case Request::Help: return report_text("help", options.help);
@@ -45,6 +46,7 @@ Report perform(const CommandOptions& options) {
     case Request::Check:
     case Request::Emit: return inspect(options);
     case Request::Tune: return report_tuning(tune_kernel(options));
+    case Request::Build: return build_library(options);
     case Request::Devices: return report_devices(list_devices());
     case Request::ListRecords: return list_records(options);
     case Request::ExportRecords: return export_records(options);

@@ -94,7 +94,8 @@ KernelOptions read_kernel_options(const CommandOptions& options) {
                                   .threads = options.threads,
                                   .tile = options.tile,
                                   .precision = options.precision,
-                                  .records = options.records};
+                                  .records = options.records,
+                                  .dynamic = options.dynamic};
   if (options.schedule_file) kernel_options.schedule = read_text(*options.schedule_file);
   return kernel_options;
 }

@@ -28,17 +28,6 @@ Report report_of(std::string text, const Json& object) {
   return {std::move(text), object.dump(2, ' ', false, Json::error_handler_t::replace) + '\n'};
 }
 
-KernelOptions read_model_options(const CommandOptions& options) {
-  for (const auto& [name, is_given] : {std::pair("--kernel", options.kernel.has_value()),
-                                       {"--schedule", options.schedule_file.has_value()},
-                                       {"--tile", options.tile.has_value()},
-                                       {"--type", !options.types.empty()},
-                                       {"--plot", options.plot.has_value()}}) {
-    if (is_given) throw UsageError(fmt::format("{} is for a kernel, not for a model", name), "leave it out");
-  }
-  return read_kernel_options(options);
-}
-
 class ModelCommand {
  public:
   explicit ModelCommand(const CommandOptions& options)
@@ -222,6 +211,21 @@ class ModelCommand {
 };
 
 }  // namespace
+
+KernelOptions read_model_options(const CommandOptions& options) {
+  for (const auto& [name, is_given] : {std::pair("--kernel", options.kernel.has_value()),
+                                       {"--schedule", options.schedule_file.has_value()},
+                                       {"--tile", options.tile.has_value()},
+                                       {"--type", !options.types.empty()},
+                                       {"--plot", options.plot.has_value()}}) {
+    if (is_given) throw UsageError(fmt::format("{} is for a kernel, not for a model", name), "leave it out");
+  }
+  if (!options.dynamic.empty()) {
+    fail(Code::Unsupported, "a model is compiled for fixed sizes, so none can be left open", {},
+         "give each with --size; to serve several, build a library for each with its own --name");
+  }
+  return read_kernel_options(options);
+}
 
 Report perform_on_model(const CommandOptions& options) {
   ModelCommand command(options);

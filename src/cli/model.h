@@ -5,8 +5,11 @@
 namespace tw {
 
 inline bool is_model(const CommandOptions& options) {
-  return options.request >= Request::Run && options.request <= Request::Tune && options.file.ends_with(".onnx");
+  return options.request >= Request::Run && options.request <= Request::Build && options.file.ends_with(".onnx");
 }
+
+/// Refuses the options that only a kernel takes.
+KernelOptions read_model_options(const CommandOptions& options);
 
 /// `run`, `check`, `emit` or `tune`, on an ONNX model. Call it on a large stack.
 Report perform_on_model(const CommandOptions& options);

@@ -74,7 +74,7 @@ ModelInputs::ModelInputs(const onnx::Model& model, const CommandOptions& options
   for (const onnx::Port& port : model.inputs()) {
     if (feeds_.contains(port.name) || !model.is_required(port)) continue;
     const model::TensorType type = declared_type(port, sizes);
-    if ((options.request == Request::Check || options.request == Request::Emit) && type.bytes() > kLargestIdleInput) {
+    if (options.request != Request::Run && options.request != Request::Tune && type.bytes() > kLargestIdleInput) {
       feeds_[port.name] = {type};
       continue;
     }

@@ -18,12 +18,13 @@ namespace {
 using Texts = std::vector<std::string>;
 
 constexpr const char* kCommandsHint =
-    "the commands are run, check, emit, tune, records, worker and devices; see 'tilewright --help'";
+    "the commands are run, check, emit, tune, build, records, worker and devices; see 'tilewright --help'";
 
 /// The options that need more reading than CLI11 gives them.
 struct RawOptions {
   Texts sizes;
   Texts types;
+  Texts dynamic;
   Texts inputs;
   Texts outputs;
   std::optional<std::string> threads;
@@ -69,6 +70,7 @@ void add_kernel_options(CLI::App& command, CommandOptions& options, RawOptions& 
   add_optional(command, "--kernel", options.kernel, "NAME", "The kernel, where the file has several");
   add_repeated(command, "--input", raw.inputs, "A=a.npy", "An argument; a scalar also takes a number: alpha=0.5");
   add_repeated(command, "--size", raw.sizes, "M=64,N=32", "Sizes that no input gives");
+  add_repeated(command, "--dynamic", raw.dynamic, "M", "Sizes to leave open, so that one compile serves every value");
   add_repeated(command, "--type", raw.types, "T=f16", "Type parameters that no input gives (default: f32)");
   command.add_option("--target", options.target, "cpu (default), cuda, opencl, interp, cuda:sm_80+sim, FILE.json, ...")
       ->type_name("TARGET");
@@ -196,6 +198,11 @@ void read_raw_options(const RawOptions& raw, CommandOptions& options) {
   for (const auto& [name, text] : by_name(split_at_commas(raw.types), "--type", "T=f16")) {
     options.types[name] = parse_type(trimmed(text));
   }
+  if (options.request == Request::Build && options.folder.empty())
+    throw UsageError("-o takes a folder", "write it as in -o build, or -o . for this one");
+  options.dynamic = split_at_commas(raw.dynamic);
+  if (options.request == Request::Tune && !options.dynamic.empty())
+    throw UsageError("`tune` takes no --dynamic", "tune at fixed sizes; a record serves the open sizes near its own");
   options.inputs = by_name(raw.inputs, "--input", "A=a.npy");
   options.outputs = by_name(raw.outputs, "--output", "C=c.npy");
   if (raw.threads) options.threads = parse_threads(*raw.threads);
@@ -250,6 +257,12 @@ CommandOptions parse_options(std::vector<std::string> arguments) {
       ->required();
   add_tuning_options(add_command("tune", Request::Tune, "Search for a kernel's fastest schedule, and record it"),
                      options, raw);
+  CLI::App& build = add_command("build", Request::Build, "Write a C library of a file's kernels, or of a model");
+  build.add_option("-o,--output", options.folder, "The folder for NAME.h, libNAME.a and libNAME.so")
+      ->type_name("DIR")
+      ->required();
+  add_optional(build, "--name", options.library_name, "NAME",
+               "What its functions' names start with (default: the file's)");
   CLI::App& records = *app.add_subcommand("records", "List, export or import tuning records")->group("Commands");
   records.require_subcommand(1)->fallthrough();
   add_records_option(records, options);

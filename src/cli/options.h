@@ -20,6 +20,7 @@ enum class Request : uint8_t {
   Check,
   Emit,
   Tune,
+  Build,
   Devices,
   ListRecords,
   ExportRecords,
@@ -39,6 +40,7 @@ struct CommandOptions {
   std::optional<std::string> tile;
   Precision precision = Precision::Full;
   SizeValues sizes;
+  std::vector<std::string> dynamic;
   std::map<std::string, ScalarType> types;
   std::map<std::string, std::string> inputs;   // a path, or a scalar's value, by parameter
   std::map<std::string, std::string> outputs;  // a path, by result or `inout`
@@ -50,6 +52,8 @@ struct CommandOptions {
   std::optional<std::string> plot;
   std::vector<std::string> exported_files;  // to write, or to read
   bool only_best = false;
+  std::string folder;  // that `build` writes to
+  std::optional<std::string> library_name;
 };
 
 /// Wrong usage of the command, which has an exit status of its own.

@@ -125,7 +125,7 @@ RunReport run_opened(const Kernel& kernel, const CommandOptions& options) {
   require_writable(files);
   inputs.load(*program, workspace.initial());
 
-  const std::shared_ptr<const Specialization> code = kernel.specialize(inputs.signature());
+  const std::shared_ptr<const Specialization> code = kernel.prepare_call(inputs.signature());
   // What the call writes is allocated, but takes no room yet.
   require_memory(saturating_add(code->scratch_bytes(), workspace.bytes_except(BufferRole::Input)),
                  "the kernel's results and intermediates");

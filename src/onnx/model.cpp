@@ -102,6 +102,11 @@ Model::Bound Model::bind(const Feeds& feeds) {
   return bound;
 }
 
+std::vector<std::string> Model::pinned_inputs() {
+  const std::lock_guard lock(mutex_);
+  return pinned_;
+}
+
 std::string to_string(const Port& port) {
   std::vector<std::string> extents;
   for (const Dimension& dimension : port.shape.value_or(std::vector<Dimension>{{.name = "..."}}))

@@ -35,6 +35,9 @@ class Model {
   /// Fails with `name`, `type` or `shape` for inputs that the model does not declare so.
   Bound bind(const Feeds& feeds);
 
+  /// The inputs whose values some plan has depended on.
+  [[nodiscard]] std::vector<std::string> pinned_inputs();
+
   /// Fails with `name`, as in "the model has no input 'x'", and lists those that it takes.
   [[noreturn]] void refuse_name(std::string_view what, const std::string& name) const;
 
@@ -47,7 +50,7 @@ class Model {
   std::shared_ptr<model::PlanStore> store_;
   std::mutex mutex_;
   model::SharedConstants constants_;
-  std::vector<std::string> pinned_;  // the inputs whose values some plan has depended on
+  std::vector<std::string> pinned_;
   std::vector<std::pair<std::string, std::shared_ptr<model::Plan>>> plans_;  // the last used first
 };
 

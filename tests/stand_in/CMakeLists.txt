@@ -11,7 +11,8 @@ if(NOT CUDA_HEADER_DIR OR NOT NVRTC_LIBRARY)
   return()
 endif()
 
-add_library(stand_in_driver SHARED declarations.cpp machine.cpp devices.cpp code.cpp streams.cpp memory.cpp)
+add_library(stand_in_driver SHARED declarations.cpp machine.cpp devices.cpp code.cpp streams.cpp memory.cpp
+            contexts.cpp)
 target_include_directories(stand_in_driver SYSTEM PRIVATE ${CUDA_HEADER_DIR})
 target_link_libraries(stand_in_driver PRIVATE tilewright_core)
 set_target_properties(stand_in_driver PROPERTIES OUTPUT_NAME cuda SOVERSION 1)
