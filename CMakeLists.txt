@@ -50,6 +50,9 @@ set_source_files_properties(src/compile/record_key.cpp PROPERTIES
 file(GLOB public_sources CONFIGURE_DEPENDS src/api/*.cpp src/builder/*.cpp src/graph/*.cpp src/ops/*.cpp
      src/onnx/*.cpp src/onnx/operators/*.cpp)
 set_source_files_properties(${public_sources} PROPERTIES INCLUDE_DIRECTORIES ${PROJECT_SOURCE_DIR}/include)
+# For the installed library, which exports what cmake/public_symbols.map names of these.
+list(FILTER public_sources EXCLUDE REGEX "/src/onnx/(operators/)?[^/]*$")
+set_source_files_properties(${public_sources} PROPERTIES COMPILE_OPTIONS -fvisibility=default)
 add_library(tilewright_public INTERFACE)
 add_library(Tilewright::tilewright ALIAS tilewright_public)
 target_include_directories(tilewright_public INTERFACE include)
@@ -66,6 +69,12 @@ target_link_libraries(tilewright_cli PUBLIC tilewright_core PRIVATE CLI11::CLI11
 add_executable(tilewright src/cli/main.cpp)
 target_link_libraries(tilewright PRIVATE tilewright_cli)
 add_dependencies(tilewright tilewright-worker)
+add_executable(Tilewright::command ALIAS tilewright)
+include(cmake/TilewrightAddLibrary.cmake)
+
+if(PROJECT_IS_TOP_LEVEL AND NOT SKBUILD AND NOT TILEWRIGHT_SANITIZE)
+  include(cmake/install.cmake)
+endif()
 
 if(TILEWRIGHT_PYTHON)
   add_subdirectory(python)

@@ -41,4 +41,16 @@ file(CREATE_LINK ${PROJECT_BINARY_DIR}/tilewright-worker ${package_dir}/tilewrig
 if(SKBUILD)
   install(TARGETS tilewright-worker RUNTIME DESTINATION tilewright COMPONENT python)
   install(TARGETS tilewright_python LIBRARY DESTINATION tilewright COMPONENT python)
+  # An RPATH, unlike a RUNPATH, serves the bundled libraries' own needs too, and leaves Python's in force.
+  foreach(target tilewright-worker tilewright_python)
+    target_link_options(${target} PRIVATE LINKER:--disable-new-dtags)
+    set_target_properties(${target} PROPERTIES BUILD_WITH_INSTALL_RPATH ON INSTALL_RPATH $ORIGIN/libraries
+                                               INSTALL_RPATH_USE_LINK_PATH ON)
+  endforeach()
+  install(CODE "
+    set(package \"\$ENV{DESTDIR}\${CMAKE_INSTALL_PREFIX}/tilewright\")
+    execute_process(COMMAND \"${Python_EXECUTABLE}\" \"${PROJECT_SOURCE_DIR}/scripts/bundle_libraries.py\"
+                            \"\${package}/libraries\" \"\${package}/tilewright-worker\"
+                            \"\${package}/$<TARGET_FILE_NAME:tilewright_python>\" COMMAND_ERROR_IS_FATAL ANY)"
+          COMPONENT python)
 endif()

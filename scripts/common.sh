@@ -65,7 +65,10 @@ print(*project["build-system"]["requires"], *project["project"]["dependencies"],
 
 # Everything that building the Python package needs.
 prepare_build() {
-  install_build_packages llvm-19-dev libzstd-dev zlib1g-dev
+  # The cross-compiler makes the runtime of libraries that are exported for AArch64.
+  local cross=()
+  [[ $(uname -m) != x86_64 ]] || cross=(g++-aarch64-linux-gnu)
+  install_build_packages llvm-19-dev libzstd-dev zlib1g-dev "${cross[@]}"
   "$venv/bin/python" -m pip --version >/dev/null 2>&1 || create_venv
   install_build_requirements
 }

@@ -235,7 +235,7 @@ def test_a_level_brings_those_below_and_a_list_is_exact(tmp_path, target, levels
         ("kernel f(X: f32[3]) -> Y { Y[i < 4] = X[i] }", "", "bounds", "'X'"),
         ("kernel cast() -> Y { Y = 1 }", "--name static", "name", "'static_cast'"),
         ("kernel atfork() -> Y { Y = 1 }\nkernel join() -> Y { Y = 1 }", "--name pthread", "name", "C library"),
-        ("kernel ա() -> Y { Y = 1 }\nkernel u0561() -> Y { Y = 1 }", "", "name", "both be named 'own_u0561'"),
+        ("kernel \u0561() -> Y { Y = 1 }\nkernel u0561() -> Y { Y = 1 }", "", "name", "both be named 'own_u0561'"),
     ],
     ids=lambda value: re.sub(r"\W+", " ", value)[:24],
 )

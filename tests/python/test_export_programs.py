@@ -113,7 +113,8 @@ def test_any_names_give_a_header_for_c99_and_cpp(tmp_path):
         int main(void) {
           float x[4] = {1, 2, 3, 4}, y[4];
           static struct own_context context;
-          return own_context(&context, x, 2, y) || own_größe(NULL, y + 2, x) || own_u0561u05d1(NULL, x[1], y) || y[0] != 9;
+          return own_context(&context, x, 2, y) || own_größe(NULL, y + 2, x) ||
+                 own_u0561u05d1(NULL, x[1], y) || y[0] != 9;
         }""")
     for compiler in [("cc", "-std=c99", "-xc"), ("c++", "-std=c++11", "-xc++")]:
         run_tool(*compiler, *STRICT[1:], "main.c", "-xnone", "libown.a", cwd=tmp_path)

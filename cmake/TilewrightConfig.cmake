@@ -1,0 +1,7 @@
+if(CMAKE_VERSION VERSION_LESS 3.20)
+  set(Tilewright_FOUND FALSE)
+  set(Tilewright_NOT_FOUND_MESSAGE "Tilewright's package needs CMake 3.20 or later.")
+  return()
+endif()
+include(${CMAKE_CURRENT_LIST_DIR}/TilewrightTargets.cmake)
+include(${CMAKE_CURRENT_LIST_DIR}/TilewrightAddLibrary.cmake)
