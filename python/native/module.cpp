@@ -21,7 +21,7 @@ SourceFile source_of(nb::handle pair) { return {string_of(pair[0]), string_of(pa
 
 nb::object make_kernel_from(nb::handle source, nb::handle kernel, nb::handle target, nb::handle schedule,
                             nb::handle threads, nb::handle tile, nb::handle precision, nb::handle records,
-                            nb::handle reduction) {
+                            nb::handle reduction, const nb::tuple& dynamic) {
   KernelOptions options{.precision = parse_precision(string_of(precision)).value()};
   if (!target.is_none()) options.target = string_of(target);
   if (!tile.is_none()) options.tile = string_of(tile);
@@ -29,6 +29,7 @@ nb::object make_kernel_from(nb::handle source, nb::handle kernel, nb::handle tar
   if (!kernel.is_none()) options.kernel = string_of(kernel);
   if (!schedule.is_none()) options.schedule = source_of(schedule);
   if (!threads.is_none()) options.threads = nb::cast<int>(threads);
+  for (const nb::handle name : dynamic) options.dynamic.push_back(string_of(name));
   try {
     return make_kernel(source_of(source), std::move(options), !target.is_none(), reduction);
   } catch (const std::exception&) {
@@ -60,7 +61,7 @@ NB_MODULE(_native, module) {  // NOLINT: the macro's own names and parameters
   module.attr("__version__") = TILEWRIGHT_VERSION;
   module.attr("Kernel") = make_kernel_type();
   module.def("make_kernel", make_kernel_from, nb::arg(), nb::arg().none(), nb::arg().none(), nb::arg().none(),
-             nb::arg().none(), nb::arg().none(), nb::arg(), nb::arg().none(), nb::arg());
+             nb::arg().none(), nb::arg().none(), nb::arg(), nb::arg().none(), nb::arg(), nb::arg() = nb::tuple());
   module.def("emit_loops", emit_loops);
   add_graph_type(module);
   define_tuning(module);
