@@ -4,15 +4,13 @@
 #include <malloc.h>
 
 #include <algorithm>
-#include <atomic>
 #include <bit>
-#include <future>
 #include <unordered_set>
 #include <utility>
 
+#include "compile/in_parallel.h"
 #include "support/large_stack.h"
 #include "support/stopwatch.h"
-#include "target/process_limits.h"
 
 namespace tw::model {
 namespace {
@@ -31,30 +29,6 @@ std::shared_ptr<Shared> find_or_make(std::mutex& mutex, std::map<Key, std::weak_
   if (std::has_single_bit(known.size())) std::erase_if(known, [](const auto& entry) { return entry.second.expired(); });
   known[key] = made;
   return made;
-}
-
-/// Throws the failure of the first task that has one, whichever thread came to its own first.
-void run_in_parallel(size_t count, const std::function<void(size_t)>& task) {
-  std::vector<std::exception_ptr> failures(count);
-  std::atomic<size_t> next = 0;
-  const auto work = [&] {
-    for (size_t own = next++; own < count; own = next++) {
-      try {
-        task(own);
-      } catch (...) {
-        failures[own] = std::current_exception();
-        next = count;
-      }
-    }
-  };
-  std::vector<std::future<void>> helpers;
-  while (helpers.size() + 1 < std::min(count, static_cast<size_t>(usable_cores())))
-    helpers.push_back(std::async(std::launch::async | std::launch::deferred, [&] { run_on_large_stack(work); }));
-  run_on_large_stack(work);
-  for (std::future<void>& helper : helpers) helper.get();
-  for (const std::exception_ptr& failure : failures) {
-    if (failure) std::rethrow_exception(failure);
-  }
 }
 
 }  // namespace
@@ -112,7 +86,7 @@ void Plan::for_step(size_t step, const std::function<void()>& action) const {
 }
 
 void Plan::compile() {
-  run_in_parallel(distinct_.size(), [&](size_t position) {
+  compile_in_parallel(distinct_.size(), [&](size_t position) {
     const size_t step = distinct_[position];
     for_step(step, [&] { static_cast<void>(kernel(step).specialize(signature(step))); });
   });
