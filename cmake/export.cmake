@@ -45,9 +45,9 @@ foreach(architecture x86_64 aarch64)
     set(compiler ${TILEWRIGHT_CROSS_COMPILER})
   endif()
   export_runtime(cpu_${architecture} ${compiler} FLAGS ${flags_${architecture}}
-                 SOURCES export/runtime/default_pool export/runtime/rounding export/runtime/run_cpu runtime/sleeper
-                         runtime/thread_pool
-                 KEEP nearbyintf nearbyint floorf floor ceilf ceil)
+                 SOURCES export/runtime/default_pool export/runtime/run_cpu export/runtime/simple_math
+                         runtime/sleeper runtime/thread_pool
+                 KEEP nearbyintf nearbyint floorf floor ceilf ceil fminf fmin fmaxf fmax)
 endforeach()
 set_property(SOURCE src/export/runtime_objects.cpp PROPERTY COMPILE_DEFINITIONS
              TILEWRIGHT_RUNTIME_FOLDER="${runtime_folder}")

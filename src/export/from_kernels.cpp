@@ -40,6 +40,8 @@ class Dealer {
     for (const Size& size : elaborate(module, kernel, share.signature.types).sizes) {
       const std::string& name = *own.insert(size.var->name).first;
       if (sizes_.contains(name)) share.signature.sizes[name] = sizes_.at(name);
+      if (!unset_ && !sizes_.contains(name) && !size.default_value && std::ranges::count(options_.dynamic, name) == 0)
+        unset_ = size;
     }
     std::erase_if(share.options.dynamic, [&](const std::string& name) { return !own.contains(name); });
     for (const std::string& name : share.options.dynamic) share.signature.sizes.erase(name);
@@ -47,10 +49,14 @@ class Dealer {
     return share;
   }
 
+  /// A misspelt name is told first, as it is the likely cause of a size that has no value.
   void require_all_dealt() const {
     for (const auto& [name, type] : types_) require_known(name, known_types_, "type parameter");
     for (const auto& [name, value] : sizes_) require_known(name, known_sizes_, "size");
     for (const std::string& name : options_.dynamic) require_known(name, known_sizes_, "size");
+    if (!unset_) return;
+    fail(Code::Name, fmt::format("size '{}' has no value", unset_->var->name), unset_->loc,
+         fmt::format("give it as `--size {0}=VALUE`, or leave it open with `--dynamic {0}`", unset_->var->name));
   }
 
  private:
@@ -65,6 +71,7 @@ class Dealer {
   const SizeValues& sizes_;
   std::set<std::string> known_types_;
   std::set<std::string> known_sizes_;
+  std::optional<Size> unset_;
 };
 
 ExportedFunction declare(const Program& program, const std::vector<Size>& open_sizes, const SizeValues& fixed_sizes) {
@@ -158,7 +165,7 @@ std::vector<ExportedFunction> export_kernels(const SourceFile& source, const Ker
   std::vector<Share> shares;
   shares.reserve(names.size());
   for (const std::string& name : names) shares.push_back(dealer.deal(module, module.find_kernel(name)));
-  dealer.require_all_dealt();
+  with_source(source, [&] { dealer.require_all_dealt(); });
 
   const RecordStore records(options.records);
   const size_t count = targets.all.size();

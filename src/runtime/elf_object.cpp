@@ -15,7 +15,7 @@ std::string_view slice(std::string_view whole, size_t offset, size_t bytes) {
 template <typename Entry>
 std::vector<Entry> entries_of(std::string_view bytes) {
   std::vector<Entry> entries(bytes.size() / sizeof(Entry));
-  std::copy_n(bytes.data(), entries.size() * sizeof(Entry), reinterpret_cast<char*>(entries.data()));
+  std::copy_n(bytes.begin(), entries.size() * sizeof(Entry), reinterpret_cast<char*>(entries.data()));
   return entries;
 }
 

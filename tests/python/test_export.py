@@ -62,6 +62,17 @@ def test_rounding_at_the_lowest_level_needs_no_libm(tmp_path, kind):
     assert "-lm" not in library.header
 
 
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="the level is x86's")
+def test_saturating_casts_of_halves_need_no_libm(tmp_path):
+    source = "kernel f(X: f16[37]) -> (A, B, C) { A[i] = u32(X[i]); B[i] = u64(X[i]); C[i] = i8(X[i]) }"
+    library = Library(tmp_path, source, "--target", "cpu:x86-64-v3")
+    x = np.resize(np.float16([-np.inf, -300, -1.5, np.nan, 2.5, 300, np.inf]), 37)
+    results = [np.empty(37, kind) for kind in (np.uint32, np.uint64, np.int8)]
+    assert library.f(x, *results) == 0
+    assert all(map(np.array_equal, results, tw.compile(source, target="interp")(x)))
+    assert "-lm" not in library.header
+
+
 def test_huge_angles_go_to_libm_and_the_header_says_so(tmp_path):
     library = Library(tmp_path, "kernel f(X: f64[2]) -> Y { Y[i] = sin(X[i]) }")
     x, y = np.array([1e22, 0.5]), np.empty(2)
@@ -220,7 +231,7 @@ def test_a_level_brings_those_below_and_a_list_is_exact(tmp_path, target, levels
     ("source", "options", "code", "words"),
     [
         (TWO, "--size N=3", "name", "'M'"),
-        (TWO, "--size M=2,N=3,Q=1", "name", "no kernel of the library has a size named 'Q'"),
+        (TWO, "--size N=3,Q=1", "name", "no kernel of the library has a size named 'Q'"),
         (TWO, "--size M=2,N=3 --type U=f16", "name", "type parameter named 'U'"),
         (TWO, "--size N=3 --dynamic M --dynamic Q", "name", "size named 'Q'"),
         (TWO, "--size N=3 --dynamic M --target cuda:sm_80", "unsupported", "M cannot stay open"),

@@ -18,7 +18,8 @@ namespace {
 template <typename Value>
 Value read(const std::byte* place) {
   Value value;
-  std::memcpy(static_cast<void*>(&value), place, sizeof(Value));
+  std::memcpy(static_cast<void*>(&value), place,
+              sizeof(Value));  // NOLINT(bugprone-sizeof-expression): it may be a pointer
   return value;
 }
 

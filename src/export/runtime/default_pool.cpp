@@ -67,7 +67,7 @@ Mapping* take_kept() {
 
 void keep(Mapping* mapping) {
   const int64_t capacity = mapping->capacity;
-  if ((kept_bytes += capacity) <= kMostKeptBytes) {
+  if (kept_bytes.fetch_add(capacity) + capacity <= kMostKeptBytes) {
     for (std::atomic<Mapping*>& slot : kept) {
       if (Mapping* vacant = nullptr; slot.compare_exchange_strong(vacant, mapping)) return;
     }

@@ -1,4 +1,4 @@
-// Code for the first level of x86-64 calls these, for want of an instruction. With them here a library needs no libm.
+// Code for some levels of x86-64 calls these, for want of an instruction. With them here a library needs no libm.
 // They run in the default rounding mode, as all generated code does.
 
 #include <limits>
@@ -24,6 +24,12 @@ Real below(Real value) {
   return whole > value ? whole - 1 : whole;
 }
 
+/// A NaN gives way to a number.
+template <typename Real>
+Real extreme(Real a, Real b, bool is_b_beyond) {
+  return is_b_beyond || __builtin_isnan(a) != 0 ? b : a;
+}
+
 }  // namespace
 
 extern "C" {
@@ -33,4 +39,8 @@ float floorf(float value) { return below(value); }
 double floor(double value) { return below(value); }
 float ceilf(float value) { return -below(-value); }
 double ceil(double value) { return -below(-value); }
+float fminf(float a, float b) { return extreme(a, b, b < a); }
+double fmin(double a, double b) { return extreme(a, b, b < a); }
+float fmaxf(float a, float b) { return extreme(a, b, b > a); }
+double fmax(double a, double b) { return extreme(a, b, b > a); }
 }
