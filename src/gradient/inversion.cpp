@@ -1,6 +1,7 @@
 #include "gradient/inversion.h"
 
 #include <algorithm>
+#include <array>
 
 #include "expr/factor_type.h"
 #include "expr/simplify.h"
@@ -283,7 +284,28 @@ class Inverter {
     return has_it(term_) || std::ranges::any_of(bounds_, has_it) || std::ranges::any_of(conditions_, has_it);
   }
 
+  /// Pads each factor with zeros of its own. A guard around a product whose factors both need one is no contraction.
+  void pad_factors() {
+    if (term_.op() != Op::Mul || std::ranges::any_of(conditions_, [](const Expr& each) { return contains(each, Op::Load); })) {
+      return;
+    }
+    const auto concerns = [&](const Expr& guard, const Expr& factor) {
+      return std::ranges::all_of(free_vars(guard), [&](const Var& var) {
+        return uses(factor, var) || !(uses_an_index(var, open_) || uses_an_index(var, target_));
+      });
+    };
+    std::array<std::vector<Expr>, 2> guards;
+    std::erase_if(bounds_, [&](const Expr& guard) {
+      const size_t side = concerns(guard, term_[0]) ? 0 : 1;
+      if (!concerns(guard, term_[side]) || concerns(guard, term_[1 - side])) return false;
+      guards.at(side).push_back(guard);
+      return true;
+    });
+    term_ = guarded(guards[0], term_[0]) * guarded(guards[1], term_[1]);
+  }
+
   std::optional<Gather> finish() {
+    if (has_phases_) pad_factors();
     std::vector<Expr> outer;
     std::vector<Expr> inner;
     for (const std::vector<Expr>* guards : {&bounds_, &conditions_}) {

@@ -12,6 +12,12 @@ namespace {
 Expr operator/(const Expr& a, const Expr& b) { return call(Op::Div, {a, b}); }
 Expr operator-(const Expr& a) { return a.op() == Op::Neg ? a[0] : call(Op::Neg, {a}); }
 
+/// A divisor that many elements of `node` share is inverted once.
+Expr divided(const Expr& a, const Expr& divisor, const Expr& node) {
+  const bool is_shared = divisor.op() == Op::Const || free_vars(divisor).size() < free_vars(node).size();
+  return is_shared ? a * simplify(real_constant(a.type(), 1) / divisor) : a / divisor;
+}
+
 Expr power_rule(const Expr& node, size_t operand, const Expr& value, const Expr& incoming) {
   const Expr& base = node[0];
   const Expr& exponent = node[1];
@@ -53,8 +59,10 @@ Expr chain_rule(const Expr& node, size_t operand, const Expr& value, const Expr&
     case Op::Add: return g;
     case Op::Sub: return is_first ? g : -g;
     case Op::Mul: return g * (is_first ? b : a);
-    // Not over `b * b`, which overflows sooner than the gradient does.
-    case Op::Div: return is_first ? g / b : -(g * (a / b) / b);
+    case Op::Div:
+      if (a == number(1)) return -(g * value * value);
+      // Not over `b * b`, which overflows sooner than the gradient does.
+      return is_first ? divided(g, b, node) : -divided(g * divided(a, b, node), b, node);
     case Op::Mod: return is_first ? g : -(g * call(Op::FloorDiv, {a, b}));
     case Op::Pow: return power_rule(node, operand, value, g);
     case Op::Atan2: return g * (is_first ? b : -a) / (a * a + b * b);

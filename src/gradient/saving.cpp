@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <ranges>
 
+#include "gradient/stages.h"
+
 namespace tw::gradient {
 namespace {
 
@@ -30,6 +32,16 @@ BufferSet find_fleeting(const Steps& steps, const BufferSet& shifts) {
   return fleeting;
 }
 
+/// Whether keeping the step's tensor lets go of several others as large, as the sum of a residual connection does.
+bool frees_memory(const Step& step, const Steps& repeated, const BufferSet& needed) {
+  return std::ranges::count_if(tensors_read(step), [&](const Buffer& tensor) {
+           const auto is_reader = [&](const Step& other) { return reads_any(other, {tensor}); };
+           return tensor->shape.size() == step.indices.size() && !needed.contains(tensor) &&
+                  std::ranges::count(repeated, tensor, &Step::tensor) == 0 && std::ranges::count_if(repeated, is_reader) == 1;
+         }) > 1 &&
+         is_small_to_store(step.value, nest_of(step));
+}
+
 }  // namespace
 
 std::vector<Buffer> choose_saved(const PureKernel& kernel, const BufferSet& needed, const BufferSet& shifts) {
@@ -40,6 +52,13 @@ std::vector<Buffer> choose_saved(const PureKernel& kernel, const BufferSet& need
     if (is_dear(step) && !fleeting.contains(step.tensor)) given.insert(step.tensor);
   }
   Steps repeated = steps_for(kernel.steps, needed, given);
+  for (const Step& step : kernel.steps) {
+    const bool is_repeated = std::ranges::count(repeated, step.tensor, &Step::tensor) > 0;
+    if (is_repeated && !fleeting.contains(step.tensor) && frees_memory(step, repeated, needed)) {
+      given.insert(step.tensor);
+      repeated = steps_for(kernel.steps, needed, given);
+    }
+  }
   std::vector<Buffer> saved;
   for (const Step& step : kernel.steps) {
     if (!given.contains(step.tensor) || results.contains(step.tensor)) continue;

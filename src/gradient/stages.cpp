@@ -89,11 +89,22 @@ class Splitter {
     return with_operands(expr, {expr[0], expr[1], expr[2], goes_on ? split_reduction(body, nest) : split(body, nest)});
   }
 
+  [[nodiscard]] bool divides_by_a_shared_total(const Expr& expr, const Nest& nest) const {
+    if (expr.op() != Op::Div || count_indices(expr[1], nest) == count_indices(expr, nest)) return false;
+    if (expr[1].op() != Op::Load) return expr[1].op() == Op::Reduce;
+    const auto step = std::ranges::find(steps_, expr[1]->buffer, &Step::tensor);
+    return step != steps_.end() && step->value.op() == Op::Reduce;
+  }
+
   Expr split_operands(const Expr& expr, const Nest& nest, ExprMap<Expr>& done) {
     if (expr.op() == Op::Select) {
       const Expr condition = split(expr[0], nest, done);
       const Expr if_true = split(expr[1], with_guard(nest, condition));
       return select(condition, if_true, split(expr[2], with_guard(nest, negation(condition))));
+    }
+    if (divides_by_a_shared_total(expr, nest)) {
+      // The compiler would do so too, but not once the total is a result that is saved.
+      return split(expr[0] * call(Op::Div, {real_constant(expr.type(), 1), expr[1]}), nest, done);
     }
     std::vector<Expr> operands;
     for (const Expr& written : expr->operands) {

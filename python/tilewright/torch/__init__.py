@@ -5,6 +5,7 @@ import importlib.util
 if importlib.util.find_spec("torch") is None:
     raise ModuleNotFoundError("tilewright.torch needs PyTorch 2.11 or later: pip install torch", name="torch")
 
+from tilewright.torch._backend import backend, report
 from tilewright.torch._operator import op
 
-__all__ = ["op"]
+__all__ = ["backend", "op", "report"]
