@@ -6,6 +6,7 @@
 #include <optional>
 
 #include "support/diagnostic.h"
+#include "torch_exchange.h"
 
 namespace tw::python {
 namespace {
@@ -38,6 +39,16 @@ nb::object dlpack_helper(const char* name) {
 }
 
 bool read_dlpack_tensor(Operand& operand, Arena& arena) {
+  if (const auto plain = operand.written ? std::nullopt : describe_torch_tensor(operand.object)) {
+    if (plain->device.device_type == nb::device::cuda::value) operand.gpu = plain->device.device_id;
+    const ScalarType type = type_of(operand, plain->dtype);
+    set_view(operand, type, plain->data, {plain->shape, static_cast<size_t>(plain->ndim)}, plain->strides,
+             bytes_of(type), arena);
+    operand.kind = OperandKind::DLPack;
+    operand.read_only = true;
+    operand.export_owner = nb::borrow(operand.object);
+    return true;
+  }
   if (!nb::hasattr(operand.object, "__dlpack__")) return false;
   const nb::object capsule = dlpack_helper("export")(operand.object, to_str(*operand.name), operand.written);
   Tensor tensor;
@@ -68,6 +79,7 @@ bool read_dlpack_tensor(Operand& operand, Arena& arena) {
 }
 
 nb::object make_dlpack_tensor(Block block, ScalarType type, std::span<const int64_t> shape, nb::handle like) {
+  if (nb::object tensor = make_torch_tensor(block, dlpack_type(type), shape, like); tensor.is_valid()) return tensor;
   const nb::capsule owner(block.data(), [](void* data) noexcept { Block::deallocate(static_cast<std::byte*>(data)); });
   nb::ndarray<nb::array_api> tensor(block.release(), shape.size(), reinterpret_cast<const size_t*>(shape.data()), owner,
                                     nullptr, dlpack_type(type), nb::device::cpu::value);

@@ -23,6 +23,15 @@ def export(tensor: Any, name: str, written: bool) -> object:
         ) from error
 
 
+def exchange(tensor: object) -> tuple[object, ...] | None:
+    """What python/native/torch_exchange.cpp needs of PyTorch, if the tensor is one of its own."""
+    torch = _torch_of(tensor)
+    if not torch or not hasattr(torch.Tensor, "__dlpack_c_exchange_api__"):
+        return None
+    kinds = (torch.Tensor, torch.nn.Parameter)
+    return (torch.Tensor.__dlpack_c_exchange_api__, *kinds, torch.is_grad_enabled, "requires_grad", "is_neg")
+
+
 def adopt(result: Any, like: Any) -> object:
     """Makes a result a tensor of the same library as `like`, or a NumPy array where that library shows no way."""
     library = _torch_of(like) or (like.__array_namespace__() if hasattr(like, "__array_namespace__") else None)

@@ -264,10 +264,11 @@ class Inverter {
     // In a contraction each index must belong to one factor, so the two digits become dimensions.
     const auto dimension = std::ranges::find(target_, equation.known, &Level::index);
     if (style_.is_product && dimension != target_.end() && form.rest->range.highest <= 0 &&
-        !uses_an_index(form.rest, target_) && !is_used(equation.known)) {
+        !uses_an_index(form.rest, target_)) {
       const auto place = places_.begin() + (dimension - target_.begin());
-      *place = high;
-      places_.insert(place + 1, low);
+      const Expr whole = *place - form.rest;
+      *place = quotient(whole, base);
+      places_.insert(place + 1, remainder(whole, base));
       high = make_count(equation.known->name);
       low = make_count(equation.known->name + "_phase");
       *dimension = {high, index_constant(0), count_of_blocks(dimension->end - form.rest, base)};
@@ -279,14 +280,10 @@ class Inverter {
     return bind(digit.index, low, true);
   }
 
-  [[nodiscard]] bool is_used(const Var& index) const {
-    const auto has_it = [&](const Expr& expr) { return uses(expr, index); };
-    return has_it(term_) || std::ranges::any_of(bounds_, has_it) || std::ranges::any_of(conditions_, has_it);
-  }
-
   /// Pads each factor with zeros of its own. A guard around a product whose factors both need one is no contraction.
   void pad_factors() {
-    if (term_.op() != Op::Mul || std::ranges::any_of(conditions_, [](const Expr& each) { return contains(each, Op::Load); })) {
+    if (term_.op() != Op::Mul ||
+        std::ranges::any_of(conditions_, [](const Expr& each) { return contains(each, Op::Load); })) {
       return;
     }
     const auto concerns = [&](const Expr& guard, const Expr& factor) {

@@ -71,7 +71,7 @@ def test_agrees_with_finite_differences(case):
     check(case, ["cpu"])
 
 
-@pytest.mark.parametrize("seed", range(60))
+@pytest.mark.parametrize("seed", [*range(60), 227])
 def test_random_kernel(seed):
     check(generate(seed), ["cpu" if seed % 6 == 0 else "interp"])
 

@@ -13,6 +13,7 @@ aten = torch.ops.aten
 # PyTorch's own formulas, where every part has a lowering. Splitting any other would only slow PyTorch down.
 _BY_PYTORCH = """
     _log_softmax_backward_data _native_batch_norm_legit_functional _native_batch_norm_legit_no_training
+    _native_batch_norm_legit native_batch_norm
     _softmax_backward_data addcdiv addcmul binary_cross_entropy_with_logits elu elu_backward gelu_backward hardsigmoid
     hardsigmoid_backward hardswish hardswish_backward hardtanh hardtanh_backward leaky_relu leaky_relu_backward lerp
     masked_fill mish mse_loss mse_loss_backward native_batch_norm_backward native_dropout_backward native_group_norm

@@ -178,11 +178,18 @@ class _Fuser:
         kernel = tw.build(inputs.values(), results, name="fused", precision="tf32" if is_tf32 else "f32")
         self._call(kernel, list(inputs), outputs, orders, before)
         self._outcome.kernels.append([str(each.target) for each in members if not _is_first_result(each)])
+        self._retire(members, moves, before)
+
+    def _retire(self, members: list[fx.Node], moves: list[fx.Node], before: fx.Node) -> None:
+        """Removes what a kernel has replaced, and puts the moves of its results after it."""
+        for member in members:
+            member.args, member.kwargs = (), {}
         for move in moves:
             before.prepend(move)
-        for member in members:
-            # Nothing that is alive reads it now, but what is dead may be out of order.
-            member.args, member.kwargs = (), {}
+        unused = [user for member in members for user in member.users if user not in moves]
+        for node in (*reversed(moves), *unused, *members):
+            if not node.users:
+                self._graph.erase_node(node)
 
     def _call(self, kernel: Any, inputs: list[fx.Node], outputs: list[fx.Node], orders: Any, before: fx.Node) -> None:
         def fused(*arguments: torch.Tensor) -> Any:

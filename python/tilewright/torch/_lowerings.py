@@ -34,7 +34,6 @@ MOVES: set[Any] = set()
 PRODUCTS: set[Any] = set()
 
 
-
 def _lowers(*targets: Any, kind: set[Any] | None = None) -> Callable[[Lowering], Lowering]:
     def register(lowering: Lowering) -> Lowering:
         LOWERINGS.update(dict.fromkeys(targets, lowering))
@@ -81,8 +80,6 @@ def _test(function: Callable[..., Any], *targets: Any) -> None:
         return ops.elementwise(lambda *values: function(*[tw.cast(each, common) for each in values]), *operands)
 
     _lowers(*targets)(lowering)
-
-
 
 
 def _scaled(value: Any, factor: Any) -> Any:
@@ -257,6 +254,8 @@ _lowers(aten.mm.default, aten.bmm.default, aten.mv.default, aten.dot.default, ki
 
 @_lowers(aten.addmm.default, aten.baddbmm.default, kind=PRODUCTS)
 def _add_product(result: Result, bias: Tensor, a: Tensor, b: Tensor, beta: Any = 1, alpha: Any = 1) -> Tensor:
+    if not _is_float(result.dtype):
+        beta, alpha = int(beta), int(alpha)
     if beta == 0:
         return ops.elementwise(lambda product: _scaled(product, alpha), ops.matmul(a, b))
     return ops.elementwise(lambda total, term: _scaled(total, alpha) + _scaled(term, beta), ops.matmul(a, b), bias)
@@ -298,7 +297,13 @@ def _pairs(*settings: Any) -> list[list[int]]:
 
 @_lowers(aten.max_pool2d_with_indices.default)
 def _max_pool(
-    result: Result, x: Tensor, size: Any, stride: Any = (), padding: Any = (0,), dilation: Any = (1,), ceil: bool = False
+    result: Result,
+    x: Tensor,
+    size: Any,
+    stride: Any = (),
+    padding: Any = (0,),
+    dilation: Any = (1,),
+    ceil: bool = False,
 ) -> Tensor:
     if ceil:
         _refuse("it rounds its size up")
@@ -306,7 +311,9 @@ def _max_pool(
     return ops.max_pool(x, size, strides=stride, pads=padding, dilations=dilation)
 
 
-def _attention(query: Tensor, key: Tensor, value: Tensor, dropout: float, causal: bool, mask: Any, scale: Any) -> Tensor:
+def _attention(
+    query: Tensor, key: Tensor, value: Tensor, dropout: float, causal: bool, mask: Any, scale: Any
+) -> Tensor:
     if dropout or mask is not None:
         # PyTorch gives 0 for a row that is all masked, and a softmax gives NaN.
         _refuse("it has dropout or a mask")

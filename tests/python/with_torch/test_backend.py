@@ -123,7 +123,13 @@ def encoder():
 
 def convolutional():
     layers = [nn.Conv2d(3, 8, 3, padding=1), nn.BatchNorm2d(8), nn.ReLU(), nn.MaxPool2d(2)]
-    layers += [nn.Conv2d(8, 8, 3, stride=2, groups=2), nn.GroupNorm(2, 8), nn.AvgPool2d(2), nn.Flatten(), nn.Linear(8, 3)]
+    layers += [
+        nn.Conv2d(8, 8, 3, stride=2, groups=2),
+        nn.GroupNorm(2, 8),
+        nn.AvgPool2d(2),
+        nn.Flatten(),
+        nn.Linear(8, 3),
+    ]
     return nn.Sequential(*layers), torch.randn(3, 3, 12, 12)
 
 
@@ -137,6 +143,15 @@ def test_models(make, is_training, device):
         torch.testing.assert_close(actual, step(twin, [x], list(twin.parameters())), rtol=1e-3, atol=1e-4)
     torch.testing.assert_close(model.state_dict(), twin.state_dict())
     assert not left() & {"addmm", "mm", "convolution", "gelu", "relu", "native_layer_norm"}
+
+
+def test_attention_joins_a_kernel_when_no_gradient_is_needed():
+    def function(q, k, v):
+        return functional.scaled_dot_product_attention(q, k, v, is_causal=True, scale=0.3) + 1
+
+    arguments = torch.randn(3, 2, 2, 7, 8).unbind()
+    torch.testing.assert_close(compiled(function)(*arguments), function(*arguments))
+    assert "kernel: _scaled_dot_product_flash_attention_for_cpu add" in tw.torch.report()
 
 
 def test_a_perceptron_is_a_kernel_a_layer_with_nothing_left(device):
