@@ -93,7 +93,6 @@ class Call {
     prepare_results(*plan);
     check_written();
     if (on_gpu_ != nullptr) {
-      ensure(callable_.options.dynamic.empty(), "pieces are not yet launched on tensors that are on a GPU");
       call_on_gpu(*plan, operands_, on_gpu_->object, arena_);
     } else {
       run(*plan);

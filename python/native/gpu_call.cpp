@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <bit>
 
-#include "compile/gpu_specialization.h"
+#include "compile/open_specialization.h"
 #include "dlpack_tensors.h"
 #include "placement.h"
 
@@ -56,18 +56,18 @@ std::byte* make_result(Operand& result, const Plan::Result& planned, nb::handle 
   return made.view.data;
 }
 
-void enqueue(const GpuSpecialization& code, std::span<std::byte* const> data, const Streams& streams) {
+void enqueue(const Specialization& code, std::span<std::byte* const> data, const Streams& streams) {
   const WithoutGil released;
-  for (cuda::Stream other : std::span(streams.current).subspan(1)) cuda::wait_for(code.device(), other);
+  for (cuda::Stream other : std::span(streams.current).subspan(1)) cuda::wait_for(gpu_of(code), other);
   const bool must_wait = streams.current.size() > 1 || !streams.all_known;
-  code.enqueue(data, streams.current.front());
-  if (must_wait) cuda::wait_for(code.device(), streams.current.front());
+  enqueue_on_gpu(code, data, streams.current.front());
+  if (must_wait) cuda::wait_for(gpu_of(code), streams.current.front());
 }
 
 }  // namespace
 
 void call_on_gpu(const Plan& plan, std::span<Operand> operands, nb::handle like, Arena& arena) {
-  const auto& code = static_cast<const GpuSpecialization&>(*plan.specialization);
+  const Specialization& code = *plan.specialization;
   const size_t argument_count = operands.size() - plan.results.size();
   std::pmr::vector<std::byte*> data(operands.size(), &arena);
   for (size_t position = 0; position < operands.size(); ++position) {
@@ -80,7 +80,7 @@ void call_on_gpu(const Plan& plan, std::span<Operand> operands, nb::handle like,
       copy_to_dense(operand.view, data[position]);
     } else {
       data[position] = make_result(operand, plan.results[position - argument_count],
-                                   operand.gpu ? operand.object : like, code.device().ordinal, arena);
+                                   operand.gpu ? operand.object : like, gpu_of(code).ordinal, arena);
     }
   }
   enqueue(code, data, find_streams(operands, arena));

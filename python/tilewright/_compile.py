@@ -2,6 +2,7 @@
 
 import operator
 import os
+from collections.abc import Iterable
 
 # Not left to the first call that needs it: a `fork` during an import leaves that module locked in the child.
 from tilewright import _dlpack  # noqa: F401
@@ -25,6 +26,7 @@ def compile(
     tile: str | None = None,
     precision: str = "f32",
     records: str | os.PathLike[str] | None = None,
+    dynamic: str | Iterable[str] | None = None,
 ) -> Kernel:
     """Checks a kernel's source. Its code is generated at the first call with each new set of types and sizes.
 
@@ -38,10 +40,12 @@ def compile(
         tile: How a GPU divides the work, such as "block=128x128x32,stages=3". It takes the place of a schedule.
         precision: "tf32" lets a GPU round the factors of f32 products to 10 bits of fraction.
         records: The file of tuning records, which `Kernel.tune` writes and calls read. By default, the user's own.
+        dynamic: The name of a size to leave open, or several. The first call compiles code for all their values.
     """
     if isinstance(text, os.PathLike):
         raise Error("type", "'text' must be a str, not a path", hint="read a file with tilewright.load(path)")
-    return _make((b"<kernel>", _encode("text", text)), kernel, target, schedule, threads, tile, precision, records)
+    source = (b"<kernel>", _encode("text", text))
+    return _make(source, kernel, target, schedule, threads, tile, precision, records, dynamic)
 
 
 def load(
@@ -54,9 +58,10 @@ def load(
     tile: str | None = None,
     precision: str = "f32",
     records: str | os.PathLike[str] | None = None,
+    dynamic: str | Iterable[str] | None = None,
 ) -> Kernel:
     """As `compile`, for the source in a `.tw` file."""
-    return _make(_read(path), kernel, target, schedule, threads, tile, precision, records)
+    return _make(_read(path), kernel, target, schedule, threads, tile, precision, records, dynamic)
 
 
 def _make(
@@ -68,6 +73,7 @@ def _make(
     tile: object,
     precision: object,
     records: str | os.PathLike[str] | None,
+    dynamic: object = None,
 ) -> Kernel:
     if isinstance(target, os.PathLike):
         target = os.fspath(target)
@@ -80,6 +86,7 @@ def _make(
         None if tile is None else _encode("tile", tile),
         _precision(precision),
         _records(records),
+        _dynamic(dynamic),
     )
 
 
@@ -92,10 +99,22 @@ def _restore(
     tile: bytes | None = None,
     precision: bytes = b"f32",
     records: bytes | None = None,
+    dynamic: tuple[bytes, ...] = (),
 ) -> Kernel:
     """Pickles of kernels name this function, so its place and its parameters must stay, and new ones need defaults."""
     recipe = (source, kernel, target, schedule, threads, tile, precision, records)
-    return make_kernel(*recipe, (_restore, recipe))
+    return make_kernel(*recipe, (_restore, (*recipe, dynamic)), dynamic)
+
+
+def _dynamic(names: object) -> tuple[bytes, ...]:
+    if names is None:
+        return ()
+    if isinstance(names, str):
+        names = [names]
+    listed = list(names) if isinstance(names, Iterable) else [names]
+    if not all(isinstance(name, str) for name in listed):
+        raise Error("type", f"'dynamic' must be the names of sizes, not {names!r}", hint='write dynamic=["M"]')
+    return tuple(_encode("dynamic", name) for name in listed)
 
 
 def _precision(precision: object) -> bytes:

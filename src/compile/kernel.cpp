@@ -18,6 +18,7 @@
 #include "compile/simulated_specialization.h"
 #include "compile/tuned.h"
 #include "program/interpreter.h"
+#include "program/size_rules.h"
 #include "program/sizes.h"
 #include "runtime/cpu_call.h"
 #include "runtime/loaded_code.h"
@@ -289,27 +290,43 @@ struct Kernel::State {
     return code;
   }
 
-  /// The call's own program refuses its sizes in the same words as ever, and gives the shapes of its results.
+  [[nodiscard]] std::shared_ptr<const Program> elaborated(const TypeArguments& types) {
+    const std::string key = key_of({.types = types});
+    std::shared_ptr<const Program> generic = find(generic_programs, key);
+    if (!generic)
+      remember(generic_programs, key,
+               generic = share_deep(std::make_unique<Program>(elaborate(module, declaration, types))));
+    return generic;
+  }
+
   [[nodiscard]] std::unique_ptr<Specialization> build_open(const ResolvedSignature& signature) {
     require_runnable(options.target);
-    const Program generic = elaborate(module, declaration, signature.types);
-    Program specialised = tw::specialize(generic, signature.layouts, signature.sizes);
-    specialised.precision = options.precision;
+    const std::shared_ptr<const Program> generic = elaborated(signature.types);
     ResolvedSignature shared = signature;
-    const ExprMap<Expr> bound = bind_sizes(generic, signature.layouts, signature.sizes);
-    for (const auto& [size, value] : bound) shared.sizes[size->name] = value->value.integer;
+    for (const auto& [size, value] : bind_sizes(*generic, signature.layouts, signature.sizes))
+      shared.sizes[size->name] = value->value.integer;
     std::vector<int64_t> values;
     for (const std::string& name : open_sizes) {
       values.push_back(shared.sizes.extract(name).mapped());
-      const auto is_open = [&](const Expr& extent) { return uses(extent, find_size(generic, name).var); };
+      const auto is_open = [&](const Expr& extent) { return uses(extent, find_size(*generic, name).var); };
       for (size_t i = 0; i < shared.layouts.size(); ++i) {
-        if (specialised.parameters[i]->strides.empty() || std::ranges::any_of(generic.parameters[i]->shape, is_open))
-          shared.layouts[i].reset();
+        std::optional<ArgumentLayout>& layout = shared.layouts[i];
+        if (layout && (layout->strides.empty() || std::ranges::any_of(generic->parameters[i]->shape, is_open)))
+          layout.reset();
       }
     }
     const std::string key = key_of(shared);
     std::shared_ptr<const OpenCode> code = find(open_codes, key);
-    if (!code) remember(open_codes, key, code = share_deep(build_open_code(std::move(shared))));
+    if (code && code->rules_prove_all && meets_rules(*code->open, values))
+      return bind_open_sizes(module, specialize_proven(*generic, signature.layouts, signature.sizes), std::move(code),
+                             values);
+    // This refuses sizes in the same words as ever, with the index at which a subscript fails.
+    Program specialised = program(signature);
+    if (!code) {
+      std::unique_ptr<OpenCode> fresh = build_open_code(std::move(shared));
+      fresh->rules_prove_all = fresh->open->program.checks.size() == specialised.checks.size();
+      remember(open_codes, key, code = share_deep(std::move(fresh)));
+    }
     return bind_open_sizes(module, std::move(specialised), std::move(code), values);
   }
 
@@ -349,6 +366,7 @@ struct Kernel::State {
   DiskCache disk_cache;
   RecordStore records;
   std::vector<std::string> open_sizes;
+  LruCache<Program> generic_programs{kKeptSpecializations};
   LruCache<OpenCode> open_codes{kKeptSpecializations};
   LruCache<Specialization> specializations{kKeptSpecializations};
   std::mutex build_mutex;  // so that threads which make the same first call compile once

@@ -25,15 +25,20 @@ constexpr auto kOpenVerbs = std::to_array<std::string_view>(
     {"split", "tile", "reorder", "fuse", "unfuse", "parallel", "vectorize", "unroll", "inline", "cache_read",
      "cache_write", "factor", "online", "arrange", "overlay", "pair", "prefetch", "stream", "choose"});
 
+bool takes_open_sizes(const Step& step) {
+  const std::string& verb = step.words.front().text;
+  const bool is_placed = verb == "cache_read" && step.words.size() > 4 && step.words[4].text == "at";
+  return std::ranges::count(kOpenVerbs, verb) > 0 && !is_placed;
+}
+
 void require_open_steps(const SourceFile& schedule) {
   with_source(schedule, [&] {
     for (const Step& step : parse_schedule(schedule.text)) {
       const Word& verb = step.words.front();
-      const bool is_placed = verb.text == "cache_read" && step.words.size() > 4 && step.words[4].text == "at";
-      if (std::ranges::count(kOpenVerbs, verb.text) > 0 && !is_placed) continue;
+      if (takes_open_sizes(step)) continue;
       fail(Code::Schedule,
            fmt::format("'{}' is not a step for a kernel with dynamic sizes",
-                       is_placed ? "cache_read ... at" : verb.text),
+                       verb.text == "cache_read" ? "cache_read ... at" : verb.text),
            verb.loc, fmt::format("choose from {}", fmt::join(kOpenVerbs, ", ")));
     }
   });
@@ -89,14 +94,12 @@ class VersionPlanner {
   void add(const SizeRanges& rung) {
     const Program program = narrow(open_.program, rung);
     with_records_of(open_, rung, options_, records_, [&](const Tuned& tuned) {
-      const auto is_open = [](const Step& step) { return std::ranges::count(kOpenVerbs, step.words.front().text) > 0; };
       const bool has_own_steps = !tuned.origin.empty() && tuned.options.schedule;
-      if (has_own_steps &&
-          (!tuned.foreign_names.empty() || !std::ranges::all_of(read_steps(*tuned.options.schedule), is_open))) {
+      if (has_own_steps && (!tuned.foreign_names.empty() ||
+                            !std::ranges::all_of(read_steps(*tuned.options.schedule), takes_open_sizes))) {
         push(rung, program, schedule_for_cpu(program, options_));
         return;
       }
-      if (has_own_steps) require_open_steps(*tuned.options.schedule);
       push(rung, program, schedule_for_cpu(program, tuned.options), tuned.origin);
     });
   }
@@ -203,8 +206,7 @@ FitReport report_open_fit(const OpenProgram& open, const CompileOptions& options
   }
   for (const SizeRule& rule : open.rules) {
     if (rule.refusal.code == Code::Limit || is_integer_constant(simplify(rule.holds), 1)) continue;
-    report.advice.push_back(
-        fmt::format("line {}: a call is refused if {}", rule.refusal.loc.line, rule.refusal.message));
+    report.advice.push_back(fmt::format("line {}: checked on entry: {}", rule.refusal.loc.line, rule.refusal.message));
   }
   return report;
 }

@@ -14,6 +14,7 @@ namespace tw {
 /// The code that every value of a kernel's open sizes shares.
 struct OpenCode {
   std::shared_ptr<const OpenProgram> open;
+  bool rules_prove_all = false;  // that `specialize` would
 
   // On a CPU.
   std::unique_ptr<LoadedCode> entry;

@@ -124,9 +124,12 @@ class EntryLowering {
           {LaneLet{.var = open_.program.sizes[i].var, .value = field(kFirstOpenSize + static_cast<int64_t>(i))}});
     const Var first_broken = builder_.make_register(index_constant(0));
     builder_.branch(is_query_, [&] {
-      for (size_t i = open_.rules.size(); i-- > 0;) {
-        builder_.assign(first_broken,
-                        select(emit(open_.rules[i].holds), first_broken, index_constant(static_cast<int64_t>(i) + 1)));
+      int64_t number = 0;
+      for (const SizeRule& rule : open_.rules) {
+        // A rule's code counts on those before it: it may divide by what they keep from being 0.
+        builder_.branch(equal(first_broken, index_constant(0)), [&] {
+          builder_.assign(first_broken, select(emit(rule.holds), first_broken, index_constant(++number)));
+        });
       }
       set(kRefusal, first_broken);
     });

@@ -53,9 +53,14 @@ bool is_empty_range(const Expr& begin, const Expr& end) { return end->range.high
        access->loc, hint);
 }
 
+std::string in_words(const Expr& condition) {
+  if (condition.op() == Op::Or) return in_words(condition[0]) + ", or " + in_words(condition[1]);
+  const auto part = [](const Expr& side) { return side.op() == Op::Or ? "(" + in_words(side) + ")" : in_words(side); };
+  return condition.op() == Op::And ? part(condition[0]) + " and " + part(condition[1]) : to_string(condition);
+}
+
 SizeRule rule_for(const Expr& access, size_t dimension, const Verdict& verdict) {
-  const std::string when =
-      verdict.always_fails ? "for any sizes" : "when " + to_string(simplify(verdict.failing_sizes));
+  const std::string when = verdict.always_fails ? "for any sizes" : "when " + in_words(simplify(verdict.failing_sizes));
   return {
       .holds = negation(verdict.failing_sizes),
       .refusal = {Code::Bounds,

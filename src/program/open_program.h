@@ -33,6 +33,11 @@ struct OpenProgram {
 OpenProgram leave_open(const Program& program, const std::vector<std::optional<ArgumentLayout>>& layouts,
                        const SizeValues& sizes, const std::vector<std::string>& open);
 
+/// As `specialize`, for sizes that are known to meet the rules. No subscript is proven again, and none is `Checked`, so
+/// the program tells shapes and is not to be run.
+Program specialize_proven(const Program& program, const std::vector<std::optional<ArgumentLayout>>& layouts,
+                          const SizeValues& sizes);
+
 /// The values of one open size that a version of the code serves, and the one for which it is scheduled.
 struct SizeRange {
   int64_t lowest = 0;

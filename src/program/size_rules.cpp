@@ -161,4 +161,12 @@ std::vector<SizeRule> find_size_rules(const Program& program, const ExprMap<Expr
   return RuleFinder(values).run(program, open);
 }
 
+bool meets_rules(const OpenProgram& open, const std::vector<int64_t>& values) {
+  ExprMap<Expr> constants;
+  for (size_t i = 0; i < values.size(); ++i) constants[open.program.sizes[i].var] = index_constant(values[i]);
+  return std::ranges::all_of(open.rules, [&](const SizeRule& rule) {
+    return is_integer_constant(rewrite(substitute(rule.holds, constants), fold_node), 1);
+  });
+}
+
 }  // namespace tw

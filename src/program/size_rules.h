@@ -12,4 +12,7 @@ namespace tw {
 std::vector<SizeRule> find_size_rules(const Program& program, const ExprMap<Expr>& values,
                                       const std::vector<Size>& open);
 
+/// Whether these values, one for each open size, break no rule.
+bool meets_rules(const OpenProgram& open, const std::vector<int64_t>& values);
+
 }  // namespace tw

@@ -198,9 +198,14 @@ class Specializer {
 
 Program specialize(const Program& program, const std::vector<std::optional<ArgumentLayout>>& layouts,
                    const SizeValues& sizes) {
-  Program result = Specializer(bind_sizes(program, layouts, sizes)).specialize_program(program, layouts);
+  Program result = specialize_proven(program, layouts, sizes);
   prove_or_check_bounds(result);
   return result;
+}
+
+Program specialize_proven(const Program& program, const std::vector<std::optional<ArgumentLayout>>& layouts,
+                          const SizeValues& sizes) {
+  return Specializer(bind_sizes(program, layouts, sizes)).specialize_program(program, layouts);
 }
 
 OpenProgram leave_open(const Program& program, const std::vector<std::optional<ArgumentLayout>>& layouts,

@@ -85,6 +85,10 @@ void block_long_sum(TileProgram& program, const AxisName& name, int64_t size, co
       !std::ranges::all_of(op.axes, is_sized) || (size >= kShallowestProductTurn && is_contraction(op))) {
     return;
   }
+  // An open axis may be very long, and seldom is. It gets one level of blocks, short enough for a buffer to span.
+  const bool is_open = has_open_size(axis.extent);
+  if (is_open && size >= kTurnsPerBlock) return;
+  const int64_t block = is_open ? std::min(kTurnsPerBlock, kLongestSpareSpan / size) : kTurnsPerBlock;
   const int64_t own_turns = ceil_div(axis.largest_extent(), size);
   int64_t turns = own_turns;
   for (const TileLoop* loop : place.loops) {
@@ -94,7 +98,7 @@ void block_long_sum(TileProgram& program, const AxisName& name, int64_t size, co
   NameSupply names = names_in(program);
   names.reserve(loop_name);
   const std::string totals = names.claim(name.op + "_totals");
-  if (own_turns > kMostCarriedTurns) split(program, {name}, size * kTurnsPerBlock, names.claim(name.axis + "_block"));
+  if (own_turns > kMostCarriedTurns) split(program, {name}, size * block, names.claim(name.axis + "_block"));
   cache_write(program, name.op, names_in(program).claim(totals));
 }
 

@@ -12,6 +12,7 @@
 #include "tile/dataflow.h"
 #include "tile/loop_analysis.h"
 #include "tile/names.h"
+#include "tile/open_extents.h"
 #include "tile/rewrite_block.h"
 
 namespace tw {
@@ -22,7 +23,8 @@ bool is_plain_definition(const TileOp& op) {
   const std::vector<Expr>& subscripts = op.target->operands;
   const auto is_a_subscript = [&](const Axis& axis) {
     if (axis.kind == AxisKind::Reduce || (axis.is_constant() && axis.largest_extent() == 1)) return true;
-    return std::ranges::count(subscripts, axis.index) == 1 && !axis.extents.empty() && axis.extents.back() > 0;
+    const bool is_never_empty = axis.extents.empty() ? is_steady(axis) : axis.extents.back() > 0;
+    return std::ranges::count(subscripts, axis.index) == 1 && is_never_empty;
   };
   const auto is_an_axis = [&](const Expr& subscript) {
     return is_integer_constant(subscript, 0) || std::ranges::count(op.axes, subscript, &Axis::index) == 1;

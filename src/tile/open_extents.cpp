@@ -9,9 +9,6 @@
 namespace tw {
 namespace {
 
-/// A part of an open axis may have a buffer of this length, however short it usually is.
-constexpr int64_t kLongestSpareSpan = 1 << 16;
-
 bool has_open_sizes(const TileOp& op) {
   return std::ranges::any_of(op.axes, has_open_size, &Axis::extent) ||
          std::ranges::any_of(expressions_of(op), has_open_size);

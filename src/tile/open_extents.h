@@ -9,6 +9,9 @@
 
 namespace tw {
 
+/// A part of an open axis may have a buffer of this length, however short it usually is.
+constexpr int64_t kLongestSpareSpan = 1 << 16;
+
 /// For estimates. It is `largest_extent`, unless an open size may be far larger than usual.
 int64_t usual_extent(const Axis& axis);
 

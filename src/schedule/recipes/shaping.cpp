@@ -127,6 +127,11 @@ Blocking plan_blocks(const std::vector<int64_t>& extents, int64_t points, int64_
 void split_blocks(Scheduler& scheduler, const std::string& op_name, const Names& axes, const Blocking& blocking,
                   Names* loops) {
   for (size_t i = 0; i <= blocking.position && i < axes.size(); ++i) {
+    // A plan for the usual sizes may not have foreseen that open terms are cut. They then stay whole.
+    const TileOp op = scheduler.op(op_name);
+    const Axis& axis = axis_named(op, axes[i]);
+    const bool has_open_terms = axis.kind == AxisKind::Reduce && has_open_size(axis.extent);
+    if (has_open_terms && (!can_carry_partials(op) || (!is_sized(axis) && !only_adds_terms(op)))) return;
     scheduler.split(op_name, axes[i], i == blocking.position ? blocking.size : 1, loops);
   }
 }
