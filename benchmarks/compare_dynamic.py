@@ -78,7 +78,8 @@ def measure(name: str, threads: int | None, seconds: float) -> None:
         got = dynamic(*copies, **case.sizes)
         first_call = first_call or perf_counter() - start
         want = specialised(*arguments, **case.sizes)
-        np.testing.assert_allclose(*((copies[0], arguments[0]) if want is None else (got, want)), rtol=1e-3, atol=1e-3)
+        ours, theirs = (copies[0], arguments[0]) if want is None else (got, want)
+        np.testing.assert_allclose(ours, theirs, rtol=1e-3, atol=1e-3)
         calls = {OURS: dynamic, "specialised": specialised}
         times = race({who: partial(call, *arguments, out=want, **case.sizes) for who, call in calls.items()}, seconds)
         ratios[value] = times[OURS] / times["specialised"]

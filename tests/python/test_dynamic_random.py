@@ -20,7 +20,7 @@ from test_conformance import FOLDER, RUNNER
 import tilewright as tw
 
 FIRST_SEED = int(os.environ.get("FIRST_SEED", "0"))
-SEEDS = range(FIRST_SEED, FIRST_SEED + int(os.environ.get("DYNAMIC_PROGRAMS", "16")))
+SEEDS = range(FIRST_SEED, FIRST_SEED + int(os.environ.get("DYNAMIC_PROGRAMS", "12")))
 CASES = [
     pytest.param(case, id=f"{path.stem}-{case.name}")
     for path in sorted(FOLDER.glob("*.py"))

@@ -38,6 +38,14 @@ std::vector<T> first_of(const std::vector<Array>& results) {
 class OnEachTarget : public testing::TestWithParam<const char*> {};
 INSTANTIATE_TEST_SUITE_P(Targets, OnEachTarget, testing::Values("cpu", "interp", "cuda:sm_80+sim"));
 
+TEST(DynamicSizes, ServeEachValueAndMustBeSizes) {
+  const Kernel scale = compile(kScale, {.dynamic = {"M", "R"}});
+  const std::vector<float> x = {0, 1, 2, 3, 4, 5};
+  EXPECT_THAT(first_of<float>(scale({View(x.data(), {1, 2}), 2})), ElementsAre(0, 2));
+  EXPECT_THAT(first_of<float>(scale({View(x.data(), {3, 2}), 2}, {{"R", 1}})), ElementsAre(1, 3, 5, 7, 9, 11));
+  EXPECT_THAT([] { return compile(kScale, {.dynamic = {"K"}}); }, fails_with("name", "has no size 'K'"));
+}
+
 TEST_P(OnEachTarget, TakesAnyStridesAndWritesThroughThem) {
   const Kernel scale = compile(kScale, {.target = GetParam()});
   const std::vector<float> x = {0, 1, 2, 3, 4, 5};
