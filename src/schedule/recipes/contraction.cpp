@@ -115,9 +115,13 @@ class ContractionSteps {
     for_each_operand([&](const TileOp& op, const Expr& operand) {
       if (uses(operand, axis_named(op, across_).index) || !used_by(op, operand, plan_.columns).empty()) return;
       if (operand.op() == Op::Load && used_by(op, operand, plan_.rows).empty()) return;
+      const Names rows = used_by(op, operand, plan_.rows);
+      const Names depth = used_by(op, operand, plan_.depth);
+      // A guarded operand cannot be transposed in registers, and gathering it would cost more than the product.
+      const bool keeps_order = contains(operand, Op::Select) && !rows.empty() && !depth.empty() &&
+                               largest_stride_along(operand, axis_named(op, depth.back())) > 1;
       stage_operand(scheduler_, name_, operand,
-                    has_window(op, operand) ? natural_layout(op, operand)
-                                            : used_by(op, operand, joined({plan_.rows, plan_.depth})));
+                    has_window(op, operand) || keeps_order ? natural_layout(op, operand) : joined({rows, depth}));
     });
   }
 
