@@ -8,6 +8,7 @@
 #include "kernel_type.h"
 #include "maths_type.h"
 #include "model_type.h"
+#include "openmp_team.h"
 #include "operators.h"
 #include "support/fork.h"
 #include "tuning.h"
@@ -70,6 +71,7 @@ NB_MODULE(_native, module) {  // NOLINT: the macro's own names and parameters
   define_operators(module.def_submodule("ops"));
   add_model_type(module);
   add_maths_type(module);
+  define_openmp_team(module);
   module.def("run_command", run_command_from);
   // A daemon thread must not be inside LLVM when the process destroys LLVM's globals.
   Py_AtExit(tw::ForkDelay::wait_for_all);

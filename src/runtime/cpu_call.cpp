@@ -1,6 +1,7 @@
 #include "runtime/cpu_call.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "runtime/float_mode.h"
 #include "runtime/memory.h"
@@ -37,9 +38,11 @@ void run_tasks(void* context, int64_t begin, int64_t end, int slot) noexcept {
   }
 }
 
+constinit thread_local LoopRunner loop_runner = run_in_parallel;
+
 void parallel_for(CpuCall* call, CpuTask task, const void* closure, int64_t turns) {
   Tasks tasks{static_cast<Call*>(call), task, closure};
-  run_in_parallel(turns, tasks.call->parallelism, run_tasks, &tasks);
+  loop_runner(turns, tasks.call->parallelism, run_tasks, &tasks);
 }
 
 void report_index(CpuCall* call, int64_t site, int64_t value) {
@@ -47,6 +50,8 @@ void report_index(CpuCall* call, int64_t site, int64_t value) {
 }
 
 }  // namespace
+
+LoopRunner exchange_loop_runner(LoopRunner runner) noexcept { return std::exchange(loop_runner, runner); }
 
 int64_t total_scratch_bytes(ScratchSizes scratch, int threads) {
   return saturating_add(padded(scratch.shared_bytes), saturating_mul(padded(scratch.thread_bytes), threads));

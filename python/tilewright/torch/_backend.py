@@ -21,8 +21,8 @@ _reports: deque[str] = deque(maxlen=1000)
 def backend(module: fx.GraphModule, example_inputs: Sequence[Any], **settings: Any) -> Any:
     """What `torch.compile(backend="tilewright")` calls. It fuses what it can, and `report` tells the rest."""
     # These take seconds to import, and only this needs them.
-    from functorch.compile import min_cut_rematerialization_partition
     from torch._dynamo.backends.common import aot_autograd
+    from torch._functorch.partitioners import min_cut_rematerialization_partition
 
     from tilewright.torch._decompositions import decompositions
 
@@ -105,6 +105,8 @@ def _note(kind: str, outcome: Outcome) -> None:
     lines = [f"{kind} graph: operators fused {fused}, kernels {len(outcome.kernels)}, left to PyTorch {left}"]
     lines += [f"  kernel: {' '.join(name.split('.')[1] for name in names)}" for names in outcome.kernels]
     reasons = [f"  left: {count} x {name}: {reason}" for (name, reason), count in outcome.left.items()]
-    _reports.append("\n".join(lines + reasons))
-    if reasons:
+    text = "\n".join(lines + reasons)
+    is_news = text not in _reports
+    _reports.append(text)
+    if reasons and is_news:
         _LOG.warning("tilewright: %s", "\n".join([lines[0], *reasons]))

@@ -11,6 +11,7 @@ import torch
 from tilewright._compile import compile
 from tilewright._error import Error
 from tilewright._gradient import parse
+from tilewright.torch._threads import call
 from tilewright.torch._types import DTYPES, NAMES
 
 Sizes = dict[str, Any]  # an int, or while PyTorch traces a SymInt
@@ -55,7 +56,7 @@ class Definition:
         self._passes: dict[object, Passes] = {}
 
     def run(self, arguments: Sequence[torch.Tensor], sizes: Sizes) -> Sequence[torch.Tensor]:
-        results = self.kernel(*arguments, **sizes)
+        results = call(self.kernel, tuple(arguments), sizes)
         return results if type(results) is tuple else () if results is None else (results,)
 
     def _types(self, dtypes: Sequence[torch.dtype]) -> dict[str, str]:

@@ -13,6 +13,7 @@ from tilewright import ops
 from tilewright._error import Error
 from tilewright._expr import Tensor
 from tilewright.torch._lowerings import LOWERINGS, MOVES, PRODUCTS, Result
+from tilewright.torch._threads import call
 from tilewright.torch._types import NAMES
 
 # The time to compile a kernel grows faster than its length.
@@ -193,12 +194,14 @@ class _Fuser:
 
     def _call(self, kernel: Any, inputs: list[fx.Node], outputs: list[fx.Node], orders: Any, before: fx.Node) -> None:
         def fused(*arguments: torch.Tensor) -> Any:
-            return kernel(*arguments)
+            return call(kernel, arguments, {})
 
         with self._graph.inserting_before(before):
-            call = self._graph.call_function(fused, tuple(inputs))
+            results = self._graph.call_function(fused, tuple(inputs))
             for position, (node, order) in enumerate(zip(outputs, orders, strict=True)):
-                result = call if len(outputs) == 1 else self._graph.call_function(operator.getitem, (call, position))
+                result = (
+                    results if len(outputs) == 1 else self._graph.call_function(operator.getitem, (results, position))
+                )
                 if order != sorted(order):
                     result = self._graph.call_method("permute", (result, [order.index(at) for at in sorted(order)]))
                 result.meta["val"] = node.meta["val"]

@@ -207,7 +207,9 @@ def _select(result: Result, x: Tensor, dim: int, index: int) -> Tensor:
 
 @_lowers(aten.cat.default)
 def _cat(result: Result, parts: Sequence[Tensor], dim: int = 0) -> Tensor:
-    return ops.concat([_converted(part, result.dtype) for part in parts], dim)
+    # PyTorch lets an empty vector stand for nothing at any rank.
+    kept = [part for part in parts if part.ndim == len(result.shape)]
+    return ops.concat([_converted(part, result.dtype) for part in kept], dim)
 
 
 @_lowers(aten.constant_pad_nd.default)
@@ -237,7 +239,7 @@ _reduction(ops.min, aten.amin.default, aten.min.default, aten.all.default, aten.
 
 def _position(function: Callable[..., Tensor], target: Any) -> None:
     def lowering(result: Result, x: Tensor, dim: int | None = None, keepdim: bool = False) -> Tensor:
-        along = ops.reshape(x, (math.prod(x.shape),)) if dim is None else x  # type: ignore[arg-type]
+        along = ops.reshape(x, (math.prod(x.shape),)) if dim is None else x
         return ops.reshape(function(along, dim or 0), result.shape)
 
     _lowers(target)(lowering)
@@ -311,29 +313,28 @@ def _max_pool(
     return ops.max_pool(x, size, strides=stride, pads=padding, dilations=dilation)
 
 
+@_lowers(
+    aten._scaled_dot_product_flash_attention_for_cpu.default,
+    aten._scaled_dot_product_flash_attention.default,
+    kind=PRODUCTS,
+)
 def _attention(
-    query: Tensor, key: Tensor, value: Tensor, dropout: float, causal: bool, mask: Any, scale: Any
+    result: Result,
+    query: Tensor,
+    key: Tensor,
+    value: Tensor,
+    dropout: float = 0,
+    causal: bool = False,
+    *_: object,
+    attn_mask: Tensor | None = None,
+    scale: float | None = None,
 ) -> Tensor:
-    if dropout or mask is not None:
+    if dropout or attn_mask is not None:
         # PyTorch gives 0 for a row that is all masked, and a softmax gives NaN.
         _refuse("it has dropout or a mask")
     if causal and query.shape[-2] != key.shape[-2]:
         _refuse("it is causal over unequal lengths")
     return ops.attention(query, key, value, causal=causal, scale=scale)
-
-
-@_lowers(aten._scaled_dot_product_flash_attention_for_cpu.default, kind=PRODUCTS)
-def _attention_for_cpu(
-    result: Result, *operands: Any, attn_mask: Tensor | None = None, scale: float | None = None
-) -> Tensor:
-    query, key, value, dropout, causal = (*operands, *(0.0, False)[len(operands) - 3 :])
-    return _attention(query, key, value, dropout, causal, attn_mask, scale)
-
-
-@_lowers(aten._scaled_dot_product_flash_attention.default, kind=PRODUCTS)
-def _flash_attention(result: Result, *operands: Any, scale: float | None = None) -> Tensor:
-    query, key, value, dropout, causal, *_ = (*operands, *(0.0, False)[len(operands) - 3 :])
-    return _attention(query, key, value, dropout, causal, None, scale)
 
 
 def _require_host(result: Result) -> None:

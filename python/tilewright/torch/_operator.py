@@ -14,6 +14,7 @@ from tilewright._compile import _encode, _precision, _thread_count
 from tilewright._error import Error
 from tilewright.torch._autograd import LIBRARY, is_direct, is_recorded, launch, record
 from tilewright.torch._definition import Definition, Sizes, define
+from tilewright.torch._threads import call
 from tilewright.torch._types import DTYPES
 
 _operators: dict[str, Any] = {}  # by recipe
@@ -54,7 +55,7 @@ def _register(definition: Definition) -> Any:
         if is_recorded(arguments):
             return pack(record(definition, arguments, _given(sizes), is_direct(keys)))
         if is_direct(keys):
-            return definition.kernel(*arguments, **_given(sizes))
+            return call(definition.kernel, arguments, _given(sizes))
         with torch._C._AutoDispatchBelowAutograd():
             return operator.redispatch(keys & torch._C._after_autograd_keyset, *arguments, **sizes)
 

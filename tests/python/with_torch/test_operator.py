@@ -1,5 +1,8 @@
 """`tw.torch.op`."""
 
+import subprocess
+import sys
+
 import pytest
 import torch
 from gradients import FEATURE_CASES, KERNELS, WORKLOAD_CASES, WORKLOADS
@@ -198,6 +201,23 @@ def test_batches_exports_and_meta_tensors():
             return matmul(a, b)
 
     torch.testing.assert_close(torch.export.export(Layer(), (x[0], w)).module()(x[1], w), x[1] @ w)
+
+
+def test_kernels_run_on_pytorchs_threads_and_a_forked_child_on_its_own():
+    script = """
+import os, pathlib, torch, tilewright as tw
+def pool_size():
+    return sum(each.read_text() == "tilewright\\n" for each in pathlib.Path("/proc/self/task").glob("*/comm"))
+double = tw.torch.op("kernel f(X: f32[N]) -> Y { Y[i] = 2 * X[i] }", threads=3)
+x = torch.arange(3e6)
+for threads in (1, 2, 5):
+    torch.set_num_threads(threads)
+    assert torch.equal(double(x), 2 * x) and pool_size() == 0
+if os.fork() == 0:
+    os._exit(0 if (double(x).numpy() == 2 * x.numpy()).all() and pool_size() == 2 else 1)
+assert os.wait()[1] == 0
+"""
+    subprocess.run([sys.executable, "-c", script], check=True, timeout=120)
 
 
 def test_a_cuda_graph_captures_both_passes():
