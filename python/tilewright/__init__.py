@@ -1,7 +1,6 @@
 """Tilewright, a tensor compiler: write a kernel's maths, and call it on arrays."""
 
-import importlib
-from typing import TYPE_CHECKING
+import typing as _typing
 
 from tilewright import onnx, ops
 from tilewright._builder import build, compute, placeholder, reduce_axis, scatter, size
@@ -57,12 +56,14 @@ __all__ += [
     "sqrt", "sum", "tan", "tanh", "where",
 ]  # fmt: skip
 
-if TYPE_CHECKING:
+if _typing.TYPE_CHECKING:
     from tilewright import torch as torch
 else:
 
     def __getattr__(name):
         # PyTorch is optional, and takes seconds to import.
         if name == "torch":
-            return importlib.import_module("tilewright.torch")
+            import tilewright.torch
+
+            return tilewright.torch
         raise AttributeError(f"module 'tilewright' has no attribute {name!r}")

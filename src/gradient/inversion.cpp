@@ -84,7 +84,7 @@ class Inverter {
       // The plainest first, which leaves the others fewer unknowns.
       const auto next =
           std::ranges::min_element(equations_, {}, [](const Equation& each) { return each.subscript->tree_size; });
-      const Equation equation = *next;
+      const Equation equation = std::move(*next);
       equations_.erase(next);
       if (!solve(equation)) return std::nullopt;
     }

@@ -213,7 +213,7 @@ class Reverser {
     };
     const bool forks = is_active(node[0]) && is_active(node[1]) && targets(node) > 1;
     if (!forks || !is_small_to_store(gradient, place.nest)) return gradient;
-    const Expr element = stager_.store("d" + name_ + "_part", without_leak(gradient, place), place.nest);
+    Expr element = stager_.store("d" + name_ + "_part", without_leak(gradient, place), place.nest);
     if (element.op() != Op::Load) return gradient;
     gradient_tensors_.insert(element->buffer);
     return element;

@@ -34,11 +34,13 @@ BufferSet find_fleeting(const Steps& steps, const BufferSet& shifts) {
 
 /// Whether keeping the step's tensor lets go of several others as large, as the sum of a residual connection does.
 bool frees_memory(const Step& step, const Steps& repeated, const BufferSet& needed) {
-  return std::ranges::count_if(tensors_read(step), [&](const Buffer& tensor) {
-           const auto is_reader = [&](const Step& other) { return reads_any(other, {tensor}); };
-           return tensor->shape.size() == step.indices.size() && !needed.contains(tensor) &&
-                  std::ranges::count(repeated, tensor, &Step::tensor) == 0 && std::ranges::count_if(repeated, is_reader) == 1;
-         }) > 1 &&
+  return std::ranges::count_if(tensors_read(step),
+                               [&](const Buffer& tensor) {
+                                 const auto is_reader = [&](const Step& other) { return reads_any(other, {tensor}); };
+                                 return tensor->shape.size() == step.indices.size() && !needed.contains(tensor) &&
+                                        std::ranges::count(repeated, tensor, &Step::tensor) == 0 &&
+                                        std::ranges::count_if(repeated, is_reader) == 1;
+                               }) > 1 &&
          is_small_to_store(step.value, nest_of(step));
 }
 
