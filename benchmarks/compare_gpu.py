@@ -19,6 +19,7 @@ def parse_options() -> argparse.Namespace:
     add("--target", default="cuda", help="default: cuda; a simulated one rehearses on tiny shapes")
     add("--rounds", type=count, default=25, metavar="N", help="replays of each contender; default: 25")
     add("--limit", type=duration, default=3600, metavar="S", help="seconds for the whole run; default: 3600")
+    add("--tune", type=duration, default=0, metavar="S", help="seconds of tuning for each row; default: none")
     add("--no-torch-compile", action="store_true", help="compare with eager mode alone")
     add(
         "--output",
@@ -31,7 +32,7 @@ def parse_options() -> argparse.Namespace:
 
 
 def measure(options: argparse.Namespace) -> Run:
-    request = Request(options.only, options.target, options.rounds, not options.no_torch_compile)
+    request = Request(options.only, options.target, options.rounds, not options.no_torch_compile, options.tune)
     run = Run(request.is_rehearsal)
     for finding in measure_all(request, options.limit):
         match finding:

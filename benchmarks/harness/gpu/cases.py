@@ -38,10 +38,10 @@ class Case:
         return tuple(extent if extent < _TINY_EXTENT else _TINY_EXTENT + extent % 8 for extent in self.extents)
 
 
-_LARGE_PRODUCT = 0.95
-_CONVOLUTION = 0.8
+_LARGE_PRODUCT = 1.0
+_CONVOLUTION = 0.95
 _MEMORY_BOUND = 0.95
-_ATTENTION = 1.0
+_ATTENTION = 0.9
 _CUBE = (4096, 4096, 4096)
 _RAGGED = (4093, 4099, 4091)
 # Batch, heads, positions and features.
@@ -56,7 +56,7 @@ CASES = [
     Case("matmul", "f16", _RAGGED, _LARGE_PRODUCT),
     Case("matmul", "f32", (1024, 1024, 1024)),
     Case("matmul", "f32", _CUBE, _LARGE_PRODUCT),
-    Case("dense_gelu", "f16", (8192, 3072, 768), 1.3),
+    Case("dense_gelu", "f16", (8192, 3072, 768), 1.4),
     Case("conv2d", "f16", (32, 56, 64, 64, 3, 1), _CONVOLUTION),
     Case("conv2d", "f16", (32, 14, 256, 256, 3, 1), _CONVOLUTION),
     Case("conv2d", "f16", (32, 224, 3, 64, 7, 2), _CONVOLUTION),

@@ -13,7 +13,7 @@ from ..timing import OURS
 from . import problems
 from .cases import CASES, Case
 from .checker import Checker
-from .problems import Data, Problem, Tensor, torch
+from .problems import Data, Problem, Tensor, Tensors, torch
 from .replay import Replay, race, rotation
 from .results import Finding, Request, Row, Setup
 
@@ -22,6 +22,10 @@ tilewright = load("tilewright")
 _DTYPES = {"f16": torch.float16, "bf16": torch.bfloat16, "f32": torch.float32, "tf32": torch.float32, "i8": torch.int8}
 # No right result is all of this value, which every type can hold.
 _POISON = 77
+_UNTUNED = "untuned"
+_COPIED_BYTES = 1 << 30
+# Operations for each byte, below which no GPU's arithmetic is the limit.
+_MEMORY_BOUND_INTENSITY = 20
 
 
 def _selected(request: Request) -> list[Case]:
@@ -55,13 +59,14 @@ def _build(case: Case, request: Request, device: Any) -> Problem:
 
 
 def _peers(problem: Problem, request: Request) -> dict[str, Callable[..., Tensor]]:
+    peers = {"eager": problem.peer, **problem.other_peers}
     if not (request.with_torch_compile and problem.compiles_peer):
-        return {"eager": problem.peer}
+        return peers
     # After a few shapes of one function it would stop compiling, with only a warning.
     torch.compiler.reset()
     backend = "eager" if request.is_rehearsal else "inductor"
     compiled = torch.compile(problem.peer, backend=backend, dynamic=False, fullgraph=True)
-    return {"eager": problem.peer, "torch.compile": compiled}
+    return peers | {"torch.compile": compiled}
 
 
 def _wait(device: Any) -> None:
@@ -74,7 +79,7 @@ def _check(checker: Checker, result: Tensor, when: str) -> None:
         raise BenchmarkError(f"{when} {mismatch}")
 
 
-def _compile(case: Case, problem: Problem, request: Request, checker: Checker) -> tuple[Callable[..., Tensor], float]:
+def _compile(case: Case, problem: Problem, request: Request, checker: Checker) -> tuple[Any, float]:
     """The kernel, and the seconds until its first result."""
     device = problem.arguments[0].device
     options = {"tile": case.tile, "precision": "tf32" if case.type == "tf32" else "f32"}
@@ -85,43 +90,62 @@ def _compile(case: Case, problem: Problem, request: Request, checker: Checker) -
     _wait(device)
     seconds = perf_counter() - start
     _check(checker, result, "the first call")
-    return partial(kernel, **problem.sizes), seconds
+    return kernel, seconds
 
 
-def _measure_row(case: Case, request: Request, device: Any) -> Row:
+def _our_replays(kernel: Any, problem: Problem, request: Request, sets: list[Tensors]) -> dict[str, Replay]:
+    untuned = Replay(partial(kernel, **problem.sizes), sets)
+    if not request.tuning_seconds:
+        return {OURS: untuned}
+    kernel.tune(*problem.arguments, **problem.sizes, budget=request.tuning_seconds, progress=False)
+    return {OURS: Replay(partial(kernel, **problem.sizes), sets), _UNTUNED: untuned}
+
+
+def _copy_rate(device: Any, request: Request) -> float:
+    """Bytes read and written in a second."""
+    source = torch.ones(16 if request.is_rehearsal else _COPIED_BYTES, dtype=torch.uint8, device=device)
+    times = race({"copy": Replay(torch.clone, rotation((source,)))}, request.rounds, warm_up=True)
+    return float(2 * source.nbytes / times["copy"])
+
+
+def _measure_row(case: Case, request: Request, device: Any, copy_rate: float) -> Row:
     problem = _build(case, request, device)
     checker = Checker(problem, case.type)
-    ours, cold_seconds = _compile(case, problem, request, checker)
+    kernel, cold_seconds = _compile(case, problem, request, checker)
     sets = rotation(problem.arguments)
-    replays = {OURS: Replay(ours, sets)}
+    ours = _our_replays(kernel, problem, request, sets)
 
     peer_sets = rotation(problem.peer_arguments) if problem.peer_arguments else sets
-    absent_peers = {}
-    for name, peer in {**_peers(problem, request), **problem.onlookers}.items():
+    peers, absent_peers = {}, {}
+    for name, peer in _peers(problem, request).items():
         try:
             _check(checker, peer(*peer_sets[0]), "it")
-            replays[name] = Replay(peer, peer_sets)
+            peers[name] = Replay(peer, peer_sets)
         except Exception as error:
             absent_peers[name] = " ".join(f"{type(error).__name__}: {error}".split())[:300]
-    if replays.keys() <= {OURS, *problem.onlookers}:
+    if not peers:
         raise BenchmarkError(f"no peer could be timed: {absent_peers}")
 
     # A graph that had missed the kernel would be very fast.
-    replays[OURS].result.fill_(_POISON)
-    times = race(replays, request.rounds, warm_up=not request.is_rehearsal)
-    _check(checker, replays[OURS].result, "a replay")
-    seconds = times.pop(OURS)
-    onlooker_seconds = {name: times.pop(name) for name in problem.onlookers if name in times}
+    for replay in ours.values():
+        replay.result.fill_(_POISON)
+    times = race(ours | peers, request.rounds, warm_up=not request.is_rehearsal)
+    for replay in ours.values():
+        _check(checker, replay.result, "a replay")
+    seconds = times[OURS]
+    bytes_moved = sum(tensor.nbytes for tensor in (*problem.arguments, ours[OURS].result))
+    waits_for_memory = (problem.flops or 0) < _MEMORY_BOUND_INTENSITY * bytes_moved
     return Row(
         name=case.name,
-        flops=problem.flops,
-        bytes_moved=sum(tensor.nbytes for tensor in (*problem.arguments, replays[OURS].result)),
+        flops=None if waits_for_memory else problem.flops,
+        bytes_moved=bytes_moved,
         seconds=seconds,
-        peer_seconds=times,
+        peer_seconds={name: times[name] for name in peers},
         absent_peers=absent_peers,
         compile_seconds=max(cold_seconds - seconds, 0),
         target_ratio=None if request.is_rehearsal else case.target_ratio,
-        onlooker_seconds=onlooker_seconds,
+        untuned_seconds=times.get(_UNTUNED),
+        copy_share=bytes_moved / seconds / copy_rate if waits_for_memory else None,
     )
 
 
@@ -147,9 +171,10 @@ def findings(request: Request, done: Collection[str]) -> Iterator[Finding]:
     cases = [case for case in _selected(request) if case.name not in done]
     device = _start_torch(request)
     yield _describe(device, request)
+    copy_rate = _copy_rate(device, request)
     for case in cases:
         try:
-            yield _measure_row(case, request, device)
+            yield _measure_row(case, request, device, copy_rate)
         except Exception as error:
             if not isinstance(error, BenchmarkError | tilewright.Error):
                 traceback.print_exc()

@@ -27,8 +27,8 @@ class Problem:
     # For a peer that takes no `float64`.
     reference: Callable[..., Tensor] | None = None
     exact: bool = False
-    # Peers that are timed and shown, and that the ratio leaves out.
-    onlookers: Mapping[str, Callable[..., Tensor]] = field(default_factory=dict)
+    # Library kernels that PyTorch uses only when told to.
+    other_peers: Mapping[str, Callable[..., Tensor]] = field(default_factory=dict)
     # False for a peer that is one chosen library kernel, which `torch.compile` could only call or replace.
     compiles_peer: bool = True
     # The least magnitude that each element's error is judged by, for results whose terms are rounded.
@@ -132,7 +132,7 @@ def attention(data: Data, batch: int, heads: int, positions: int, depth: int, ca
         4 * batch * heads * pairs * depth,
         {"CAUSAL": causal},
         reference=reference,
-        onlookers={"cuDNN": partial(on_backend, backends.SDPBackend.CUDNN_ATTENTION)},
+        other_peers={"cuDNN": partial(on_backend, backends.SDPBackend.CUDNN_ATTENTION)},
         compiles_peer=False,
         # The weights are rounded for the second product, and a row with few keys does not average that away.
         magnitude=lambda q, k, v: reference(q, k, v.abs()) / 4,

@@ -6,12 +6,14 @@ from dataclasses import asdict
 
 from ..report import failure_line
 from ..tables import duration, markdown_table, text_line, verdict
-from .results import COMPILE_TARGET_SECONDS, Row, Run, Setup
+from .results import COMPILE_TARGET_SECONDS, COPY_TARGET_SHARE, Row, Run, Setup
 
 _COLUMNS = {
     "Kernel, type and shape": "<46",
     "Time": ">9",
+    "Untuned": ">9",
     "Rate": ">13",
+    "Of copy": ">7",
     "Eager": ">9",
     "torch.compile": ">13",
     "cuDNN": ">9",
@@ -23,11 +25,13 @@ _REHEARSAL = "A rehearsal on tiny shapes, without a GPU: the results were checke
 
 
 def _cells(row: Row) -> list[str]:
-    peers = map((row.peer_seconds | row.onlooker_seconds).get, ("eager", "torch.compile", "cuDNN"))
+    peers = map(row.peer_seconds.get, ("eager", "torch.compile", "cuDNN"))
     return [
         row.name,
         duration(row.seconds),
+        "-" if row.untuned_seconds is None else duration(row.untuned_seconds),
         f"{(row.flops or row.bytes_moved) / row.seconds / 1e12:.2f} {'TOP/s' if row.flops else 'TB/s'}",
+        "-" if row.copy_share is None else f"{row.copy_share:.0%}",
         *("-" if seconds is None else duration(seconds) for seconds in peers),
         f"{row.ratio:.2f}x",
         "-" if row.target_ratio is None else f"{row.target_ratio:.2f}x {verdict(row.ratio >= row.target_ratio)}",
@@ -49,10 +53,12 @@ def text_row(row: Row) -> str:
 
 def _target_lines(rows: list[Row]) -> list[str]:
     met = [row.ratio >= row.target_ratio for row in rows if row.target_ratio is not None]
+    copying = [row.copy_share >= COPY_TARGET_SHARE for row in rows if row.copy_share is not None]
     median = statistics.median(row.compile_seconds for row in rows)
     slowest = max(rows, key=lambda row: row.compile_seconds)
     return [
         f"{sum(met)} of the {len(met)} measured rows with a target meet it.",
+        f"{sum(copying)} of the {len(copying)} rows that memory limits reach {COPY_TARGET_SHARE:.0%} of a copy's rate.",
         f"Cold compile: median {median:.2f} s; longest {slowest.compile_seconds:.2f} s, {slowest.name} "
         f"(target {COMPILE_TARGET_SECONDS} s, {verdict(slowest.compile_seconds < COMPILE_TARGET_SECONDS)}).",
     ]
@@ -68,7 +74,7 @@ def notes(run: Run) -> list[str]:
 def as_markdown(run: Run) -> str:
     blocks = [
         "# GPU benchmark results",
-        "A ratio is the faster peer's time over Tilewright's.",
+        "A ratio is the fastest peer's time over Tilewright's.",
         *([setup_line(run.setup)] if run.setup else []),
         *notes(run),
         markdown_table(_COLUMNS, [_cells(row) for row in run.rows]),

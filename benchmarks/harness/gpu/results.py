@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from ..results import Failure
 
 COMPILE_TARGET_SECONDS = 2
+COPY_TARGET_SHARE = 0.85
 
 
 @dataclass(frozen=True)
@@ -14,6 +15,8 @@ class Request:
     target: str
     rounds: int
     with_torch_compile: bool
+    # For each row; 0 leaves the kernels untuned.
+    tuning_seconds: float = 0
 
     @property
     def is_rehearsal(self) -> bool:
@@ -40,7 +43,10 @@ class Row:
     absent_peers: dict[str, str]
     compile_seconds: float
     target_ratio: float | None
-    onlooker_seconds: dict[str, float] = field(default_factory=dict)
+    # Where `seconds` is that of a tuned kernel.
+    untuned_seconds: float | None = None
+    # Its rate over that of a large copy, for a kernel that memory limits.
+    copy_share: float | None = None
 
     @property
     def fastest_peer(self) -> str:
