@@ -18,15 +18,18 @@ from case_runner import Limits, Outcome, run_cases, run_process
 
 ROOT = Path(__file__).resolve().parent.parent
 CASES = (sys.executable, str(ROOT / "tests" / "gpu" / "cases.py"))
-PARTS = ("device", "conformance", "shapes", "sanitizer", "benchmark")
+PARTS = ("device", "conformance", "shapes", "models", "sanitizer", "benchmark")
+OPENCL_PARTS = ("conformance", "shapes", "models")
 # A pipeline has two barriers for each stage, which may be more than the tools expect.
 BARRIERS = "--num-cuda-barriers=64"
 SANITIZER_TOOLS = {"memcheck": ["--padding=256"], "racecheck": [BARRIERS], "synccheck": [BARRIERS]}
 CROWDED_MULTIPROCESSORS = 2
+TENSOR_CORES = re.compile("instruction=|tf32")
 # The benchmark needs the GPU to itself, so it comes last, and gets what the others leave of the time.
 SHARE_BEFORE_BENCHMARK = 0.5
 # Starting a process on a GPU takes as long as a few cases.
 BATCH_CASES = {"light": 16, "heavy": 1, "functions": 14, "random": 16, "ragged": 12, "crowded": 4, "large": 3}
+BATCH_CASES["models"] = 40
 # A small case takes a second or two. One fault in a pipeline may hang many, and each then costs this long.
 SMALL_CASE_SECONDS = 30
 MOST_PROCESSES = 12
@@ -43,10 +46,11 @@ class Settings:
     limits: Limits
     # The target of the `crowded` cases, if there is one.
     crowded_target: str | None = None
+    is_rehearsal: bool = False
 
     @property
-    def is_rehearsal(self) -> bool:
-        return not self.target.startswith("cuda") or self.target.endswith("+sim")
+    def is_opencl(self) -> bool:
+        return self.target.startswith("opencl")
 
 
 def failed(name: str, reason: str, log: str = "") -> Outcome:
@@ -64,6 +68,8 @@ def batches(settings: Settings, group: str, wrapper: Sequence[str] = ()) -> Iter
         yield partial(failed, f"listing the {group} cases", trouble, listing)
         return
     names = list(filter(settings.only.search, listing.splitlines()))
+    if settings.is_opencl:
+        names = [name for name in names if not TENSOR_CORES.search(name)]
     command = [*wrapper, *CASES, group, f"--target={target}"]
     is_quick = not (wrapper or settings.is_rehearsal or group in ("heavy", "large"))
     limits = replace(settings.limits, silent_seconds=SMALL_CASE_SECONDS) if is_quick else settings.limits
@@ -190,7 +196,13 @@ class Record:
 
 
 def run_checks(parts: Sequence[str], settings: Settings, processes: int, record: Record) -> None:
-    jobs = {"device": device_jobs, "conformance": conformance_jobs, "shapes": shapes_jobs, "sanitizer": sanitizer_jobs}
+    jobs: dict[str, Callable[[Settings], Iterator[Job]]] = {
+        "device": device_jobs,
+        "conformance": conformance_jobs,
+        "shapes": shapes_jobs,
+        "models": partial(batches, group="models"),
+        "sanitizer": sanitizer_jobs,
+    }
     with ThreadPoolExecutor(processes) as pool:
         started = {part: [pool.submit(job) for job in jobs[part](settings)] for part in parts}
         for part, futures in started.items():
@@ -210,6 +222,13 @@ def find_devices(target: str) -> object:
         if trouble and ("error[device]" in output or "error[" not in output):
             sys.exit(f"Tilewright cannot use '{target}' ({trouble}):\n{output}")
     return output if trouble else json.loads(output)["devices"]
+
+
+def is_gpu(target: str, devices: object) -> bool:
+    if target.startswith("opencl"):
+        name = "opencl" if target == "opencl:0" else target
+        return isinstance(devices, list) and any(each["target"] == name and each["type"] == "gpu" for each in devices)
+    return target.startswith("cuda") and not target.endswith("+sim")
 
 
 def describe_crowded(target: str, devices: object, folder: Path) -> str | None:
@@ -261,6 +280,8 @@ def main() -> int:
     except OSError as error:
         sys.exit(f"cannot make the folder {options.output}: {error.strerror}")
     settings = Settings(options.output.resolve(), options.target, options.only, Limits(start + options.limit))
+    if settings.is_opencl:
+        options.parts = [part for part in options.parts if part in OPENCL_PARTS]
     checks = [part for part in options.parts if part != "benchmark"]
     share = SHARE_BEFORE_BENCHMARK if "benchmark" in options.parts else 1
     with tempfile.TemporaryDirectory(prefix="tilewright-check-") as home:
@@ -268,6 +289,7 @@ def main() -> int:
         os.environ.update(PYTHONUNBUFFERED="1", PYTHONFAULTHANDLER="1", OPENBLAS_NUM_THREADS="2")
         devices = find_devices(options.target)
         settings = replace(settings, crowded_target=describe_crowded(options.target, devices, Path(home)))
+        settings = replace(settings, is_rehearsal=not is_gpu(options.target, devices))
         record = Record(settings, devices)
         run_checks(checks, replace(settings, limits=Limits(start + share * options.limit)), options.jobs, record)
         if "benchmark" in options.parts:

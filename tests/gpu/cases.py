@@ -239,8 +239,25 @@ def random():
     yield from ((f"random program {seed}", partial(check_random, seed)) for seed in range(RANDOM_PROGRAMS))
 
 
+def check_graph(make, target):
+    from onnx_graphs import assert_matches
+
+    proto, feeds = make()
+    assert_matches(proto, feeds, tw.onnx.load(proto, target))
+
+
+def models():
+    """These need the packages onnx and onnxruntime. Every sixth node test is enough to reach most operators."""
+    import test_onnx_nodes as nodes
+    from onnx_graphs import convolutional, transformer
+
+    yield "model transformer", partial(check_graph, partial(transformer, 2))
+    yield "model convolutional", partial(check_graph, convolutional)
+    yield from ((f"node {case.name}", partial(nodes.check_node, case)) for case in nodes.CASES[::6])
+
+
 GROUPS = {"light": partial(conformance, False), "heavy": partial(conformance, True)}
-GROUPS |= {group.__name__: group for group in (functions, random, ragged, crowded, large)}
+GROUPS |= {group.__name__: group for group in (functions, random, ragged, crowded, large, models)}
 
 
 def main():

@@ -23,14 +23,14 @@ def arrays(case, role):
     return [numpy_helper.to_array(onnx.load_tensor(path)) for path in paths]
 
 
-@pytest.mark.parametrize("case", CASES, ids=lambda case: case.name)
-def test_node(case):
+def check_node(case, target):
     model = onnx.load(case / "model.onnx")
     if case.name in REFUSED_AT_A_RUN or not backend.is_compatible(model):
         with pytest.raises(tw.Error, match=r"error\[unsupported\]"):
             backend.prepare(model).run(arrays(case, "input"))
         return
-    for got, want in zip(backend.run_model(model, arrays(case, "input")), arrays(case, "output"), strict=True):
+    results = backend.run_model(model, arrays(case, "input"), target=target)
+    for got, want in zip(results, arrays(case, "output"), strict=True):
         assert (got.dtype, got.shape) == (want.dtype, want.shape)
         # The tolerances are those of onnx's own runner.
         if want.dtype == ml_dtypes.bfloat16:
@@ -39,6 +39,11 @@ def test_node(case):
             np.testing.assert_allclose(got, want, rtol=1e-3, atol=1e-7)
         else:
             np.testing.assert_array_equal(got, want)
+
+
+@pytest.mark.parametrize("case", CASES, ids=lambda case: case.name)
+def test_node(case):
+    check_node(case, "cpu")
 
 
 def test_most_are_supported():
