@@ -7,7 +7,7 @@ from pathlib import Path
 
 from harness import chart, report
 from harness.launch import measure_in_new_process
-from harness.options import duration, pattern
+from harness.options import count, duration, pattern
 from harness.peaks import higher_of, measure_peaks
 from harness.results import BenchmarkError, Failure, Overhead, Request, Row, Run, Setup
 
@@ -21,10 +21,13 @@ def thread_counts(text: str) -> list[int]:
 def parse_options() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     add = parser.add_argument
-    add("--suite", choices=["workloads", "variants", "attention"], default="workloads")
+    add("--suite", choices=["workloads", "variants", "attention", "sweep"], default="workloads")
     add("--only", type=pattern, default="", metavar="REGEX", help="rows whose name has a match")
     add("--threads", type=thread_counts, default="1,2", metavar="N,...", help="default: 1,2")
     add("--seconds", type=duration, default=1.5, metavar="S", help="for each row; default: 1.5")
+    add("--tune", type=duration, default=0, metavar="S", help="seconds of tuning for each row; default: none")
+    add("--halide", action="store_true", help="add Halide's autoschedulers to the peers")
+    add("--tvm", type=count, default=0, metavar="TRIALS", help="add TVM to the peers, tuned so long for each row")
     add("--no-peaks", action="store_true", help="do not measure the FMA and bandwidth peaks")
     add("--no-chart", action="store_true", help="do not draw the chart")
     add("--verbose", action="store_true", help="print every peer's time")
@@ -44,7 +47,7 @@ def show(*lines: str) -> None:
 
 def measure(options: argparse.Namespace, threads: int) -> Run:
     run = Run(threads, None if options.no_peaks else measure_peaks(threads))
-    request = Request(options.suite, options.only, threads, options.seconds)
+    request = Request(options.suite, options.only, threads, options.seconds, options.tune, options.halide, options.tvm)
     for finding in measure_in_new_process(request):
         match finding:
             case Setup():

@@ -9,12 +9,18 @@ from multiprocessing.connection import Connection
 from .results import BenchmarkError, Failure, Finding, Request
 
 
+def set_pool_sizes(threads: int) -> None:
+    for name in ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS", "HL_NUM_THREADS", "TVM_NUM_THREADS"):
+        os.environ[name] = str(threads)
+    # TVM's pool would pin the calling thread.
+    os.environ.setdefault("TVM_BIND_THREADS", "0")
+
+
 def _set_environment(threads: int, home: str) -> None:
     # These would override OpenBLAS's choice of kernels for the processor.
     for name in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE"):
         os.environ.pop(name, None)
-    for name in ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"):
-        os.environ[name] = str(threads)
+    set_pool_sizes(threads)
     os.environ["TILEWRIGHT_HOME"] = home
     # Idle pools spin for about 2 ms: they stay hot between calls, yet sleep soon after a turn.
     os.environ.setdefault("KMP_BLOCKTIME", "2")

@@ -1,20 +1,25 @@
 """The measuring process: compiles, checks and times each selected row."""
 
+import os
 import timeit
+import uuid
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from time import perf_counter
+from typing import Any
 
 import numpy as np
 
+from .compilers.definitions import DEFINITIONS
 from .libraries import describe, tilewright, torch
-from .problem import Case, Checker, Contender
+from .problem import Case, Checker, Contender, Problem
 from .results import BenchmarkError, Failure, Finding, Overhead, Request, Row
-from .suites import attention, variants, workloads
-from .timing import OURS, race, wait_for_idle_pools
+from .suites import attention, sweep, variants, workloads
+from .timing import OURS, UNTUNED, race, wait_for_idle_pools
 
-_SUITES = {"workloads": workloads.CASES, "variants": variants.CASES, "attention": attention.CASES}
+_SUITES = {"workloads": workloads.CASES, "variants": variants.CASES, "attention": attention.CASES, "sweep": sweep.CASES}
 _KERNEL_FOLDER = Path(__file__).resolve().parents[1]
 
 _OVERHEAD = "overhead"
@@ -28,26 +33,49 @@ def _check(checker: Checker, contender: Contender, result: object) -> None:
         raise BenchmarkError(f"{contender.name} {mismatch}")
 
 
+def _compiled_peers(case: Case, problem: Problem, request: Request) -> Iterator[Contender]:
+    define = DEFINITIONS.get(case.kernel) if request.suite in ("workloads", "sweep") else None
+    if define and request.with_halide:
+        from .compilers import halide_peers
+
+        yield from halide_peers.peers(define, problem, request.threads)
+    if define and request.tvm_trials:
+        from .compilers import tvm_peers
+
+        yield tvm_peers.peer(define, problem.arguments, problem.sizes, request.threads, request.tvm_trials)
+
+
+def _load(case: Case, request: Request, **options: object) -> Any:
+    source = _KERNEL_FOLDER / f"{case.source or request.suite}.tw"
+    return tilewright.load(source, kernel=case.kernel, target="cpu", threads=request.threads, **options)
+
+
 def _measure_row(case: Case, request: Request) -> Row:
     problem = case.build()
     checker = Checker(problem.expected, problem.exact)
-    for peer in problem.peers:
+    peers = [*problem.peers, *_compiled_peers(case, problem, request)]
+    for peer in peers:
         _check(checker, peer, peer.call())
 
     wait_for_idle_pools()
     start = perf_counter()
-    source = _KERNEL_FOLDER / f"{case.source or request.suite}.tw"
-    kernel = tilewright.load(source, kernel=case.kernel, target="cpu", threads=request.threads)
-    ours = Contender(OURS, partial(kernel, *problem.arguments, **problem.sizes))
-    first_result = ours.call()
+    ours = [Contender(OURS, partial(_load(case, request), *problem.arguments, **problem.sizes))]
+    first_result = ours[0].call()
     cold_seconds = perf_counter() - start
-    _check(checker, ours, first_result)
+    _check(checker, ours[0], first_result)
     del first_result
 
-    times = race({each.name: each.call for each in (ours, *problem.peers)}, request.seconds)
+    choice = {}
+    if request.tuning_seconds:
+        # Records of its own, or a later row would count as untuned and yet start from this one's choice.
+        kernel = _load(case, request, records=Path(os.environ["TILEWRIGHT_HOME"]) / f"{uuid.uuid4()}.sqlite")
+        choice = kernel.tune(*problem.arguments, **problem.sizes, budget=request.tuning_seconds, progress=False).choice
+        ours = [Contender(OURS, partial(kernel, *problem.arguments, **problem.sizes)), replace(ours[0], name=UNTUNED)]
+
+    times = race({each.name: each.call for each in (*ours, *peers)}, request.seconds)
     # State left by earlier calls, such as a reused buffer, must not change the answer.
-    _check(checker, ours, ours.call())
-    seconds = times.pop(OURS)
+    _check(checker, ours[0], ours[0].call())
+    seconds, untuned_seconds = times.pop(OURS), times.pop(UNTUNED, None)
     return Row(
         name=case.name,
         kernel=case.kernel,
@@ -58,6 +86,8 @@ def _measure_row(case: Case, request: Request) -> Row:
         seconds=seconds,
         peer_seconds=times,
         compile_seconds=max(cold_seconds - seconds, 0),
+        untuned_seconds=untuned_seconds,
+        choice=choice,
     )
 
 

@@ -17,6 +17,7 @@ _ROW_COLUMNS = {
     "Fastest peer": "<15",
     "Its time": ">9",
     "Ratio": ">6",
+    "Untuned": ">7",
     "Compile": ">7",
 }
 _SUMMARY_COLUMNS = {
@@ -50,6 +51,7 @@ def _row_cells(row: Row, peaks: Peaks | None) -> list[str]:
         row.fastest_peer,
         duration(row.peer_seconds[row.fastest_peer]),
         f"{row.ratio:.2f}x",
+        "-" if row.untuned_seconds is None else f"{row.ratio * row.seconds / row.untuned_seconds:.2f}x",
         f"{row.compile_seconds:.2f} s",
     ]
 
@@ -86,6 +88,12 @@ def _compile_line(rows: list[Row]) -> str:
 def _notes(runs: list[Run]) -> list[str]:
     rows = [row for run in runs for row in run.rows]
     notes = [_compile_line(rows)] if rows else []
+    if gains := {row.name: row.untuned_seconds / row.seconds for row in rows if row.untuned_seconds}:
+        mean, most = statistics.geometric_mean(gains.values()), max(gains, key=gains.__getitem__)
+        notes.append(
+            f"Tuning gains {mean:.2f}x (target at most {summary.TUNING_GAIN_TARGET}x, "
+            f"{verdict(mean <= summary.TUNING_GAIN_TARGET)}); most {gains[most]:.2f}x, {most}."
+        )
     if any(_exceeds_memory_peak(row, run.peaks) for run in runs for row in run.rows):
         notes.append(_CACHE_NOTE)
     for run in runs:

@@ -19,6 +19,11 @@ class Request:
     only: re.Pattern[str]
     threads: int
     seconds: float
+    # For each row; 0 leaves the kernels untuned.
+    tuning_seconds: float = 0
+    with_halide: bool = False
+    # 0 leaves TVM out.
+    tvm_trials: int = 0
 
 
 @dataclass(frozen=True)
@@ -45,6 +50,9 @@ class Row:
     seconds: float
     peer_seconds: dict[str, float]
     compile_seconds: float
+    # Where `seconds` is that of a tuned kernel: that of the untuned one, and the values that the tuner chose.
+    untuned_seconds: float | None = None
+    choice: dict[str, str] = field(default_factory=dict)
 
     @property
     def fastest_peer(self) -> str:

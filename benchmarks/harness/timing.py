@@ -12,6 +12,8 @@ from time import perf_counter, sleep
 Call = Callable[[], object]
 
 OURS = "tilewright"
+UNTUNED = "untuned"
+_OUR_KERNELS = (OURS, UNTUNED)
 
 _WARM_UP_SECONDS = 0.006
 _MOST_WARM_UPS = 10
@@ -76,8 +78,8 @@ def _take_turn(call: Call) -> float:
 def still_in_the_running(turns: Mapping[str, list[float]], rounds: int) -> list[str]:
     """Tilewright, and the peers that may yet be the fastest. One round can be unlucky."""
     limit = 4 if rounds < 3 else 1.5
-    best_peer = min(min(times) for name, times in turns.items() if name != OURS)
-    return [name for name, times in turns.items() if name == OURS or min(times) <= limit * best_peer]
+    best_peer = min(min(times) for name, times in turns.items() if name not in _OUR_KERNELS)
+    return [name for name, times in turns.items() if name in _OUR_KERNELS or min(times) <= limit * best_peer]
 
 
 def estimates(turns: Mapping[str, list[float]]) -> dict[str, float]:
@@ -94,7 +96,7 @@ def estimates(turns: Mapping[str, list[float]]) -> dict[str, float]:
         if len(times) == len(ours)
     }
     # A drop-out has too few rounds for a steady median, so it is placed behind the leading peer.
-    leader = min((name for name in finishers if name != OURS), key=lambda name: min(turns[name]))
+    leader = min((name for name in finishers if name not in _OUR_KERNELS), key=lambda name: min(turns[name]))
     scale = finishers[leader] / min(turns[leader])
     return {name: finishers.get(name, scale * min(times)) for name, times in turns.items()}
 

@@ -9,7 +9,7 @@ from typing import Any
 
 from ..imports import load
 from ..results import BenchmarkError, Failure
-from ..timing import OURS
+from ..timing import OURS, UNTUNED
 from . import problems
 from .cases import CASES, Case
 from .checker import Checker
@@ -22,7 +22,6 @@ tilewright = load("tilewright")
 _DTYPES = {"f16": torch.float16, "bf16": torch.bfloat16, "f32": torch.float32, "tf32": torch.float32, "i8": torch.int8}
 # No right result is all of this value, which every type can hold.
 _POISON = 77
-_UNTUNED = "untuned"
 _COPIED_BYTES = 1 << 30
 # Operations for each byte, below which no GPU's arithmetic is the limit.
 _MEMORY_BOUND_INTENSITY = 20
@@ -98,7 +97,7 @@ def _our_replays(kernel: Any, problem: Problem, request: Request, sets: list[Ten
     if not request.tuning_seconds:
         return {OURS: untuned}
     kernel.tune(*problem.arguments, **problem.sizes, budget=request.tuning_seconds, progress=False)
-    return {OURS: Replay(partial(kernel, **problem.sizes), sets), _UNTUNED: untuned}
+    return {OURS: Replay(partial(kernel, **problem.sizes), sets), UNTUNED: untuned}
 
 
 def _copy_rate(device: Any, request: Request) -> float:
@@ -144,7 +143,7 @@ def _measure_row(case: Case, request: Request, device: Any, copy_rate: float) ->
         absent_peers=absent_peers,
         compile_seconds=max(cold_seconds - seconds, 0),
         target_ratio=None if request.is_rehearsal else case.target_ratio,
-        untuned_seconds=times.get(_UNTUNED),
+        untuned_seconds=times.get(UNTUNED),
         copy_share=bytes_moved / seconds / copy_rate if waits_for_memory else None,
     )
 
