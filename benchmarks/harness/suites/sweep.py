@@ -23,7 +23,7 @@ class _Shapes:
 
     def extent(self, longest: int) -> int:
         """Even in its logarithm. Real extents are often round, so half of these are."""
-        extent = round(longest ** self._random.random())
+        extent = round(math.pow(longest, self._random.random()))
         step = 1 << max(extent.bit_length() - 2, 0) if self._random.random() < 0.5 else 1
         return extent // step * step
 
