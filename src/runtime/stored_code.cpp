@@ -59,11 +59,19 @@ struct Writer {
   }
 };
 
+void require_well_formed(bool holds) {
+  if (!holds) fail(Code::Io, "compiled code is damaged, or was stored by another version of Tilewright");
+}
+
 struct Reader {
+  /// Far more than a kernel's statements may nest.
+  static constexpr int kDeepestLoop = 1000;
+
   std::string_view bytes;
+  int depth = 0;
 
   std::string_view take(size_t count) {
-    ensure(count <= bytes.size(), "stored code is read as it was written");
+    require_well_formed(count <= bytes.size());
     const std::string_view taken = bytes.substr(0, count);
     bytes.remove_prefix(count);
     return taken;
@@ -84,9 +92,13 @@ struct Reader {
   }
 
   void operator()(GpuStep& step) {
-    if (read<bool>()) step.node.emplace<GpuLoop>();
+    if (read<uint8_t>() != 0) step.node.emplace<GpuLoop>();
+    require_well_formed(++depth <= kDeepestLoop);
     std::visit(*this, step.node);
+    --depth;
   }
+
+  void operator()(bool& flag) { flag = read<uint8_t>() != 0; }
 
   template <typename Value>
   void operator()(Value& value) {

@@ -2,6 +2,7 @@
 
 #include <gtest/gtest.h>
 
+#include "helpers.h"
 #include "support/digest.h"
 #include "worker/protocol.h"
 
@@ -31,6 +32,16 @@ TEST(StoredCode, APlanComesBackWithItsLoopsAndMaps) {
   EXPECT_EQ(code.plan.launches.at(1).parameters.at(0).bytes, 2);
   EXPECT_EQ(code.plan.launches.at(1).tensor_maps.at(0).shape.windows.at(0).stride, 3);
   EXPECT_EQ(std::get<size_t>(std::get<GpuLoop>(code.plan.steps.at(1).node).body.at(0).node), 1U);
+}
+
+TEST(StoredCode, DamagedBytesAreAnErrorOfInput) {
+  GpuCode code;
+  EXPECT_EQ(failure_of([&] { from_bytes("", code); }).code, Code::Io);
+  // After an empty image and no launches, each step is a loop that holds another.
+  const std::string one_step("\1\0\0\0\0\0\0\0", 8);
+  std::string endless(16, '\0');
+  for (int depth = 0; depth < 200'000; ++depth) endless += one_step + std::string(17, '\2');
+  EXPECT_EQ(failure_of([&] { from_bytes(endless, code); }).code, Code::Io);
 }
 
 TEST(StoredCode, HasTheBytesThatWorkersExpect) {
