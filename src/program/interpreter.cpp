@@ -10,6 +10,7 @@
 #include "program/routine.h"
 #include "program/zeroed_memory.h"
 #include "support/integer.h"
+#include "support/interruption.h"
 
 namespace tw {
 namespace {
@@ -66,6 +67,12 @@ class Machine {
   }
 
  private:
+  void set_index(StepId index, Scalar value) {
+    constexpr uint32_t kTurnsBetweenLooks = 4096;
+    if (++turns_ % kTurnsBetweenLooks == 0) stop_if_abandoned();
+    registers_.set_index(index, value);
+  }
+
   void execute(const DefineAction& definition) {
     const Buffer& tensor = routine_.tensors[definition.tensor];
     if (definition.indices.empty() || element_count(tensor) > 0) fill(definition, 0, tensors_[definition.tensor].data);
@@ -79,7 +86,7 @@ class Machine {
     }
     const int64_t stride = tensors_[definition.tensor].byte_strides[dimension];
     for (int64_t i = 0; i < tensor->shape[dimension]->value.integer; ++i) {
-      registers_.set_index(definition.indices[dimension], {i});
+      set_index(definition.indices[dimension], {i});
       fill(definition, dimension + 1, address + i * stride);
     }
   }
@@ -94,7 +101,7 @@ class Machine {
     const int64_t begin = get(loop.begin).integer;
     const int64_t end = get(loop.end).integer;
     for (int64_t i = begin; i < end; ++i) {
-      registers_.set_index(loop.index, {i});
+      set_index(loop.index, {i});
       for (const Action& action : loop.body) run(action);
     }
   }
@@ -148,7 +155,7 @@ class Machine {
     const int64_t begin = get(reduction.operands[1]).integer;
     const int64_t end = get(reduction.operands[2]).integer;
     for (int64_t i = begin; i < end; ++i) {
-      registers_.set_index(reduction.operands[0], {i});
+      set_index(reduction.operands[0], {i});
       consume(i, get(reduction.operands[3]));
     }
   }
@@ -187,6 +194,7 @@ class Machine {
   std::vector<TensorView> tensors_;
   const std::vector<IndexCheck>& checks_;
   Registers<Scalar> registers_;
+  uint32_t turns_ = 0;
 };
 
 TensorView view_of(const Buffer& tensor, std::byte* data) {

@@ -22,7 +22,9 @@ struct CpuCall {
   void (*report_index)(CpuCall* call, int64_t site, int64_t value);
   std::byte* const* data;       // the address of element 0 of each parameter, then of each result
   std::byte* scratch;           // `ScratchSizes::shared_bytes`, holding anything
-  std::atomic<int64_t> failed;  // not 0 once `report_index` has been called
+  std::atomic<int64_t> failed;  // not 0 once `report_index` has been called, or the call is interrupted
+  /// Long loops ask now and then, from any thread, and return if the answer is not 0.
+  int64_t (*should_stop)(CpuCall* call);
 };
 
 using CpuEntry = void (*)(CpuCall* call);

@@ -1,11 +1,16 @@
 #include "runtime/cpu_call.h"
 
+#include <pthread.h>
+
 #include <algorithm>
+#include <exception>
 #include <utility>
 
 #include "runtime/float_mode.h"
 #include "runtime/memory.h"
 #include "support/integer.h"
+#include "support/interruption.h"
+#include "support/stopwatch.h"
 
 namespace tw {
 namespace {
@@ -20,6 +25,9 @@ struct Call : CpuCall {
   std::byte* thread_scratch;
   int64_t thread_stride;
   IndexFailure failure;
+  pthread_t caller = pthread_self();
+  std::optional<Stopwatch> since_look;
+  std::exception_ptr interruption;
 };
 
 struct Tasks {
@@ -49,6 +57,20 @@ void report_index(CpuCall* call, int64_t site, int64_t value) {
   if (call->failed.exchange(1) == 0) static_cast<Call*>(call)->failure = {site, value};
 }
 
+int64_t should_stop(CpuCall* record) {
+  auto& call = *static_cast<Call*>(record);
+  if (pthread_equal(call.caller, pthread_self()) == 0 || call.failed != 0) return call.failed;
+  if (call.since_look && call.since_look->seconds() < kSecondsBetweenLooks) return 0;
+  try {
+    if (call.since_look) look_for_interruption();
+  } catch (...) {
+    call.interruption = std::current_exception();
+    call.failed = 1;
+  }
+  call.since_look.emplace();
+  return call.failed;
+}
+
 }  // namespace
 
 LoopRunner exchange_loop_runner(LoopRunner runner) noexcept { return std::exchange(loop_runner, runner); }
@@ -64,13 +86,14 @@ std::optional<IndexFailure> call_cpu(CpuEntry entry, std::span<std::byte* const>
     block = Block(bytes < kSmallestHugeScratch ? bytes : std::max(bytes, kHugePageBytes), "intermediate tensors");
     memory = block.data();
   }
-  Call call{{parallel_for, report_index, data.data(), memory, 0},
+  Call call{{parallel_for, report_index, data.data(), memory, 0, should_stop},
             parallelism,
             memory + padded(scratch.shared_bytes),
             padded(scratch.thread_bytes),
             {}};
   const DefaultFloatMode float_mode;
   entry(&call);
+  if (call.interruption) std::rethrow_exception(call.interruption);
   return call.failed.load(std::memory_order_relaxed) != 0 ? std::optional(call.failure) : std::nullopt;
 }
 

@@ -12,7 +12,11 @@ namespace tw {
 /// rethrows what it threw. On such a thread it is a plain call. Running out of memory becomes a `resources` error.
 void run_on_large_stack(const std::function<void()>& action);
 
-/// The same for an action with a result.
+/// The same, but an interruption ends the wait at once, and the action goes on until it next looks for one. So it must
+/// own all that it uses.
+void run_detachably_on_large_stack(const std::function<void()>& action);
+
+/// `run_on_large_stack` for an action with a result.
 template <typename Action>
 auto on_large_stack(const Action& action) {
   std::optional<std::invoke_result_t<Action>> result;

@@ -15,6 +15,7 @@ struct Call {
   char* const* data;
   char* scratch;
   int64_t failed;
+  int64_t (*should_stop)(Call* call);
 };
 
 void tilewright_entry(Call* call);
@@ -58,10 +59,12 @@ static void parallel_for(Call* call, Task task, const void* closure, int64_t tur
 
 static void report_index(Call* call, int64_t site, int64_t value) { call->failed = 1; }
 
+static int64_t should_stop(Call* call) { return call->failed; }
+
 void _start(void) {
   char* data[kMostTensors];
   int64_t sizes[kMostTensors];
-  Call call = {parallel_for, report_index, data, allocate(read_word()), 0};
+  Call call = {parallel_for, report_index, data, allocate(read_word()), 0, should_stop};
   const int64_t count = read_word();
   transfer(kRead, sizes, count * sizeof *sizes);
   for (int64_t i = 0; i < count; ++i) {

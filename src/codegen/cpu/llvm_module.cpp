@@ -13,6 +13,7 @@
 #include <span>
 
 #include "codegen/cpu/llvm_arithmetic.h"
+#include "codegen/cpu/pauses.h"
 #include "expr/traverse.h"
 #include "runtime/cpu_abi.h"
 
@@ -39,8 +40,14 @@ const LaneBranch* find_lasting_guard(const LaneLoop& loop) {
 /// Emits one function: the entry, or the task of a parallel loop.
 class FunctionEmitter {
  public:
-  FunctionEmitter(const MemoryPlan& memory, const CpuDescription& cpu, llvm::Module& module, bool is_task)
-      : memory_(memory), cpu_(cpu), module_(module), builder_(module.getContext()), preamble_(module.getContext()) {
+  FunctionEmitter(const MemoryPlan& memory, const Pauses& pauses, const CpuDescription& cpu, llvm::Module& module,
+                  bool is_task)
+      : memory_(memory),
+        pauses_(pauses),
+        cpu_(cpu),
+        module_(module),
+        builder_(module.getContext()),
+        preamble_(module.getContext()) {
     function_ =
         is_task ? llvm::Function::Create(signature({pointer(), pointer(), builder_.getInt64Ty(), pointer()}),
                                          llvm::Function::InternalLinkage, "task", module)
@@ -151,6 +158,7 @@ class FunctionEmitter {
     llvm::PHINode* index = builder_.CreatePHI(builder_.getInt64Ty(), 2);
     index->addIncoming(begin, before);
     values_[loop.index] = index;
+    emit_pause(loop);
     if (const LaneBranch* guard = find_lasting_guard(loop)) {
       for (const LaneStatement& statement : std::span(loop.body).first(loop.body.size() - 1))
         emit(std::get<LaneLet>(statement.node));
@@ -167,9 +175,29 @@ class FunctionEmitter {
     builder_.SetInsertPoint(after);
   }
 
+  void emit_pause(const LaneLoop& loop) {
+    const auto found = pauses_.find(&loop);
+    if (found == pauses_.end()) return;
+    Value* last = builder_.getInt64(static_cast<uint64_t>(found->second - 1));
+    BasicBlock* pause = new_block("pause");
+    BasicBlock* after = new_block("resumed");
+    builder_.CreateCondBr(builder_.CreateICmpEQ(builder_.CreateAnd(values_.at(loop.index), last), last), pause, after,
+                          llvm::MDBuilder(builder_.getContext()).createUnlikelyBranchWeights());
+    builder_.SetInsertPoint(pause);
+    llvm::CallInst* answer = builder_.CreateCall(
+        llvm::FunctionType::get(builder_.getInt64Ty(), {pointer()}, false),
+        load_at(preamble_, pointer(), call_record(), offsetof(CpuCall, should_stop)), {call_record()});
+    // So that elements stay in registers across it.
+    answer->setOnlyAccessesInaccessibleMemory();
+    answer->setDoesNotThrow();
+    builder_.CreateCondBr(builder_.CreateIsNotNull(answer), exit_, after);
+    builder_.SetInsertPoint(after);
+  }
+
   void emit_parallel(const LaneLoop& loop) {
-    FunctionEmitter task(memory_, cpu_, module_, true);
+    FunctionEmitter task(memory_, pauses_, cpu_, module_, true);
     task.values_[loop.index] = task.function_->getArg(2);
+    task.emit_pause(loop);
     task.emit_body(loop.body);
 
     // The closure is made once, in the preamble, however often a loop around this one comes here.
@@ -355,6 +383,7 @@ class FunctionEmitter {
   }
 
   const MemoryPlan& memory_;
+  const Pauses& pauses_;
   const CpuDescription& cpu_;
   llvm::Module& module_;
   llvm::IRBuilder<> builder_;
@@ -373,7 +402,8 @@ class FunctionEmitter {
 }  // namespace
 
 void emit_functions(const LaneProgram& program, const CpuDescription& cpu, llvm::Module& module) {
-  FunctionEmitter(program.memory, cpu, module, false).emit_body(program.body);
+  const Pauses pauses = place_pauses(program.body);
+  FunctionEmitter(program.memory, pauses, cpu, module, false).emit_body(program.body);
 }
 
 }  // namespace tw

@@ -93,6 +93,8 @@ void note_failure(CpuCall* record, int64_t site, int64_t value) {
   if (record->failed.exchange(1) == 0) static_cast<KernelCall*>(record)->failure = {site, value};
 }
 
+int64_t has_failed(CpuCall* record) { return record->failed; }
+
 CpuEntry entry_of(const Kernel& kernel) { return std::bit_cast<CpuEntry>(tilewright_code + kernel.entry); }
 
 int64_t aligned_size(int64_t bytes) { return saturating_mul(ceil_div(bytes, kAlignment), kAlignment); }
@@ -123,7 +125,7 @@ int run_steps(const Call& call, const Variant& variant, int64_t* open, ScratchSi
               std::byte* memory) {
   auto** data = static_cast<std::byte**>(alloca(sizeof(std::byte*) * (call.widest_step() + 1)));
   std::byte* scratch = memory + aligned_size(call.function.arena_bytes);
-  KernelCall record{{share_turns, note_failure, data, scratch, 0},
+  KernelCall record{{share_turns, note_failure, data, scratch, 0, has_failed},
                     &call.context,
                     parallelism,
                     scratch + aligned_size(sizes.shared_bytes),

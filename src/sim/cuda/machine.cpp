@@ -11,6 +11,7 @@
 #include "sim/cuda/instructions.h"
 #include "support/diagnostic.h"
 #include "support/integer.h"
+#include "support/interruption.h"
 
 namespace tw::sim {
 namespace {
@@ -82,6 +83,7 @@ void Machine::run() {
   cluster_step_ = random.below(2) == 0 ? 1 : clusters - 1;
   current_machine = this;
   for (int64_t round = 0; round < clusters; ++round) {
+    look_for_interruption();
     start_cluster(cluster_of_round(round));
     run_cluster();
   }
