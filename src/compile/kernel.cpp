@@ -109,7 +109,7 @@ std::optional<Precision> parse_precision(std::string_view name) {
   return name == "tf32" ? std::optional(Precision::Tf32) : std::nullopt;
 }
 
-struct Kernel::State {
+struct Kernel::State : std::enable_shared_from_this<State> {
   State(SourceFile source, const KernelOptions& given)
       : module(parse_module(std::move(source))),
         declaration(module.find_kernel(given.kernel)),
@@ -330,20 +330,27 @@ struct Kernel::State {
     return bind_open_sizes(module, std::move(specialised), std::move(code), values);
   }
 
-  /// Finds what `make` made for this key, or has it made.
-  template <typename Make>
-  std::shared_ptr<const Specialization> find_or_make(const std::string& key, const Make& make) {
+  std::shared_ptr<const Specialization> make(const std::string& key, const ResolvedSignature& signature, bool is_open) {
+    const std::lock_guard lock(build_mutex);
     if (auto found = find(specializations, key)) return found;
-    return compiling([&] {
-      const std::lock_guard lock(build_mutex);
-      if (auto found = find(specializations, key)) return found;
-      const Stopwatch compile;
-      std::unique_ptr<Specialization> fresh = make();
-      fresh->compile_seconds_ = compile.seconds();
-      std::shared_ptr<const Specialization> built = share_deep(std::move(fresh));
-      remember(specializations, key, built);
-      return built;
+    const Stopwatch compile;
+    std::unique_ptr<Specialization> fresh = is_open ? build_open(signature) : build(signature);
+    fresh->compile_seconds_ = compile.seconds();
+    std::shared_ptr<const Specialization> built = share_deep(std::move(fresh));
+    remember(specializations, key, built);
+    return built;
+  }
+
+  std::shared_ptr<const Specialization> find_or_make(const Signature& given, bool is_open) {
+    const ResolvedSignature signature = with_source(module.source(), [&] { return resolve(declaration, given); });
+    const std::string key = key_of(signature) + (is_open ? " open" : "");
+    if (auto found = find(specializations, key)) return found;
+    // LLVM and NVRTC cannot be stopped, so an interruption leaves them running.
+    const auto made = std::make_shared<std::shared_ptr<const Specialization>>();
+    run_detachably_on_large_stack([self = shared_from_this(), made, key, signature, is_open] {
+      *made = self->compiling([&] { return self->make(key, signature, is_open); });
     });
+    return *made;
   }
 
   template <typename Code>
@@ -375,12 +382,11 @@ struct Kernel::State {
 Kernel::Kernel(SourceFile source, KernelOptions options)
     : state_(on_large_stack([&] {
         const ForkDelay delay;
-        return std::make_unique<State>(std::move(source), options);
+        return std::shared_ptr<State>(new State(std::move(source), options),
+                                      [](State* last) { release_on_large_stack([last] { delete last; }); });
       })) {}
 
-Kernel::~Kernel() {
-  release_on_large_stack([state = state_.release()] { delete state; });
-}
+Kernel::~Kernel() = default;
 
 const SourceFile& Kernel::source() const { return state_->module.source(); }
 const KernelSignature& Kernel::declaration() const { return state_->declaration; }
@@ -388,14 +394,11 @@ const CompileOptions& Kernel::options() const { return state_->options; }
 const std::vector<std::string>& Kernel::open_sizes() const { return state_->open_sizes; }
 
 std::shared_ptr<const Specialization> Kernel::specialize(const Signature& signature) const {
-  const ResolvedSignature resolved = with_source(source(), [&] { return resolve(declaration(), signature); });
-  return state_->find_or_make(key_of(resolved), [&] { return state_->build(resolved); });
+  return state_->find_or_make(signature, false);
 }
 
 std::shared_ptr<const Specialization> Kernel::prepare_call(const Signature& signature) const {
-  if (open_sizes().empty() || options().target.kind == TargetKind::Interpreter) return specialize(signature);
-  const ResolvedSignature resolved = with_source(source(), [&] { return resolve(declaration(), signature); });
-  return state_->find_or_make(key_of(resolved) + " open", [&] { return state_->build_open(resolved); });
+  return state_->find_or_make(signature, !open_sizes().empty() && options().target.kind != TargetKind::Interpreter);
 }
 
 void Kernel::forget_specializations() const {

@@ -97,7 +97,7 @@ class Kernel {
 
  private:
   struct State;
-  std::unique_ptr<State> state_;
+  std::shared_ptr<State> state_;  // a compile that was interrupted may outlast the Kernel
 };
 
 }  // namespace tw

@@ -93,6 +93,7 @@ const Kernel& KernelFamily::on(const std::string& target) {
   if (!targeted_.contains(target)) {
     KernelOptions options = source_.options;
     options.target = target;
+    options.dynamic.clear();
     targeted_.emplace(target, std::make_unique<Kernel>(source_.source, std::move(options)));
   }
   return *targeted_.at(target);

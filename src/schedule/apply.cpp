@@ -16,6 +16,7 @@
 #include "schedule/polyhedral/polyhedral.h"
 #include "schedule/transforms.h"
 #include "schedule/whole_loops.h"
+#include "support/interruption.h"
 
 namespace tw {
 namespace {
@@ -203,6 +204,7 @@ bool is_for_gpus_alone(const Step& step) {
 }
 
 void apply(TileProgram& program, const Step& step, const Target& target) {
+  stop_if_abandoned();
   const Word& first = step.words.front();
   const Verb verb = find_verb(first, target.kind);
   StepArguments arguments(step, verb.usage);

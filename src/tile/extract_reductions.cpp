@@ -86,7 +86,7 @@ class Extractor {
         Extractor(*inner, std::move(loops), names_, fills_triangles_).run();
       }
       for_each_op(statement, [&](const TileOp& writer) {
-        std::erase_if(known_, [&](const auto& entry) { return reads(entry.first, writer.target->buffer); });
+        for (const Expr& stale : std::exchange(readers_[writer.target->buffer], {})) known_.erase(stale);
       });
       block_.statements.push_back(std::move(statement));
     }
@@ -182,7 +182,10 @@ class Extractor {
                          factor_type);
     // A skipped term differs from a zero factor only when the other factor is not finite, and then the sum is NaN.
     if (zero_padded && is_float(body.type())) return select(call(Op::IsNan, {result}), reduction, result);
-    if (std::ranges::all_of(domain, is_steady)) known_[key] = result->buffer;
+    if (std::ranges::all_of(domain, is_steady)) {
+      known_[key] = result->buffer;
+      for (const Expr& access : collect(key, Op::Load)) readers_[access->buffer].push_back(key);
+    }
     return result;
   }
 
@@ -291,6 +294,7 @@ class Extractor {
   bool fills_triangles_;
   std::vector<SourceIndex> opened_;  // of the owner's reductions
   ExprMap<Buffer> known_;
+  std::unordered_map<Buffer, std::vector<Expr>> readers_;  // among the keys of `known_`
   std::map<std::pair<size_t, Fingerprint>, Var> placeholders_;
 };
 

@@ -5,6 +5,7 @@
 #include "expr/interval.h"
 #include "expr/simplify.h"
 #include "support/integer.h"
+#include "support/interruption.h"
 #include "support/overloaded.h"
 #include "tile/names.h"
 #include "tile/open_extents.h"
@@ -117,6 +118,8 @@ void for_each_statement(const TileStatement& statement, const std::function<void
 }
 
 void for_each_op(const TileStatement& statement, const std::function<void(const TileOp&)>& action) {
+  // Every pass comes here often.
+  stop_if_abandoned();
   for_each_statement(statement, [&](const TileStatement& inner) {
     if (const auto* op = std::get_if<TileOp>(&inner.node)) action(*op);
   });

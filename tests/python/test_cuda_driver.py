@@ -28,7 +28,7 @@ def _stand_in(command, monkeypatch):
     Path("axpy.tw").write_text(AXPY)
 
 
-@pytest.mark.parametrize("tests", ["calls.py", "task_graphs.py"])
+@pytest.mark.parametrize("tests", ["calls.py", "dynamic_calls.py", "task_graphs.py"])
 def test_calls_from_python(monkeypatch, tests):
     monkeypatch.setenv("STAND_IN_GPUS", "80,90,80,80")
     monkeypatch.setenv("PYTHONPATH", str(HERE), prepend=":")
