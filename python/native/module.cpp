@@ -10,6 +10,7 @@
 #include "model_type.h"
 #include "openmp_team.h"
 #include "operators.h"
+#include "signals.h"
 #include "support/fork.h"
 #include "tuning.h"
 
@@ -64,6 +65,7 @@ NB_MODULE(_native, module) {  // NOLINT: the macro's own names and parameters
   module.def("make_kernel", make_kernel_from, nb::arg(), nb::arg().none(), nb::arg().none(), nb::arg().none(),
              nb::arg().none(), nb::arg().none(), nb::arg(), nb::arg().none(), nb::arg(), nb::arg() = nb::tuple());
   module.def("emit_loops", emit_loops);
+  obey_signal_handlers();
   add_graph_type(module);
   define_tuning(module);
   send_warnings_to_python();
