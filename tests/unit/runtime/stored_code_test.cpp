@@ -2,7 +2,7 @@
 
 #include <gtest/gtest.h>
 
-#include "helpers.h"
+#include "../helpers.h"
 #include "support/digest.h"
 #include "worker/protocol.h"
 
