@@ -2,7 +2,7 @@
 
 import operator
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 # Not left to the first call that needs it: a `fork` during an import leaves that module locked in the child.
 from tilewright import _dlpack  # noqa: F401
@@ -112,7 +112,7 @@ def _dynamic(names: object) -> tuple[bytes, ...]:
     if isinstance(names, str):
         names = [names]
     listed = list(names) if isinstance(names, Iterable) else [names]
-    if not all(isinstance(name, str) for name in listed):
+    if isinstance(names, Mapping) or not all(isinstance(name, str) for name in listed):
         raise Error("type", f"'dynamic' must be the names of sizes, not {names!r}", hint='write dynamic=["M"]')
     return tuple(_encode("dynamic", name) for name in listed)
 

@@ -16,6 +16,7 @@
 #include "export/library.h"
 #include "export/runtime_objects.h"
 #include "support/phrases.h"
+#include "support/warning.h"
 
 namespace tw {
 namespace {
@@ -65,6 +66,8 @@ std::vector<std::string> tuned_targets(ExportedFunction function) {
 Report build_library(const CommandOptions& options) {
   const std::string name = options.library_name.value_or(library_name_for(options.file));
   require_library_name(name);
+  if (std::error_code error; options.records && !std::filesystem::exists(*options.records, error))
+    warn(fmt::format("there are no records at '{}', so nothing is tuned", printable(*options.records)));
   const LibraryTargets targets = choose_library_targets(options.target);
   // So that its lack is told before the work of compiling.
   runtime_object(targets.first.kind, targets.architecture());

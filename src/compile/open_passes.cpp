@@ -13,7 +13,9 @@
 #include "compile/tuned.h"
 #include "expr/open_size.h"
 #include "expr/simplify.h"
+#include "expr/traverse.h"
 #include "lower/open_entry.h"
+#include "program/sizes.h"
 #include "tile/print.h"
 #include "tile/verify.h"
 
@@ -59,6 +61,30 @@ void with_records_of(const OpenProgram& open, SizeRanges rung, const CompileOpti
                        options, compile);
 }
 
+/// Or the outer axes of an empty tensor, which may be of any length, would each take their turns.
+void skip_when_empty(TileStatement& statement) {
+  const auto* op = std::get_if<TileOp>(&statement.node);
+  if (op == nullptr || op->axes.size() < 2) return;
+  Expr has_points = bool_constant(true);
+  for (const Axis& axis : op->axes) {
+    if (axis.kind != AxisKind::Reduce) has_points = both(has_points, less(index_constant(0), axis.extent));
+  }
+  TileBranch branch{.condition = simplify(has_points)};
+  if (branch.condition.op() == Op::Const) return;
+  branch.then_body.statements.push_back(std::move(statement));
+  statement = {std::move(branch)};
+}
+
+void require_rules_met(const OpenProgram& open, const SizeValues& values) {
+  ExprMap<Expr> given;
+  for (const Size& size : open.program.sizes) {
+    if (values.contains(size.var->name)) given[size.var] = index_constant(values.at(size.var->name));
+  }
+  for (const SizeRule& rule : open.rules) {
+    if (is_integer_constant(rewrite(substitute(rule.holds, given), fold_node), 0)) throw Error(rule.refusal);
+  }
+}
+
 class VersionPlanner {
  public:
   VersionPlanner(const OpenProgram& open, const CompileOptions& options, const RecordStore& records)
@@ -87,6 +113,7 @@ class VersionPlanner {
 
   void add_unscheduled(const SizeRanges& ranges, const Program& program) {
     TileProgram tiles = fuse(program, std::nullopt, TargetKind::Cpu);
+    for (TileStatement& statement : tiles.body.statements) skip_when_empty(statement);
     verify(tiles);
     push(ranges, program, {.tiles = std::move(tiles)});
   }
@@ -176,6 +203,7 @@ std::string describe_open_records(const OpenProgram& open, const CompileOptions&
 
 FitReport report_open_fit(const OpenProgram& open, const CompileOptions& options, const RecordStore& records,
                           const SizeValues& values) {
+  require_rules_met(open, values);
   const Versions versions = VersionPlanner(open, options, records).run();
   const auto serves = [&](const OpenVersion& version) {
     for (size_t i = 0; i < version.ranges.size(); ++i) {

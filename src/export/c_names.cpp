@@ -8,6 +8,7 @@
 
 #include "lang/unicode.h"
 #include "support/phrases.h"
+#include "support/warning.h"
 
 namespace tw {
 namespace {
@@ -33,6 +34,18 @@ constexpr std::string_view kKeywords =
     " and_eq char8_t char16_t char32_t co_await co_return co_yield const_cast contract_assert dynamic_cast not_eq "
     "or_eq "
     "reinterpret_cast static_assert static_cast thread_local typeof_unqual wchar_t xor_eq ";
+
+constexpr std::string_view kStandardTypes =
+    " clock_t div_t double_t float_t fpos_t max_align_t mode_t nullptr_t off_t pid_t ptrdiff_t size_t ssize_t time_t ";
+
+/// A header or a library of one of these names would hide the system's.
+constexpr std::string_view kSystemFiles =
+    " assert c complex ctype cuda dl errno features fenv float gcc inttypes limits locale m math memory pthread rt "
+    "sched signal stdarg stdbool stddef stdint stdio stdlib string strings threads time unistd wchar z ";
+
+bool is_among(std::string_view words, const std::string& word) {
+  return words.find(" " + word + " ") != std::string_view::npos;
+}
 
 bool is_letter(char32_t code) { return (code >= 'a' && code <= 'z') || (code >= 'A' && code <= 'Z'); }
 bool is_plain(char32_t code) { return is_letter(code) || (code >= '0' && code <= '9') || code == '_'; }
@@ -60,6 +73,8 @@ std::string spell(std::string_view text, const IsKept& is_kept) {
 }  // namespace
 
 void require_library_name(const std::string& name) {
+  if (is_among(kSystemFiles, name))
+    warn(fmt::format("the system has a header or a library named '{}' too, which this one may hide; use --name", name));
   if (!name.empty() && name.size() <= kLongestLibraryName && is_letter(static_cast<unsigned char>(name.front())) &&
       std::ranges::all_of(name, [](unsigned char code) { return is_plain(code); }))
     return;
@@ -78,9 +93,9 @@ std::string library_name_for(const std::string& path) {
 
 std::string c_function_name(const std::string& library, const std::string& kernel) {
   std::string name = library + "_" + spell(kernel, suits_c99);
-  // The header includes <stdint.h>.
-  const bool is_of_stdint = (library.starts_with("int") || library.starts_with("uint")) && name.ends_with("_t");
-  if (is_of_stdint || kKeywords.find(" " + name + " ") != std::string_view::npos)
+  const bool is_standard_type = name.ends_with("_t") && (library.starts_with("int") || library.starts_with("uint") ||
+                                                         is_among(kStandardTypes, name));
+  if (is_standard_type || is_among(kKeywords, name))
     fail(Code::Name, fmt::format("a function cannot be named '{}' in C and C++", name), {},
          "give the library another --name");
   return name;

@@ -56,8 +56,40 @@ std::vector<Place> place_values(const model::Steps& steps, ExportedFunction& fun
   return places;
 }
 
-void compile_steps(const model::Plan& plan, const LibraryTargets& targets, ExportedFunction& function) {
-  const std::vector<size_t>& distinct = plan.distinct_steps();
+/// A model's scalar inputs reach a GPU by value, and the other tensors of rank 0 by their address.
+Signature signature_of(const model::Step& step, const std::vector<Place>& places, const ExportedFunction& function) {
+  Signature signature;
+  for (const size_t value : step.values) {
+    const Place& place = places[value];
+    signature.passing.push_back(
+        {.by_value = place.region == Region::Argument &&
+                     function.arguments[static_cast<size_t>(place.position)].role == Role::Value});
+  }
+  return signature;
+}
+
+/// Gives the first step of each kernel.
+std::vector<size_t> add_steps(const model::Plan& plan, const std::vector<Place>& places, ExportedFunction& function) {
+  std::map<std::pair<const Kernel*, std::vector<bool>>, size_t> kernels;
+  std::vector<size_t> firsts;
+  for (size_t at = 0; at < plan.steps().steps.size(); ++at) {
+    const model::Step& step = plan.steps().steps[at];
+    std::vector<bool> by_value;
+    for (const GpuArgument& passing : signature_of(step, places, function).passing)
+      by_value.push_back(passing.by_value);
+    const auto [kernel, is_new] = kernels.try_emplace({&plan.kernel(at), by_value}, firsts.size());
+    if (is_new) firsts.push_back(at);
+    ExportedFunction::Step& own = function.steps.emplace_back();
+    own.kernel = kernel->second;
+    for (const size_t value : step.values) own.places.push_back(places[value]);
+    if (!step.nodes.empty()) own.origin = printable(", in the kernel of " + step.nodes.front());
+  }
+  return firsts;
+}
+
+void compile_steps(const model::Plan& plan, const std::vector<Place>& places, const LibraryTargets& targets,
+                   ExportedFunction& function) {
+  const std::vector<size_t> distinct = add_steps(plan, places, function);
   for (const Target& target : targets.all)
     function.variants.push_back({.target = target, .kernels = std::vector<ExportedFunction::Kernel>(distinct.size())});
   const RecordStore records(plan.options().records);
@@ -65,7 +97,7 @@ void compile_steps(const model::Plan& plan, const LibraryTargets& targets, Expor
     ExportedFunction::Variant& variant = function.variants[at / distinct.size()];
     const size_t step = distinct[at % distinct.size()];
     plan.for_step(step, [&] {
-      const Signature signature = plan.signature(step);
+      const Signature signature = signature_of(plan.steps().steps[step], places, function);
       variant.kernels[at % distinct.size()] =
           compile_exported(*plan.kernel(step).program(signature), signature.passing,
                            compile_options(plan.options(), variant.target), records);
@@ -73,11 +105,25 @@ void compile_steps(const model::Plan& plan, const LibraryTargets& targets, Expor
   });
 }
 
+onnx::Model::Bound bind(onnx::Model& model, const onnx::Feeds& feeds, const std::vector<std::string>& made_up) {
+  try {
+    return model.bind(feeds);
+  } catch (const Error& error) {
+    const auto integer =
+        std::ranges::find_if(made_up, [&](const auto& name) { return is_integer(feeds.at(name).type); });
+    if (error.code() != Code::Shape || integer == made_up.end()) throw;
+    Diagnostic diagnostic = error.diagnostic();
+    diagnostic.hint =
+        printable(fmt::format("if an input's values decide a shape, give them: --input {}=FILE.npy", *integer));
+    throw Error(std::move(diagnostic));
+  }
+}
+
 }  // namespace
 
 ExportedFunction export_model(onnx::Model& model, const onnx::Feeds& feeds, const std::vector<std::string>& made_up,
                               const LibraryTargets& targets) {
-  const onnx::Model::Bound bound = model.bind(feeds);
+  const onnx::Model::Bound bound = bind(model, feeds, made_up);
   const std::vector<std::string> pinned = model.pinned_inputs();
   for (const std::string& name : pinned) {
     if (std::ranges::count(made_up, name) == 0) continue;
@@ -88,31 +134,21 @@ ExportedFunction export_model(onnx::Model& model, const onnx::Feeds& feeds, cons
   const model::Plan& plan = *bound.plan;
   const model::Steps& steps = plan.steps();
   ExportedFunction function{.name = "run"};
-  compile_steps(plan, targets, function);
-
   std::vector<Place> places = place_values(steps, function);
   for (const onnx::Port& port : model.inputs()) {
     const auto feed = feeds.find(port.name);
     if (feed == feeds.end()) continue;
     const model::HostTensor& tensor = feed->second;
     places[static_cast<size_t>(std::distance(feeds.begin(), feed))] =
-        std::ranges::count(pinned, port.name) > 0 ? add_constant(function, tensor.data, tensor.bytes())
-                                                  : add_argument(function, port.name, Role::Input, tensor);
+        std::ranges::count(pinned, port.name) > 0
+            ? add_constant(function, tensor.data, tensor.bytes())
+            : add_argument(function, port.name, tensor.shape.empty() ? Role::Value : Role::Input, tensor);
   }
   for (size_t at = 0; at < steps.outputs.size(); ++at) {
     const size_t value = steps.outputs[at];
     places[value] = add_argument(function, model.outputs()[at].name, Role::Result, steps.values[value].type);
   }
-
-  std::map<const Kernel*, size_t> kernels;
-  for (const size_t step : plan.distinct_steps()) kernels.emplace(&plan.kernel(step), kernels.size());
-  for (size_t at = 0; at < steps.steps.size(); ++at) {
-    const model::Step& step = steps.steps[at];
-    ExportedFunction::Step& own = function.steps.emplace_back();
-    own.kernel = kernels.at(&plan.kernel(at));
-    for (const size_t value : step.values) own.places.push_back(places[value]);
-    if (!step.nodes.empty()) own.origin = printable(", in the kernel of " + step.nodes.front());
-  }
+  compile_steps(plan, places, targets, function);
   return function;
 }
 

@@ -28,14 +28,13 @@ extern "C" {{
 #endif
 
 /* What a function returns in place of 0. Every library has the same numbers. */
-#ifndef TILEWRIGHT_ERROR_SHAPE
-{codes}#endif
-
+{codes}
 #ifndef TILEWRIGHT_CONTEXT_VERSION_{version}
 #define TILEWRIGHT_CONTEXT_VERSION_{version} {version}
 #endif
 
-/* Start with zeros, which are the defaults, and set what you need. A call only reads it. */
+/* Start with zeros, which are the defaults, and set what you need. A call writes only to `error`, so
+ * calls that may fail at the same time need a buffer each. */
 {typedef}struct {name}_context {{
   /* TILEWRIGHT_CONTEXT_VERSION_{version}, which 0 also means. */
   uint32_t version;
@@ -73,7 +72,8 @@ std::string error_macros() {
                           Code::Device, Code::Timeout, Code::Crash, Code::Limit}) {
     std::string name(name_of(code));
     std::ranges::transform(name, name.begin(), [](unsigned char letter) { return std::toupper(letter); });
-    text += fmt::format("#define TILEWRIGHT_ERROR_{} {}\n", name, exported::status_of(code));
+    text += fmt::format("#ifndef TILEWRIGHT_ERROR_{0}\n#define TILEWRIGHT_ERROR_{0} {1}\n#endif\n", name,
+                        exported::status_of(code));
   }
   return text;
 }
@@ -112,6 +112,9 @@ std::string declare(const std::string& library, const std::string& context, cons
   std::string text =
       sizes.empty() ? "\n"
                     : fmt::format("\n/* For {}. */\n", inert_in_comment(fmt::format("{}", fmt::join(sizes, ", "))));
+  for (const Diagnostic& refusal : function.refusals) {
+    if (refusal.code != Code::Limit) text += fmt::format("/* Refused: {}. */\n", inert_in_comment(refusal.message));
+  }
   text += fmt::format("int {}(\n    const {}*", c_function_name(library, function.name), context);
   for (const ExportedFunction::Argument& argument : function.arguments)
     text += fmt::format(",\n    {} /* {} */", c_type_of(argument), describe(argument));

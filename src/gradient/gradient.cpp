@@ -220,6 +220,9 @@ std::vector<size_t> find_wanted(const Program& program, const std::vector<std::s
 
 std::string gradient_source(const Program& program, const std::optional<std::vector<std::string>>& wanted,
                             const SizeValues& fixed) {
+  if (wanted && wanted->empty())
+    fail(Code::Name, "no parameter is named to differentiate by", {},
+         "name one, or leave `wrt` out for all the floats");
   const std::vector<size_t> positions = wanted ? find_wanted(program, *wanted) : float_positions(program.parameters);
   Differentiator differentiator(program, positions, fixed);
   if (positions.empty() || float_positions(program.results).empty()) {

@@ -65,7 +65,9 @@ Expr chain_rule(const Expr& node, size_t operand, const Expr& value, const Expr&
       return is_first ? divided(g, b, node) : -divided(g * divided(a, b, node), b, node);
     case Op::Mod: return is_first ? g : -(g * call(Op::FloorDiv, {a, b}));
     case Op::Pow: return power_rule(node, operand, value, g);
-    case Op::Atan2: return g * (is_first ? b : -a) / (a * a + b * b);
+    case Op::Atan2:
+      return simplify(
+          select(both(equal(a, number(0)), equal(b, number(0))), number(0), g * (is_first ? b : -a) / (a * a + b * b)));
     default: fail_internal("an operation has no rule for its derivative");
   }
 }

@@ -295,3 +295,19 @@ def test_attention_of_any_length_keeps_no_table_of_scores(command):
     longest = command.schedule(*options).split("# For ")[-2]
     assert longest.startswith("S from")
     assert "\nonline " in longest
+
+
+def test_an_empty_tensor_takes_no_time_however_long_its_other_axes():
+    kernel = tw.compile("kernel f(X: f32[M, N]) -> Y { Y[i, j] = X[i, j] + 1 }", dynamic=["M", "N"])
+    assert kernel(np.empty((2**40, 0), np.float32)).shape == (2**40, 0)
+
+
+@pytest.mark.parametrize(("size", "code"), [(5, "bounds"), (2**41, "limit")])
+def test_check_refuses_the_sizes_that_a_call_would(command, size, code):
+    Path("k.tw").write_text("kernel f(X: f32[N]) -> Y { Y[i < N - 3] = X[i] + X[9] }")
+    assert command.error("check", "k.tw", f"--size=N={size}", "--dynamic=N")["code"] == code
+
+
+def test_ranges_are_not_taken_for_names():
+    with pytest.raises(tw.Error, match="must be the names of sizes"):
+        tw.compile("kernel f(X: f32[N]) -> Y { Y[i] = X[i] }", dynamic={"N": (1, 5)})

@@ -164,7 +164,7 @@ def test_the_other_commands_take_open_sizes(command):
 def test_a_record_is_baked_in(command, tmp_path):
     source = "kernel total(X: f32[N]) -> S { S = sum[i](X[i]) }"
     options = "--size", "N=4096", "--threads", "1", "--records", tmp_path / "records.sqlite"
-    assert build(tmp_path / "before", source, *options)["functions"] == [{"name": "own_total", "tuned": []}]
+    assert build(tmp_path / "before", source, *options[:-2])["functions"] == [{"name": "own_total", "tuned": []}]
     command.run("tune", "before/own.tw", *options, "--trials", "1")
     # Whichever won, the record becomes one of a schedule that adds in order.
     lines = command.text("records", "export", "--best", *options[-2:])
@@ -262,3 +262,28 @@ def test_the_folder_must_be_given_and_be_one(command):
     Path("own.tw").write_text("kernel f() -> Y { Y = 1 }")
     assert "--output is required" in command.error("build", "own.tw", status=2)["message"]
     assert command.error("build", "own.tw", "-o", "own.tw")["code"] == "io"
+
+
+def test_the_numbers_of_errors_never_change(two):
+    numbers = {"TYPE": 3, "SHAPE": 4, "BOUNDS": 5, "INDEX": 6, "RESOURCES": 8, "UNSUPPORTED": 9, "DEVICE": 10}
+    numbers |= {"TIMEOUT": 11, "CRASH": 12, "LIMIT": 15}
+    defined = re.findall(r"#define TILEWRIGHT_ERROR_(\w+) (\d+)", two.header)
+    assert {name: int(number) for name, number in defined} == numbers
+
+
+def test_a_models_scalar_input_is_a_value(tmp_path):
+    g = Graph()
+    x = g.input("x", whole_numbers(5))
+    proto = g.model(g.Mul(x, g.input("a", np.array(3, np.float32))))
+    library, y = Library(tmp_path, proto, "--target", LOWEST), np.empty(5, np.float32)
+    assert library.run(g.feeds[x], 3, y) == 0
+    assert np.array_equal(y, g.feeds[x] * 3)
+
+
+def test_what_would_surprise_is_warned_of(command):
+    Path("math.tw").write_text(TWO)
+    warnings = command.run("build", "math.tw", "--size=M=2,N=2", f"--target={LOWEST}", "--records=absent", "-o", "out")
+    assert b"named 'math' too" in warnings.stderr
+    assert b"no records at 'absent'" in warnings.stderr
+    Path("size.tw").write_text("kernel t(X: f32[2]) -> Y { Y[i] = X[i] }")
+    assert command.error("build", "size.tw", f"--target={LOWEST}", "-o", "out")["code"] == "name"

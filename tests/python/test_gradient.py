@@ -188,6 +188,7 @@ def test_what_has_no_gradient_says_where_and_what_would_do(statement, words, hin
         ("matmul", {"types": {"T": "i32"}}, "unsupported", "no float parameter"),
         ("matmul", {"wrt": ["C"]}, "name", "no tensor or scalar parameter 'C'"),
         ("matmul", {"wrt": ["A", "A"]}, "name", "twice"),
+        ("matmul", {"wrt": []}, "name", "no parameter is named"),
         ("matmul", {"wrt": [0]}, "type", "must be a str"),
         ("scatter_add", {"wrt": "I"}, "type", "only floats"),
         ("matmul", {"types": {"U": "f32"}}, "name", "no type parameter 'U'"),
@@ -221,3 +222,9 @@ def test_a_gradient_runs_on_a_gpu():
 
 def test_importing_the_package_does_not_import_torch():
     subprocess.run([sys.executable, "-c", "import sys, tilewright; assert 'torch' not in sys.modules"], check=True)
+
+
+def test_the_angle_of_the_origin_has_no_gradient():
+    backward = tw.compile(tw.gradient("kernel f(A: f32[N], B: f32[N]) -> Y { Y[i] = atan2(A[i], B[i]) }"))
+    a, b = np.float32([0, 0, 2]), np.float32([0, 2, 0])
+    assert np.array(backward(a, b, np.ones(3, np.float32))).tolist() == [[0, 0.5, 0], [0, 0, -0.5]]

@@ -2,6 +2,7 @@
 
 import copy
 import logging
+import threading
 from collections import OrderedDict, deque
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -53,12 +54,21 @@ def _compiler(kind: str) -> Callable[..., Any]:
 
         def run(arguments: list[Any]) -> Any:
             with torch.no_grad():
-                return function(*arguments)
+                return function(*(map(_materialised, arguments) if kind == "backward" else arguments))
 
         run._boxed_call = True  # type: ignore[attr-defined]
         return run
 
     return compile_graph
+
+
+def _materialised(value: Any) -> Any:
+    """Autograd may pass a gradient whose zeros or signs are only implied."""
+    if not isinstance(value, torch.Tensor):
+        return value
+    if value._is_zerotensor():
+        return torch.empty_strided(value.shape, value.stride(), dtype=value.dtype, device=value.device).zero_()
+    return value.resolve_neg() if value.is_neg() else value
 
 
 def _copy(module: fx.GraphModule) -> fx.GraphModule:
@@ -75,29 +85,49 @@ def _compile(module: fx.GraphModule, kind: str) -> Any:
     return module.forward
 
 
+class _ValueRecorder(fx.Interpreter):
+    def run_node(self, node: fx.Node) -> Any:
+        node.meta = {"val": super().run_node(node)}
+        return node.meta["val"]
+
+
 class _ForEachShape:
-    """A graph with symbolic sizes, traced again and fused for each set of them that it meets."""
+    """A graph with symbolic sizes, fused again for each set of them that it meets."""
 
     def __init__(self, module: fx.GraphModule, kind: str) -> None:
         self._module = module
         self._kind = kind
         self._functions: OrderedDict[object, Any] = OrderedDict()
+        self._lock = threading.Lock()
 
     def __call__(self, *arguments: Any) -> Any:
         key = tuple([(each.shape, each.stride()) if isinstance(each, torch.Tensor) else each for each in arguments])
-        function = self._functions.pop(key, None) or self._specialise(arguments)
-        self._functions[key] = function
-        if len(self._functions) > _KEPT_SHAPES:
-            self._functions.popitem(last=False)
+        with self._lock:
+            function = self._functions.pop(key, None) or self._specialise(arguments)
+            self._functions[key] = function
+            if len(self._functions) > _KEPT_SHAPES:
+                self._functions.popitem(last=False)
         return function(*arguments)
 
     def _specialise(self, arguments: Sequence[Any]) -> Any:
-        from torch.fx.experimental.proxy_tensor import make_fx
+        """It is not traced, since tracing sets state of the whole process, and other threads' calls would fail."""
+        from torch._subclasses import FakeTensorMode
+        from torch.fx.experimental.symbolic_shapes import ShapeEnv
 
-        # A tensor that is passed twice must still be traced as two.
-        distinct = [each.detach() if isinstance(each, torch.Tensor) else each for each in arguments]
-        trace = make_fx(lambda *each: self._module.forward(*each), tracing_mode="fake", _allow_non_fake_inputs=True)
-        return _compile(trace(*distinct), self._kind)
+        module = _copy(self._module)
+        # Sizes that depend on data need symbols.
+        mode = FakeTensorMode(allow_non_fake_inputs=True, shape_env=ShapeEnv(), static_shapes=True)
+        fakes = [mode.from_tensor(each.detach()) if isinstance(each, torch.Tensor) else each for each in arguments]
+        with mode:
+            _ValueRecorder(module).run(*fakes)
+
+        def known(node: fx.Node) -> Any:
+            return node.meta["val"] if isinstance(node.meta["val"], int | float) else node
+
+        for node in module.graph.nodes:
+            node.args, node.kwargs = fx.node.map_arg((node.args, node.kwargs), known)
+        module.graph.eliminate_dead_code()
+        return _compile(module, self._kind)
 
 
 def _note(kind: str, outcome: Outcome) -> None:

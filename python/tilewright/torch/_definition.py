@@ -16,6 +16,8 @@ from tilewright.torch._types import DTYPES, NAMES
 
 Sizes = dict[str, Any]  # an int, or while PyTorch traces a SymInt
 
+_RECIPE_VERSION = 1
+
 _ARITHMETIC: dict[str, Callable[[Any, Any], Any]] = {
     "+": operator.add,
     "-": operator.sub,
@@ -48,7 +50,7 @@ class Passes(NamedTuple):
 class Definition:
     def __init__(self, recipe: str) -> None:
         self.recipe = recipe
-        text, name, self._threads, self._precision = json.loads(recipe)
+        text, name, self._threads, self._precision = read_recipe(recipe)
         self.kernel = compile(text, name, threads=self._threads, precision=self._precision)
         self._maths = parse(text, name)
         self.name, self._type_parameters, parameters, self.defaults, self.results = self._maths.signature()
@@ -142,12 +144,23 @@ class Definition:
         return Passes(self._derived(forward), self._derived(backward), kept, tuple(seeds), given, gradients)
 
     def _derived(self, text: str) -> "Definition | None":
-        return define(json.dumps([text, None, self._threads, self._precision])) if text else None
+        return define(write_recipe(text, None, self._threads, self._precision)) if text else None
+
+
+def write_recipe(text: str, kernel: str | None, threads: int | None, precision: str) -> str:
+    """Graphs that PyTorch saves hold it, and its digest in their operators' names."""
+    return json.dumps([_RECIPE_VERSION, text, kernel, threads, precision])
+
+
+def read_recipe(recipe: str) -> tuple[Any, ...]:
+    version, *fields = json.loads(recipe)
+    if version != _RECIPE_VERSION:
+        raise Error("unsupported", "a later release of Tilewright saved this operator", hint="upgrade Tilewright")
+    return tuple(fields)
 
 
 @functools.cache
 def define(recipe: str) -> Definition:
-    """`recipe` is a JSON list of a source, a kernel's name, threads and a precision."""
     return Definition(recipe)
 
 

@@ -18,6 +18,8 @@ from tilewright.torch._types import NAMES
 
 # The time to compile a kernel grows faster than its length.
 _MOST_OPERATORS = 40
+# A kernel is built by recursion through them.
+_MOST_MOVES = 100
 
 
 @dataclass
@@ -128,6 +130,8 @@ class _Fuser:
                 self._close(node)
             if not _is_free(node):
                 self._outcome.left[str(node.target), reason] += 1
+        elif is_move and inside and len(self._moves) >= _MOST_MOVES:
+            self._close(node)
         elif is_move and inside:
             self._moves.append(node)
         elif is_move:

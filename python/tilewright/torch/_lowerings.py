@@ -62,8 +62,12 @@ def _map(function: Callable[..., Any], *targets: Any, conditions: int = 0) -> No
     """Registers an elementwise operator whose operands, after the first `conditions`, take the result's type."""
 
     def lowering(result: Result, *operands: Any, **options: Any) -> Tensor:
+        # As in PyTorch, a tensor of rank 0 is not rounded to the half type of a larger operand.
+        scalar_type = "f32" if result.dtype in ("f16", "bf16") and result.shape else result.dtype
+        dtypes = [scalar_type if isinstance(each, Tensor) and each.ndim == 0 else result.dtype for each in operands]
+
         def element(*values: Any) -> Any:
-            return function(*values[:conditions], *[_as(each, result.dtype) for each in values[conditions:]], **options)
+            return function(*values[:conditions], *map(_as, values[conditions:], dtypes[conditions:]), **options)
 
         return ops.elementwise(element, *operands)
 
@@ -222,10 +226,10 @@ def _converted(x: Tensor, dtype: str) -> Tensor:
     return x if x.dtype == dtype else ops.cast(x, dtype)
 
 
-def _reduction(function: Callable[..., Tensor], *targets: Any) -> None:
+def _reduction(function: Callable[..., Tensor], *targets: Any, dtype: str | None = None) -> None:
     def lowering(result: Result, x: Tensor, dim: Any = None, keepdim: bool = False, **_: object) -> Tensor:
         axes = None if dim is None or dim == [] or x.ndim == 0 else dim
-        return function(_converted(x, result.dtype), axes, keepdims=keepdim)
+        return function(_converted(x, dtype or result.dtype), axes, keepdims=keepdim)
 
     _lowers(*targets)(lowering)
 
@@ -233,8 +237,10 @@ def _reduction(function: Callable[..., Tensor], *targets: Any) -> None:
 _reduction(ops.sum, aten.sum.default, aten.sum.dim_IntList)
 _reduction(ops.mean, aten.mean.default, aten.mean.dim)
 _reduction(ops.prod, aten.prod.default, aten.prod.dim_int)
-_reduction(ops.max, aten.amax.default, aten.max.default, aten.any.default, aten.any.dim)
-_reduction(ops.min, aten.amin.default, aten.min.default, aten.all.default, aten.all.dim)
+_reduction(ops.max, aten.amax.default, aten.max.default)
+_reduction(ops.min, aten.amin.default, aten.min.default)
+_reduction(ops.max, aten.any.default, aten.any.dim, dtype="bool")
+_reduction(ops.min, aten.all.default, aten.all.dim, dtype="bool")
 
 
 def _position(function: Callable[..., Tensor], target: Any) -> None:

@@ -1,8 +1,8 @@
 """Registers a kernel with `torch.library`."""
 
 import hashlib
-import json
 import keyword
+import numbers
 import re
 import threading
 from collections.abc import Callable, Sequence
@@ -13,7 +13,7 @@ import torch
 from tilewright._compile import _encode, _precision, _thread_count
 from tilewright._error import Error
 from tilewright.torch._autograd import LIBRARY, is_direct, is_recorded, launch, record
-from tilewright.torch._definition import Definition, Sizes, define
+from tilewright.torch._definition import Definition, Sizes, define, read_recipe, write_recipe
 from tilewright.torch._threads import call
 from tilewright.torch._types import DTYPES
 
@@ -30,7 +30,10 @@ def op(text: str, kernel: str | None = None, *, threads: int | None = None, prec
     _encode("text", text)
     _encode("kernel", "" if kernel is None else kernel)
     count = None if threads is None else _thread_count(threads)
-    recipe = json.dumps([text, kernel, count, _precision(precision).decode()])
+    return _operator_for(write_recipe(text, kernel, count, _precision(precision).decode()))
+
+
+def _operator_for(recipe: str) -> Any:
     with _registering:
         if recipe not in _operators:
             _operators[recipe] = _register(define(recipe))
@@ -62,9 +65,9 @@ def _register(definition: Definition) -> Any:
     LIBRARY.impl(name, run, "CompositeExplicitAutograd")
     LIBRARY.impl(name, differentiable, "Autograd", with_keyset=True)
     torch.library.register_fake(operator, fake, lib=LIBRARY)
-    if any(parameter.rank == 0 for parameter in definition.parameters):
-        operator.definition = definition
-        operator.__class__ = _TakingNumbers
+    operator.definition = definition
+    takes_scalars = any(parameter.rank == 0 for parameter in definition.parameters)
+    operator.__class__ = _TakingNumbers if takes_scalars else _Operator
     return operator
 
 
@@ -100,13 +103,26 @@ def _schema(definition: Definition) -> str:
     return f"({', '.join(items)}) -> {results[0] if len(results) == 1 else '(' + ', '.join(results) + ')'}"
 
 
-class _TakingNumbers(torch._ops.OpOverload):
-    """A scalar is a tensor in the schema, so that it can have a gradient. This lets a number stand for one."""
-
+class _Operator(torch._ops.OpOverload):
     definition: Definition
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _unpickle, read_recipe(self.definition.recipe)
+
+
+def _unpickle(text: str, kernel: str | None, threads: int | None, precision: str) -> Any:
+    """Pickles name this function."""
+    return op(text, kernel, threads=threads, precision=precision)
+
+
+class _TakingNumbers(_Operator):
+    """A scalar is a tensor in the schema, so that it can have a gradient. This lets a number stand for one."""
+
     def __call__(self, /, *arguments: Any, **sizes: Any) -> Any:
-        if len(arguments) == len(self.definition.parameters):
+        parameters = self.definition.parameters
+        while len(arguments) < len(parameters) and parameters[len(arguments)].name in sizes:
+            arguments = (*arguments, sizes.pop(parameters[len(arguments)].name))
+        if len(arguments) == len(parameters):
             arguments = tuple(
                 argument if isinstance(argument, torch.Tensor) else self._as_tensor(position, arguments)
                 for position, argument in enumerate(arguments)
@@ -121,12 +137,18 @@ class _TakingNumbers(torch._ops.OpOverload):
             raise Error("type", message, hint="only a scalar that is read may be a number")
         alike = [each for each, other in zip(arguments, parameters, strict=True) if other.type == parameter.type]
         dtypes = [DTYPES.get(parameter.type), *(each.dtype for each in alike if isinstance(each, torch.Tensor))]
-        dtypes.append(torch.float32 if any(isinstance(each, _REALS) for each in alike) else torch.int64)
+        dtypes.append(torch.float32 if any(map(_is_real, alike)) else torch.int64)
         dtype = next(each for each in dtypes if each is not None)
-        if isinstance(number, _REALS) and not dtype.is_floating_point:
+        if _is_real(number) and not dtype.is_floating_point:
             raise Error("type", f"'{parameter.name}' takes {dtype}, not a float", hint="round it to an int")
-        return torch.scalar_tensor(number, dtype=dtype, device="cpu")
+        try:
+            return torch.scalar_tensor(number, dtype=dtype, device="cpu")
+        except (OverflowError, RuntimeError):
+            raise Error("type", f"'{parameter.name}' takes {dtype}, which cannot hold {number}") from None
 
 
-_REALS = (float, torch.SymFloat)
-_NUMBERS = (*_REALS, int, torch.SymInt)
+_NUMBERS = (numbers.Real, torch.SymFloat, torch.SymInt)
+
+
+def _is_real(value: object) -> bool:
+    return isinstance(value, _NUMBERS) and not isinstance(value, numbers.Integral | torch.SymInt)

@@ -184,7 +184,7 @@ def test_an_im2col_map(tmp_path, stream):
 
 
 class Model:
-    """relu(x @ first) @ second, written by hand since a GPU's host may lack the `onnx` package."""
+    """relu(x @ first) @ second * gain, written by hand since a GPU's host may lack the `onnx` package."""
 
     first, second = whole_numbers(16, 24), whole_numbers(24, 8)
 
@@ -210,10 +210,12 @@ class Model:
         graph = message(
             node(b"MatMul", b"h", b"x", b"first"),
             node(b"Relu", b"r", b"h"),
-            node(b"MatMul", b"y", b"r", b"second"),
+            node(b"MatMul", b"p", b"r", b"second"),
+            node(b"Mul", b"y", b"p", b"gain"),
             weights(b"first", self.first),
             weights(b"second", self.second),
             (11, message((1, b"x"), (2, message((1, message((1, 1), (2, shape))))))),
+            (11, message((1, b"gain"), (2, message((1, message((1, 1), (2, b""))))))),
             (12, message((1, b"y"))),
         )
         return message((1, 10), (7, graph), (8, message((2, 20))))
@@ -221,8 +223,8 @@ class Model:
 
 def test_a_model_brings_its_weights(tmp_path, stream):
     x = whole_numbers(4, 16)
-    wanted = np.maximum(x @ Model.first, 0) @ Model.second
+    wanted = np.maximum(x @ Model.first, 0) @ Model.second * 3
     library = Library(tmp_path, Model(), "--target", "cuda")
     y = upload(np.zeros_like(wanted), stream)
-    assert library.run(upload(x, stream), y, stream=stream) == 0, library.error
+    assert library.run(upload(x, stream), 3, y, stream=stream) == 0, library.error
     assert np.array_equal(download(y, wanted, stream), wanted)

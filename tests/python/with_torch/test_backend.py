@@ -4,6 +4,7 @@ import copy
 import importlib
 import re
 import tomllib
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -217,3 +218,51 @@ def test_an_index_out_of_range_is_an_error():
 def test_options_of_other_backends_are_refused():
     with pytest.raises(Exception, match="takes no 'mode'"):
         compiled(torch.sin, mode="max-autotune")(torch.ones(1))
+
+
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
+def test_a_scalar_is_not_rounded_to_a_half(dtype, device):
+    x = torch.linspace(1, 2, 100, device=device).to(dtype) / 1024
+    scale = compiled(lambda x, s: x * s)
+    for s in 1e5, 2e5, 0.998, torch.tensor(70000.0):
+        assert torch.equal(scale(x, s), x * s)
+
+
+def test_any_and_all_of_bytes_are_0_or_1():
+    x = torch.tensor([2, 3], dtype=torch.uint8)
+    assert [int(each) for each in compiled(lambda x: (x.any(), x.all()))(x)] == [1, 1]
+
+
+def test_threads_call_at_new_sizes():
+    total = compiled(lambda x: (x * 2).sum(0) / x.shape[0], dynamic=True)
+    total(torch.ones(3, 4))
+    with ThreadPoolExecutor(3) as pool:
+        assert list(pool.map(lambda rows: total(torch.ones(rows, 4))[0].item(), range(5, 17))) == pytest.approx(
+            [2] * 12
+        )
+
+
+def test_a_shape_that_depends_on_data_among_symbolic_ones():
+    def function(x):
+        return (x * 2).nonzero().sum() + x.shape[0]
+
+    with torch._dynamo.config.patch(capture_dynamic_output_shape_ops=True):
+        fused = compiled(function, dynamic=True)
+        assert [fused(torch.arange(n)) for n in (4, 7)] == [function(torch.arange(n)) for n in (4, 7)]
+
+
+def test_gradients_that_are_only_implied():
+    x, square = torch.ones(3, requires_grad=True), compiled(lambda x: x * x)
+    assert torch.autograd.grad(square(x).sgn().sum(), x)[0].tolist() == [0, 0, 0]
+    assert torch.autograd.grad(square(x), x, torch._neg_view(torch.ones(3)))[0].tolist() == [-2, -2, -2]
+
+
+def test_a_long_chain_of_views():
+    def function(x):
+        x = x * 2
+        for _ in range(401):
+            x = x.t()
+        return x + 1
+
+    x = torch.rand(2, 3)
+    assert torch.equal(compiled(function)(x), function(x))

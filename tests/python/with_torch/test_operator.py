@@ -1,8 +1,10 @@
 """`tw.torch.op`."""
 
+import pickle
 import subprocess
 import sys
 
+import numpy as np
 import pytest
 import torch
 from gradients import FEATURE_CASES, KERNELS, WORKLOAD_CASES, WORKLOADS
@@ -265,3 +267,23 @@ def test_other_refusals():
 def test_names_that_pytorch_would_not_take():
     scaled = tw.torch.op("kernel größe(in: f32[N], λ: f32) -> Y { Y[i] = in[i] * λ }")
     assert scaled(torch.ones(1), 3).tolist() == [3]
+
+
+SCALE = "kernel scale(X: f32[N], a: i8) -> Y { Y[i] = X[i] * a }"
+
+
+def test_it_is_pickled_as_its_source():
+    for operator in tw.torch.op(SCALE), tw.torch.op("kernel copy(X: f32[N]) -> Y { Y[i] = X[i] }", threads=1):
+        assert pickle.loads(pickle.dumps(operator)) is operator
+
+
+def test_the_name_that_saved_graphs_hold_stays():
+    assert tw.torch.op(SCALE).name() == "tilewright::scale_3677a559a4af"
+
+
+def test_scalars_are_taken_as_a_kernel_takes_them():
+    scale, x = tw.torch.op(SCALE), torch.ones(1)
+    assert [scale(x, np.int64(3)).item(), scale(x, a=4).item()] == [3, 4]
+    for number in 300, 2**70, np.float32(1.5):
+        with pytest.raises(tw.Error, match=r"error\[type\]"):
+            scale(x, number)
