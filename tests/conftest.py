@@ -8,8 +8,7 @@ from pathlib import Path
 
 import pytest
 
-WHOLE_TABLE_ROWS = 8
-ONE_ROW_IN = 8
+ONE_ROW_IN = 24
 KEPT = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "tilewright-tests"
 
 
@@ -21,35 +20,20 @@ def kept_simulator_objects(tilewright_home):
     (tilewright_home / "cache" / "simulator").symlink_to(KEPT)
 
 
-def pytest_configure():
+def pytest_configure(config):
+    config.addinivalue_line("markers", "slow: takes seconds under the sanitizers, so `--sample` leaves it out")
     # A shell's background job ignores Ctrl-C, and so would the commands that the tests interrupt.
     signal.signal(signal.SIGINT, signal.default_int_handler)
     os.environ.setdefault("POCL_CACHE_DIR", f"{KEPT}-opencl")
 
 
 def pytest_addoption(parser):
-    parser.addoption("--sample", action="store_true", help="run a fixed sample of each long table of cases")
-
-
-def covering(rows):
-    """Enough rows to give each parameter each of its values, such as every kernel and every target."""
-    seen, kept = set(), []
-    for row in rows:
-        values = {(name, repr(value)) for name, value in row.callspec.params.items()}
-        if not values <= seen:
-            seen |= values
-            kept.append(row)
-    return kept
+    parser.addoption("--sample", action="store_true", help="run a fixed sample of each quick test's cases")
 
 
 def sample(rows):
-    if len(rows) <= WHOLE_TABLE_ROWS:
-        return rows
     # Not a stride, which would fall in step with the tables that take targets or thread counts in turn.
-    rows = sorted(rows, key=lambda row: zlib.crc32(row.name.encode()))
-    share = rows[: WHOLE_TABLE_ROWS + (len(rows) - WHOLE_TABLE_ROWS) // ONE_ROW_IN]
-    cover = covering(rows)
-    return cover if len(share) < len(cover) <= len(rows) // 2 else share
+    return sorted(rows, key=lambda row: zlib.crc32(row.name.encode()))[: 1 + len(rows) // ONE_ROW_IN]
 
 
 def pytest_collection_modifyitems(config, items):
@@ -57,7 +41,8 @@ def pytest_collection_modifyitems(config, items):
         return
     tables = defaultdict(list)
     for item in items:
-        tables[item.nodeid.partition("[")[0]].append(item)
+        if item.get_closest_marker("slow") is None:
+            tables[item.nodeid.partition("[")[0]].append(item)
     kept = {item for rows in tables.values() for item in sample(rows)}
     config.hook.pytest_deselected(items=[item for item in items if item not in kept])
     items[:] = [item for item in items if item in kept]

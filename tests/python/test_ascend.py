@@ -288,6 +288,7 @@ def test_a_large_product_keeps_the_cube_busy(target, command):
 
 
 @pytest.mark.parametrize(("text", "name"), [("matmul M=512,K=1024,N=512 f16", "C"), ("add M=2000,N=1000", "Y")])
+@pytest.mark.slow
 def test_double_buffering_shows_its_gain(text, name, command):
     single, double = (estimate(command, text, CHIPS[0], f"tile {name} buffers {count}")["cycles"] for count in (1, 2))
     assert single > 1.1 * double

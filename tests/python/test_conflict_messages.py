@@ -93,6 +93,7 @@ def test_an_iteration_has_all_of_the_kernels_indices_at_their_own_values(body, s
 
 
 @pytest.mark.parametrize("first_seed", range(FIRST_SEED, FIRST_SEED + int(60 * SCALE), 30))
+@pytest.mark.slow
 def test_the_iterations_of_a_refusal_do_conflict(first_seed, tmp_path):
     confirmed = 0
     for seed in range(first_seed, first_seed + 30):

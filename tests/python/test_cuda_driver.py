@@ -29,6 +29,7 @@ def _stand_in(command, monkeypatch):
 
 
 @pytest.mark.parametrize("tests", ["calls.py", "dynamic_calls.py", "task_graphs.py"])
+@pytest.mark.slow
 def test_calls_from_python(monkeypatch, tests):
     monkeypatch.setenv("STAND_IN_GPUS", "80,90,80,80")
     monkeypatch.setenv("PYTHONPATH", str(HERE), prepend=":")
@@ -100,6 +101,7 @@ def test_a_failure_is_a_sentence_with_a_way_out(command, monkeypatch, target, se
     assert words in f"{error['message']} {error['hint']}"
 
 
+@pytest.mark.slow
 def test_a_lost_context_costs_a_search_one_trial(command, monkeypatch):
     monkeypatch.setenv("STAND_IN_GPUS", "80")
     worker = shlex.join([str(command.path), "worker"])

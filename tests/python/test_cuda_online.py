@@ -43,6 +43,7 @@ def check(source, arguments, target, **options):
 
 
 @pytest.mark.parametrize(("turn", "name"), list(enumerate(SPELLINGS)))
+@pytest.mark.slow
 def test_each_spelling_runs_on_tensor_cores(command, chips, turn, name):
     source, target = SPELLINGS[name], chips[CAPABILITIES[turn % 3]]
     steps = command.schedule(*options_for(source, RAGGED, target))
@@ -65,11 +66,13 @@ def test_each_spelling_runs_on_tensor_cores(command, chips, turn, name):
         (75, "causal", {"D": 64, "F": 32, "S": 9, "L": 9}, np.float16, None),
     ],
 )
+@pytest.mark.slow
 def test_other_shapes_and_tiles(chips, capability, name, changes, dtype, tile):
     source = SPELLINGS[name]
     check(source, arguments_for(source, RAGGED | changes, dtype), chips[capability], tile=tile)
 
 
+@pytest.mark.slow
 def test_two_results_with_arithmetic_on_the_operands_and_on_a_result(chips):
     source = kernel(
         f"""Score[b, h, i, j] = sum[d]((Q[b, h, i, d] * 0.25) * (K[b, 0, j, d] + 1)) if abs(i - j) < 140 else -inf
@@ -81,6 +84,7 @@ def test_two_results_with_arithmetic_on_the_operands_and_on_a_result(chips):
     check(source, arguments_for(source, RAGGED, np.float16), chips[90], tile="instruction=64x64x16")
 
 
+@pytest.mark.slow
 def test_operands_may_lie_any_way(chips):
     source = SPELLINGS["causal"]
     queries, keys, values = arguments_for(source, RAGGED | {"L": 152, "S": 272}, np.float16)
@@ -97,6 +101,7 @@ def test_operands_may_lie_any_way(chips):
         (80, {"L": 1, "G": 2, "S": 700}, np.float32, "f32"),
     ],
 )
+@pytest.mark.slow
 def test_threads_take_what_tensor_cores_do_not(command, chips, capability, changes, dtype, kind):
     source, sizes = SPELLINGS["causal"], RAGGED | changes
     options = options_for(source, sizes, chips[capability], kind)
@@ -128,6 +133,7 @@ def test_masked_infinities_and_wholly_masked_rows(chips, capability):
     assert_close(tw.compile(source, target=chips[capability])(*arguments), want)
 
 
+@pytest.mark.slow
 def test_a_huge_bias_does_not_overflow_the_weights(chips):
     source = kernel(
         f"Score[b, h, i, j] = {DOT} + Bias[h, i, j]{SOFTMAX}O[b, h, i, f] = sum[j](P[b, h, i, j] * V[b, 0, j, f])",

@@ -5,6 +5,7 @@ import shlex
 import shutil
 from pathlib import Path
 
+import pytest
 from exported import run_tool
 from onnx_graphs import transformer
 
@@ -16,6 +17,7 @@ def blocks(language):
     return re.findall(rf"```{language}\n(.*?)```", (ROOT / "docs/deployment.md").read_text(), re.DOTALL)
 
 
+@pytest.mark.slow
 def test_its_commands_run_and_its_c_is_what_they_write(command):
     shutil.copytree(PROJECT, ".", dirs_exist_ok=True)
     Path("model.onnx").write_bytes(transformer(0)[0].SerializeToString())

@@ -35,6 +35,7 @@ def whole_numbers(*shape):
     return np.random.default_rng(shape).integers(-3, 4, shape).astype(np.float32)
 
 
+@pytest.mark.slow
 def test_one_compile_serves_every_count_of_rows(home):
     kernel = tw.compile(MATMUL, dynamic=["M"], threads=2)
     a, b = whole_numbers(70_001, 40), whole_numbers(40, 70)
@@ -51,6 +52,7 @@ def test_one_compile_serves_every_count_of_rows(home):
     assert len(entries(home)) == 2
 
 
+@pytest.mark.slow
 def test_every_size_of_a_product_at_once():
     kernel = tw.compile(MATMUL, dynamic=["M", "N", "K"])
     for m, n, k in np.ndindex(4, 4, 4):
@@ -86,6 +88,7 @@ def test_every_size_of_a_product_at_once():
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
+@pytest.mark.slow
 def test_workload_agrees_with_the_interpreter(name, dynamic, calls):
     kernel, interpreter = tw.load(WORKLOADS, name, dynamic=dynamic), tw.load(WORKLOADS, name, target="interp")
     generator = np.random.default_rng(0)

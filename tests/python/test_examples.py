@@ -15,6 +15,7 @@ ROOT = Path(__file__).parents[2]
 
 
 @pytest.mark.parametrize("example", sorted((ROOT / "examples").glob("*.tw")), ids=lambda path: path.name)
+@pytest.mark.slow
 def test_kernel_verifies(example, command):
     (arguments,) = re.findall(r"^# +tilewright (.*)$", example.read_text(), re.MULTILINE)
     assert command.json(*shlex.split(arguments), cwd=ROOT)["verified"] is True
@@ -41,6 +42,7 @@ def test_readme_shows_the_example_that_it_runs():
     assert kernel in (ROOT / "README.md").read_text()
 
 
+@pytest.mark.slow
 def test_heat_makes_one_upload_and_one_download_and_draws_the_right_plate(tmp_path):
     example, picture = ROOT / "examples/heat.py", tmp_path / "plate.png"
     printed = subprocess.check_output([sys.executable, example, picture], text=True)

@@ -130,6 +130,7 @@ def test_subnormals_survive_a_caller_that_flushes_them(two):
     assert (y == 2.0**-141).all()
 
 
+@pytest.mark.slow
 def test_open_sizes_come_first_in_the_order_given_and_are_checked_on_entry(tmp_path):
     source = """
         kernel product(A: f32[M, K], B: f32[K, N]) -> C { C[i, j] = sum[k](A[i, k] * B[k, j]) }

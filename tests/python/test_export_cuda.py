@@ -14,6 +14,7 @@ STAND_IN = Path(os.environ.get("TILEWRIGHT_TEST_STAND_IN", HERE / "../../build/r
 
 
 @pytest.mark.parametrize("driver", ["stand-in", "gpu"])
+@pytest.mark.slow
 def test_calls(command, monkeypatch, driver):
     if driver == "stand-in":
         if not (STAND_IN / "libcuda.so.1").exists():

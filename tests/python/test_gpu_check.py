@@ -82,6 +82,7 @@ def measure_with_faults(request, done):
         yield row(name)
 
 
+@pytest.mark.slow
 def test_the_benchmark_starts_again_after_a_fault_or_a_crash():
     assert list(persist(measure_with_faults, None, math.inf))[1:] == [
         row("a"),
@@ -105,6 +106,7 @@ def test_every_benchmark_row_names_a_kernel():
         assert tw.load(source, kernel=kernel).name == kernel
 
 
+@pytest.mark.slow
 def test_the_ragged_cases_are_right_on_the_cpu():
     checks = [check for name, check in GPU_CASES["ragged"]() if name.endswith(" f16") or "int8" in name]
     assert len(checks) > 20
@@ -112,6 +114,7 @@ def test_the_ragged_cases_are_right_on_the_cpu():
         check("cpu")
 
 
+@pytest.mark.slow
 def test_the_sanitizers_cases_reach_every_part_of_a_large_product(command, tmp_path):
     """On a whole GPU, shapes that are small enough for a sanitizer use none of these."""
     whole = json.loads(Path(small_chip(tmp_path, 90, 132).removesuffix("+sim")).read_text())

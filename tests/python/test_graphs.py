@@ -38,6 +38,7 @@ def time_loop(target, count, u):
 
 
 @pytest.mark.parametrize("first", range(0, 300, 100))
+@pytest.mark.slow
 def test_random_graphs_agree_with_numpy_and_make_the_fewest_transfers(first):
     runs = [
         random_graphs.check(seed, ["cpu", "interp", GPU, OTHER_GPU, "opencl"]) for seed in range(first, first + 100)

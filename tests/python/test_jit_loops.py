@@ -39,6 +39,7 @@ def test_the_benchmark_notices_one_wrong_element():
     ("target", "seeds", "length"),
     [("interp", range(100, 125), 9), ("cpu", range(30), 70), ("cuda:sm_80+sim", [1], 9), ("opencl", [2, 3, 4], 70)],
 )
+@pytest.mark.slow
 def test_random_functions(target, seeds, length):
     for seed in seeds:
         text, function, arguments = random_function(seed, length)

@@ -71,6 +71,7 @@ def test_graphs_that_are_nested_too_deep():
 
 
 @pytest.mark.parametrize("callee", [lambda level: level, lambda level: level - 1], ids=["recursive", "exponential"])
+@pytest.mark.slow
 def test_functions_without_end(callee):
     def function(level):
         calls = [helper.make_node(f"F{callee(level)}", [a], [b], domain="own") for a, b in ("ab", "bc")]

@@ -33,6 +33,7 @@ def test_each_shape_has_its_plan_from_any_thread():
         list(pool.map(lambda shape: assert_matches(proto, {"ids": np.full(shape, -7)}, model), shapes))
 
 
+@pytest.mark.slow
 def test_layers_are_fused_and_share_their_kernels_and_memory():
     few, many = (tw.onnx.load(proto).profile(feeds) for proto, feeds in (transformer(2), transformer(20)))
     assert len(many.steps) == 1 + 5 * 20
@@ -78,6 +79,7 @@ def test_a_constant_index_into_a_padded_convolution():
     assert_matches(g.model(g.Gather(x, [-1], axis=3)), g.feeds)
 
 
+@pytest.mark.slow
 def test_a_long_loop_with_a_condition_and_a_collection():
     def ports(*names):
         kinds = {"turn": onnx.TensorProto.INT64, "goes": onnx.TensorProto.BOOL, "again": onnx.TensorProto.BOOL}
@@ -129,6 +131,7 @@ def test_external_data_and_any_layout_of_an_input(tmp_path):
     assert_matches(proto, {"images": np.asfortranarray(feeds["images"])}, pickle.loads(pickle.dumps(model)))
 
 
+@pytest.mark.slow
 def test_the_command(command):
     proto, feeds = transformer(2)
     onnx.save(proto, "m.onnx")

@@ -97,6 +97,7 @@ def test_a_pickled_kernel_keeps_its_file(command):
     assert (len(exported(command, "--records", "own")), DATABASE.exists()) == (1, False)
 
 
+@pytest.mark.slow
 def test_exports_are_sorted_and_merge_in_any_order(command):
     for seed in "12":
         report_of(command, *TUNE, "--strategy", "random", "--trials", "5", "--seed", seed, "--records", seed)
@@ -120,6 +121,7 @@ def test_exports_are_sorted_and_merge_in_any_order(command):
     assert command.schedule(*TUNE[1:], "--records", "a") == search["schedule"]
 
 
+@pytest.mark.slow
 def test_an_old_export_does_not_bring_back_a_deposed_winner(command):
     report_of(command, *TUNE, "--strategy", "grid", "--trials", "1")
     command.run("records", "export", "old.jsonl")
@@ -128,6 +130,7 @@ def test_an_old_export_does_not_bring_back_a_deposed_winner(command):
     assert [record["schedule"] for record in winners(command)] == [best]
 
 
+@pytest.mark.slow
 def test_a_later_trial_of_a_winner_does_not_depose_it(command):
     best = report_of(command, *TUNE)["schedule"]
     (winner,) = winners(command)
@@ -136,6 +139,7 @@ def test_a_later_trial_of_a_winner_does_not_depose_it(command):
     assert command.schedule(*TUNE[1:]) == best
 
 
+@pytest.mark.slow
 def test_an_export_of_the_best_deposes_the_winner_in_an_older_one(command):
     report_of(command, *TUNE, "--strategy", "grid", "--trials", "1")
     old = command.text("records", "export", "--best")
@@ -146,6 +150,7 @@ def test_an_export_of_the_best_deposes_the_winner_in_an_older_one(command):
         assert [record["schedule"] for record in winners(command, "--records", name)] == [best]
 
 
+@pytest.mark.slow
 def test_searches_of_one_problem_at_once_leave_a_winner(command):
     tuners = [start(command, *TUNE, "--strategy", "random", "--seed", seed) for seed in "123"]
     found = {json.loads(tuner.communicate()[0])["schedule"] for tuner in tuners}
@@ -213,6 +218,7 @@ def test_a_newer_or_damaged_file_is_never_written(damage, command):
     assert DATABASE.read_bytes() == before
 
 
+@pytest.mark.slow
 def test_many_processes_share_one_file(command):
     tuners = [start(command, "tune", "matmul.tw", "--size", f"M={m},N=32,K=32", *TUNE[4:]) for m in range(8, 13)]
     reports = [json.loads(tuner.communicate()[0]) for tuner in tuners]

@@ -44,6 +44,7 @@ def test_the_loops_shown_are_those_of_the_schedule_above(command):
             assert text in command.text("emit", *OPTIONS, "--schedule", "steps", "--stage", "loops")
 
 
+@pytest.mark.slow
 def test_the_commands_work(command):
     lines = [line for text in shown("sh") for line in text.splitlines() if line.startswith("tilewright ")]
     printed = "".join(command.text(*shlex.split(line)[1:], cwd=ROOT) for line in lines)

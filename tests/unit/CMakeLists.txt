@@ -13,3 +13,8 @@ foreach(source ${test_sources})
   target_sources(${folder}_test PRIVATE ${source})
 endforeach()
 target_link_libraries(public_test PRIVATE Tilewright::tilewright)
+
+# scripts/fuzz links it. Here it is built and linted, so that it keeps up with its headers.
+add_library(fuzz_readers OBJECT ../fuzz/readers.cpp)
+target_link_libraries(fuzz_readers PRIVATE tilewright_core Tilewright::tilewright)
+target_compile_definitions(fuzz_readers PRIVATE TILEWRIGHT_WORKLOADS="")
