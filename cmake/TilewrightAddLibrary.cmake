@@ -4,6 +4,10 @@
 function(tilewright_add_library name file)
   cmake_parse_arguments(PARSE_ARGV 2 own "STATIC;SHARED" "" "")
   set(options ${own_UNPARSED_ARGUMENTS})
+  # Even VERBATIM leaves this form to the build tool.
+  if("${file};${options}" MATCHES "\\$\\(")
+    message(FATAL_ERROR "`$(` would be expanded by the build tool: keep it out of ${name}'s file names and options.")
+  endif()
   if(own_SHARED)
     set(kind SHARED)
     set(library lib${name}.so)

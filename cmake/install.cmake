@@ -16,7 +16,7 @@ set_target_properties(tilewright PROPERTIES EXPORT_NAME command)
 set_target_properties(tilewright tilewright-worker tilewright_shared PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
 
 set(package_folder ${CMAKE_INSTALL_LIBDIR}/cmake/Tilewright)
-write_basic_package_version_file(TilewrightConfigVersion.cmake COMPATIBILITY SameMinorVersion)
+write_basic_package_version_file(TilewrightConfigVersion.cmake COMPATIBILITY AnyNewerVersion)
 install(TARGETS tilewright tilewright_shared EXPORT TilewrightTargets)
 install(TARGETS tilewright-worker)
 install(DIRECTORY include/tilewright TYPE INCLUDE)

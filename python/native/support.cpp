@@ -11,12 +11,13 @@ namespace tw::python {
 namespace {
 
 void raise(const tilewright::Error& from) {
-  const bool placed = from.line() > 0;
   const nb::object type = nb::module_::import_("tilewright._error").attr("Error");
-  const nb::object error =
-      type(to_str(from.code()), to_str(from.message()), placed ? nb::cast(from.line()) : nb::none(),
-           placed ? nb::cast(from.column()) : nb::none(),
-           from.hint().empty() ? nb::none() : nb::object(to_str(from.hint())), to_str(from.what()));
+  const nb::object error = type(to_str(from.code()), to_str(from.message())).attr("_shown_as")(to_str(from.what()));
+  if (from.line() > 0) {
+    error.attr("line") = from.line();
+    error.attr("column") = from.column();
+  }
+  if (!from.hint().empty()) error.attr("hint") = to_str(from.hint());
   if (!from.tile().empty()) error.attr("tile") = to_str(from.tile());
   PyErr_SetObject(type.ptr(), error.ptr());
 }

@@ -42,13 +42,13 @@ from tilewright._functions import (
 )
 from tilewright._gradient import gradient
 from tilewright._graph import Graph, Profile, Transfers
-from tilewright._jit import jit
+from tilewright._jit import JitFunction, jit
 from tilewright._native import Kernel, __version__
 from tilewright._schedule import Schedule
 from tilewright._tune import Trial, Tuning
 
 __all__ = ["Error", "Graph", "Kernel", "Profile", "Schedule", "Transfers", "__version__", "compile", "jit", "load"]
-__all__ += ["Trial", "Tuning", "gradient", "onnx", "ops"]
+__all__ += ["JitFunction", "Trial", "Tuning", "gradient", "onnx", "ops"]
 __all__ += ["Expr", "Tensor", "build", "compute", "placeholder", "reduce_axis", "scatter", "size"]
 __all__ += [
     "abs", "argmax", "argmin", "atan2", "cast", "ceil", "clamp", "cos", "erf", "exp", "expm1", "floor", "isinf",

@@ -91,11 +91,12 @@ def build(
     tile: str | None = None,
     precision: str = "f32",
     records: str | os.PathLike[str] | None = None,
+    dynamic: str | Iterable[str] | None = None,
     name: str | None = None,
 ) -> Kernel:
     """The kernel that takes the placeholders `inputs` and returns `outputs`. The options are those of `compile`."""
     text = native.kernel_source(_name(name), _nodes("inputs", inputs), _nodes("outputs", outputs))
-    return _make((b"<built>", text.encode()), None, target, schedule, threads, tile, precision, records)
+    return _make((b"<built>", text.encode()), None, target, schedule, threads, tile, precision, records, dynamic)
 
 
 def _name(name: object) -> str:

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Mapping
 from tilewright import _dlpack  # noqa: F401
 from tilewright._error import Error
 from tilewright._native import Kernel, make_kernel
+from tilewright._pickles import reduction
 from tilewright._schedule import Schedule
 
 # Far above the language's own limit: this only keeps a wrong path from filling the memory.
@@ -77,7 +78,7 @@ def _make(
 ) -> Kernel:
     if isinstance(target, os.PathLike):
         target = os.fspath(target)
-    return _restore(
+    return _from_recipe(
         source,
         None if kernel is None else _encode("kernel", kernel),
         None if target is None else _encode("target", target),
@@ -90,20 +91,20 @@ def _make(
     )
 
 
-def _restore(
+def _from_recipe(
     source: _Source,
     kernel: bytes | None,
     target: bytes | None,
     schedule: _Source | None,
     threads: int | None,
-    tile: bytes | None = None,
-    precision: bytes = b"f32",
-    records: bytes | None = None,
-    dynamic: tuple[bytes, ...] = (),
+    tile: bytes | None,
+    precision: bytes,
+    records: bytes | None,
+    dynamic: tuple[bytes, ...],
 ) -> Kernel:
-    """Pickles of kernels name this function, so its place and its parameters must stay, and new ones need defaults."""
+    """Pickles hold these arguments, so a new one needs a new version of them."""
     recipe = (source, kernel, target, schedule, threads, tile, precision, records)
-    return make_kernel(*recipe, (_restore, (*recipe, dynamic)), dynamic)
+    return make_kernel(*recipe, reduction("kernel", (*recipe, dynamic)), dynamic)
 
 
 def _dynamic(names: object) -> tuple[bytes, ...]:

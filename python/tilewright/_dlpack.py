@@ -1,5 +1,6 @@
 """What differs between the libraries whose tensors travel by DLPack. The extension module calls these."""
 
+import functools
 import sys
 from typing import Any
 
@@ -68,9 +69,18 @@ def allocate(like: Any, name: str, shape: tuple[int, ...], element_type: str) ->
     except Exception as error:
         if isinstance(error, MemoryError) or type(error).__name__ == "OutOfMemoryError":
             message = f"the GPU has no room for '{name}': {error}"
-            raise Error("resources", message, hint="use smaller sizes, or work on the data in parts") from error
+            own: type = type(error)
+            kind = _also_of_kind(own) if _torch_of(like) else Error
+            raise kind("resources", message, hint="use smaller sizes, or work on the data in parts") from error
         message = f"cannot make '{name}', of type {element_type}, as {type(like).__name__}: {error}"
         raise Error("unsupported", message, hint="pass a dense tensor to fill as out=") from error
+
+
+@functools.cache
+def _also_of_kind(kind: type) -> type[Error]:
+    """Programs catch PyTorch's `OutOfMemoryError` in order to try again with a smaller batch."""
+    members = {"__module__": "tilewright", "__reduce__": lambda error: (Error, error.args, vars(error))}
+    return type(kind.__name__, (Error, kind), members)
 
 
 def assign(out: Any, result: object) -> None:

@@ -18,13 +18,7 @@ class Error(Exception):
     """A value for `tile=` that does fit, where the given one was refused."""
 
     def __init__(
-        self,
-        code: str,
-        message: str,
-        line: int | None = None,
-        column: int | None = None,
-        hint: str | None = None,
-        _text: str | None = None,
+        self, code: str, message: str, *, line: int | None = None, column: int | None = None, hint: str | None = None
     ) -> None:
         # Pickling passes these two to the constructor, and then restores the attributes.
         super().__init__(code, message)
@@ -33,7 +27,11 @@ class Error(Exception):
         self.line = line
         self.column = column
         self.hint = hint
-        self._text = _text or f"error[{code}]: {message}" + (f"\n  hint: {hint}" if hint else "")
+        self._text = f"error[{code}]: {message}" + (f"\n  hint: {hint}" if hint else "")
 
     def __str__(self) -> str:
         return self._text
+
+    def _shown_as(self, text: str) -> "Error":
+        self._text = text
+        return self

@@ -15,7 +15,7 @@ def _call(name: str, *arguments: Operand) -> Expr:
 
 
 def _of_one(name: str, documentation: str) -> Callable[[Operand], Expr]:
-    def function(x: Operand) -> Expr:
+    def function(x: Operand, /) -> Expr:
         return _call(name, x)
 
     function.__name__ = function.__qualname__ = name
@@ -43,22 +43,22 @@ isnan = _of_one("isnan", "Whether it is NaN.")
 isinf = _of_one("isinf", "Whether it is infinite.")
 
 
-def pow(a: Operand, b: Operand) -> Expr:
+def pow(a: Operand, b: Operand, /) -> Expr:
     """`a` to the power of `b`, as a float. `a ** b` keeps integers whole."""
     return _call("pow", a, b)
 
 
-def atan2(y: Operand, x: Operand) -> Expr:
+def atan2(y: Operand, x: Operand, /) -> Expr:
     """The angle of the point `(x, y)`."""
     return _call("atan2", y, x)
 
 
-def minimum(a: Operand, b: Operand) -> Expr:
+def minimum(a: Operand, b: Operand, /) -> Expr:
     """The lower of two values, or NaN if either is."""
     return _call("min", a, b)
 
 
-def maximum(a: Operand, b: Operand) -> Expr:
+def maximum(a: Operand, b: Operand, /) -> Expr:
     """The higher of two values, or NaN if either is."""
     return _call("max", a, b)
 

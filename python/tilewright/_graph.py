@@ -172,7 +172,7 @@ class Graph:
         """All so far."""
         return Transfers(*self._use(self._engine.transfers))
 
-    def plan(self, source: bool = False) -> str:
+    def plan(self, *, source: bool = False) -> str:
         """The buffers, tasks, transfers and grids, and on request the generated source."""
         return self._use(self._engine.plan, bool(source))
 

@@ -66,7 +66,7 @@ class Tuning:
     def plot(self, path: str | os.PathLike[str]) -> None:
         """Draws the best time against the trials, in an SVG file."""
         name = _path("path", path)
-        if not name.endswith(".svg"):
+        if not name.lower().endswith(".svg"):
             raise Error("io", f"a plot is an SVG file, and cannot be {name!r}", hint="end its name with .svg")
         try:
             with open(name, "w", encoding="utf-8") as file:

@@ -29,6 +29,11 @@ _Pads: TypeAlias = int | Sequence[int | tuple[int, int]]
 _COORDINATES = ("half_pixel", "half_pixel_symmetric", "pytorch_half_pixel", "align_corners", "asymmetric")
 
 
+def __dir__() -> list[str]:
+    """Leaves out what this module imports for itself."""
+    return __all__
+
+
 def _apply(function: Any, x: Tensor, *more: object) -> Tensor:
     return Tensor(function(_read.node(x), *more), None)
 
@@ -53,19 +58,19 @@ def elementwise(function: Callable[..., Operand], *operands: Operand, name: str 
     return Tensor(_native.elementwise(tensors, element, _name(name).encode()), None)
 
 
-def add(a: Operand, b: Operand) -> Tensor:
+def add(a: Operand, b: Operand, /) -> Tensor:
     return elementwise(operator.add, a, b, name="add")
 
 
-def subtract(a: Operand, b: Operand) -> Tensor:
+def subtract(a: Operand, b: Operand, /) -> Tensor:
     return elementwise(operator.sub, a, b, name="subtract")
 
 
-def multiply(a: Operand, b: Operand) -> Tensor:
+def multiply(a: Operand, b: Operand, /) -> Tensor:
     return elementwise(operator.mul, a, b, name="multiply")
 
 
-def divide(a: Operand, b: Operand) -> Tensor:
+def divide(a: Operand, b: Operand, /) -> Tensor:
     return elementwise(operator.truediv, a, b, name="divide")
 
 
@@ -134,7 +139,7 @@ def cumprod(x: Tensor, axis: int, *, exclusive: bool = False, reverse: bool = Fa
     return _apply(_native.cumprod, x, _axis(axis), _read.flag("exclusive", exclusive), _read.flag("reverse", reverse))
 
 
-def matmul(a: Tensor, b: Tensor) -> Tensor:
+def matmul(a: Tensor, b: Tensor, /) -> Tensor:
     return _apply(_native.matmul, a, _read.node(b))
 
 

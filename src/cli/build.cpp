@@ -87,7 +87,7 @@ Report build_library(const CommandOptions& options) {
   for (const ExportedFunction& function : functions) {
     const std::string symbol = c_function_name(name, function.name);
     const std::vector<std::string> tuned = tuned_targets(function);
-    object["functions"].push_back({{"name", symbol}, {"tuned", tuned}});
+    object["functions"].push_back({{"name", symbol}, {"tuned_for", tuned}});
     text += fmt::format("  {}{}{}\n", symbol, tuned.empty() ? "" : ", tuned for ", fmt::join(tuned, ", "));
   }
   for (const OutputFile& file : save(library, name, options.folder)) {

@@ -12,6 +12,7 @@
 #include "cli/random_inputs.h"
 #include "expr/interval.h"
 #include "lang/source_limits.h"
+#include "support/extension.h"
 #include "support/read_file.h"
 
 namespace tw {
@@ -42,7 +43,7 @@ std::optional<Number> parse_number(std::string_view text) {
 
 bool is_scalar_file(const std::string& text) {
   if (text == "true" || text == "false" || parse_number<double>(text)) return false;
-  return text.ends_with(".npy") || access(text.c_str(), F_OK) == 0;
+  return has_extension(text, ".npy") || access(text.c_str(), F_OK) == 0;
 }
 
 std::optional<Scalar> parse_scalar(ScalarType type, const std::string& text) {

@@ -75,7 +75,9 @@ class ModelCommand {
                    {"steps", plan_.steps().steps.size()},
                    {"arena_bytes", plan_.arena_bytes()},
                    {"launches", Json::array()},
-                   {"advice", Json::array()}};
+                   {"scratch_bytes", 0},
+                   {"advice", Json::array()},
+                   {"tuned", false}};
     std::string text =
         fmt::format("{} fits {}: {} of {}, in an arena of {}\n", options_.file, options_.target,
                     counted(plan_.steps().steps.size(), "step"), counted(plan_.distinct_steps().size(), "kernel"),
@@ -89,6 +91,8 @@ class ModelCommand {
       Json fit = Json::parse(own.json);
       for (Json& launch : fit["launches"]) object["launches"].emplace_back(std::move(launch))["kernel"] = step;
       for (Json& advice : fit["advice"]) object["advice"].push_back(std::move(advice));
+      object["scratch_bytes"] = std::max(object["scratch_bytes"], fit["scratch_bytes"]);
+      if (fit["tuned"] == true) object["tuned"] = true;
     }
     return report_of(std::move(text), object);
   }

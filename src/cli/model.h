@@ -1,11 +1,12 @@
 #pragma once
 
 #include "cli/report.h"
+#include "support/extension.h"
 
 namespace tw {
 
 inline bool is_model(const CommandOptions& options) {
-  return options.request >= Request::Run && options.request <= Request::Build && options.file.ends_with(".onnx");
+  return options.request >= Request::Run && options.request <= Request::Build && has_extension(options.file, ".onnx");
 }
 
 /// Refuses the options that only a kernel takes.

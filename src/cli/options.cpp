@@ -11,6 +11,7 @@
 #include <cmath>
 
 #include "compile/kernel.h"
+#include "support/extension.h"
 
 namespace tw {
 namespace {
@@ -187,7 +188,7 @@ void read_tuning_options(const RawOptions& raw, CommandOptions& options) {
   tuning.strategy = *strategy;
   if (std::ranges::count(tuning.workers, "") > 0)
     throw UsageError("--worker takes a command", "leave it out to measure here");
-  if (options.plot && !options.plot->ends_with(".svg"))
+  if (options.plot && !has_extension(*options.plot, ".svg"))
     throw UsageError(fmt::format("a plot is an SVG file, and cannot be '{}'", *options.plot), "end its name with .svg");
 }
 
@@ -255,8 +256,10 @@ CommandOptions parse_options(std::vector<std::string> arguments) {
       .add_option("--stage", raw.stage, "schedule, loops, source or asm")
       ->type_name("STAGE")
       ->required();
-  add_tuning_options(add_command("tune", Request::Tune, "Search for a kernel's fastest schedule, and record it"),
-                     options, raw);
+  CLI::App& tune = add_command("tune", Request::Tune, "Search for a kernel's fastest schedule, and record it");
+  add_tuning_options(tune, options, raw);
+  // It is read only to be refused with a reason.
+  tune.get_option("--dynamic")->group("");
   CLI::App& build = add_command("build", Request::Build, "Write a C library of a file's kernels, or of a model");
   build.add_option("-o,--output", options.folder, "The folder for NAME.h, libNAME.a and libNAME.so")
       ->type_name("DIR")
@@ -283,7 +286,7 @@ CommandOptions parse_options(std::vector<std::string> arguments) {
       .add_option("FILE", options.exported_files, "Exported records (default: standard input)")
       ->type_name("");
   add_command("worker", Request::Worker, "Measure for a tuner, which speaks on standard input and output");
-  add_command("compiler", Request::Compiler, "The tuner's own child").group("");
+  add_command("internal-compiler", Request::Compiler, "The tuner's own child").group("");
   add_command("devices", Request::Devices, "List the targets that can run on this machine");
 
   try {

@@ -64,7 +64,7 @@ Report list_records(const CommandOptions& options) {
     SearchSummary& search = searches.back();
     if (record.speedup > search.best.speedup) search.best = record;
     ++search.trials;
-    if (record.has_failed()) ++search.failures;
+    if (record.has_failed()) ++search.failures[record.outcome];
   }
   std::ranges::stable_sort(searches, {}, [](const SearchSummary& search) { return search.best.kernel; });
   return report_searches(searches, store.path());

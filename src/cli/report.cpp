@@ -269,8 +269,10 @@ Report report_searches(const std::vector<SearchSummary>& searches, const std::st
              {"space", best.space},
              {"trials", trials},
              {"failures", failures}};
+    int64_t failed = 0;
+    for (const auto& [code, count] : failures) failed += count;
     text += fmt::format("{} on {}\n  {}: {}, {} failed; ", printable(best.kernel), printable(best.device),
-                        printable(best.space), counted(trials, "trial"), failures);
+                        printable(best.space), counted(trials, "trial"), failed);
     if (!best.is_winner()) {
       text += "no winner yet\n";
       continue;

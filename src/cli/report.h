@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -21,7 +22,7 @@ struct Report {
 struct SearchSummary {
   Record best;  // the winner, or without one any of them
   int64_t trials = 0;
-  int64_t failures = 0;
+  std::map<std::string, int64_t> failures;  // by code
 };
 
 Report report_run(const RunReport& run);

@@ -56,6 +56,16 @@ bool suits_c99(char32_t code) {
          });
 }
 
+/// Those of the header itself, and of <stdint.h>, which it includes.
+bool is_macro_of_header(std::string_view name) {
+  const auto starts = [&](std::string_view start) { return name.starts_with(start); };
+  const auto ends = [&](std::string_view end) { return name.ends_with(end); };
+  return starts("TILEWRIGHT_") ||
+         (std::ranges::any_of(std::array{"INT", "UINT", "SIZE_", "PTRDIFF_", "WCHAR_", "WINT_", "SIG_ATOMIC_"},
+                              starts) &&
+          std::ranges::any_of(std::array{"_MIN", "_MAX", "_WIDTH", "_C"}, ends));
+}
+
 /// Keeps the characters that `is_kept` accepts, and spells the others, as well as bytes that are not UTF-8.
 template <typename IsKept>
 std::string spell(std::string_view text, const IsKept& is_kept) {
@@ -95,7 +105,7 @@ std::string c_function_name(const std::string& library, const std::string& kerne
   std::string name = library + "_" + spell(kernel, suits_c99);
   const bool is_standard_type = name.ends_with("_t") && (library.starts_with("int") || library.starts_with("uint") ||
                                                          is_among(kStandardTypes, name));
-  if (is_standard_type || is_among(kKeywords, name))
+  if (is_standard_type || is_among(kKeywords, name) || is_macro_of_header(name))
     fail(Code::Name, fmt::format("a function cannot be named '{}' in C and C++", name), {},
          "give the library another --name");
   return name;

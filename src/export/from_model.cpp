@@ -137,12 +137,13 @@ ExportedFunction export_model(onnx::Model& model, const onnx::Feeds& feeds, cons
   std::vector<Place> places = place_values(steps, function);
   for (const onnx::Port& port : model.inputs()) {
     const auto feed = feeds.find(port.name);
+    const bool is_built_in = feed == feeds.end() || std::ranges::count(pinned, port.name) > 0;
+    if (is_built_in) function.built_in_inputs.push_back(port.name);
     if (feed == feeds.end()) continue;
     const model::HostTensor& tensor = feed->second;
     places[static_cast<size_t>(std::distance(feeds.begin(), feed))] =
-        std::ranges::count(pinned, port.name) > 0
-            ? add_constant(function, tensor.data, tensor.bytes())
-            : add_argument(function, port.name, tensor.shape.empty() ? Role::Value : Role::Input, tensor);
+        is_built_in ? add_constant(function, tensor.data, tensor.bytes())
+                    : add_argument(function, port.name, tensor.shape.empty() ? Role::Value : Role::Input, tensor);
   }
   for (size_t at = 0; at < steps.outputs.size(); ++at) {
     const size_t value = steps.outputs[at];

@@ -48,8 +48,11 @@ struct ExportedFunction {
   std::vector<Step> steps;
   std::vector<Variant> variants;  // in the order of preference
   int64_t arena_bytes = 0;
-  std::string constants;   // only a library's sole function may have any
-  SizeValues fixed_sizes;  // for people
+  std::string constants;  // only a library's sole function may have any
+
+  // For people.
+  SizeValues fixed_sizes;
+  std::vector<std::string> built_in_inputs;  // of a model, which the function does not take
 
   // With open sizes.
   std::vector<Var> sizes;

@@ -112,6 +112,8 @@ std::string declare(const std::string& library, const std::string& context, cons
   std::string text =
       sizes.empty() ? "\n"
                     : fmt::format("\n/* For {}. */\n", inert_in_comment(fmt::format("{}", fmt::join(sizes, ", "))));
+  for (const std::string& input : function.built_in_inputs)
+    text += fmt::format("/* The values of the input '{}' are built in. */\n", inert_in_comment(input));
   for (const Diagnostic& refusal : function.refusals) {
     if (refusal.code != Code::Limit) text += fmt::format("/* Refused: {}. */\n", inert_in_comment(refusal.message));
   }

@@ -8,6 +8,7 @@
 #include <system_error>
 
 #include "support/diagnostic.h"
+#include "support/extension.h"
 
 namespace tw {
 namespace {
@@ -58,7 +59,8 @@ void Database::Query::read(int column, int64_t& integer) const {
 
 Database::Database(std::string path, bool may_create, std::function<bool()> gives_up)
     : path_(std::move(path)), gives_up_(std::move(gives_up)), connection_(nullptr, sqlite3_close_v2) {
-  if (path_.ends_with(".jsonl")) refuse("that is a name for exported records, and not for a database", kImportHint);
+  if (has_extension(path_, ".jsonl"))
+    refuse("that is a name for exported records, and not for a database", kImportHint);
   // SQLite would wait for ever on a pipe, and takes a file of one byte for an empty one.
   if (struct stat status{}; stat(path_.c_str(), &status) == 0) {
     if (!S_ISREG(status.st_mode)) refuse("it is not a regular file", "name a file");

@@ -58,7 +58,11 @@ std::vector<std::string> StepArguments::levels_until(std::string_view keyword) {
 
 const std::string& StepArguments::plain_name() {
   const std::string& name = word("a name");
-  if (name.find_first_of(".'/%*+-") != std::string::npos) mistake("a name cannot hold any of . ' / % * + -");
+  const auto is_plain = [](unsigned char byte) {
+    return byte >= 0x80 || byte == '_' || (byte >= '0' && byte <= '9') || (byte >= 'a' && byte <= 'z') ||
+           (byte >= 'A' && byte <= 'Z');
+  };
+  if (!std::ranges::all_of(name, is_plain)) mistake("a name can hold only letters, digits and `_`");
   return name;
 }
 

@@ -18,6 +18,20 @@ void refuse_quoted_words(const Schedule& schedule) {
   }
 }
 
+/// A schedule without this line is of version 1.
+void take_version(Schedule& schedule) {
+  if (schedule.empty() || schedule.front().words.front().text != "version") return;
+  const std::vector<Word>& words = schedule.front().words;
+  const std::string& number = words.back().text;
+  if (words.size() != 2 || number.starts_with('0') || number.find_first_not_of("0123456789") != std::string::npos)
+    fail(Code::Schedule, "expected one whole number of at least 1", words.back().loc, "write `version 1`");
+  if (number != "1") {
+    fail(Code::Schedule, fmt::format("the schedule's version is {}, and this Tilewright reads up to 1", number),
+         words.back().loc, "upgrade Tilewright");
+  }
+  schedule.erase(schedule.begin());
+}
+
 }  // namespace
 
 Schedule parse_schedule(std::string_view text) {
@@ -50,6 +64,7 @@ Schedule parse_schedule(std::string_view text) {
   }
   std::erase_if(schedule, [](const Step& step) { return step.words.empty(); });
   refuse_quoted_words(schedule);
+  take_version(schedule);
   return schedule;
 }
 

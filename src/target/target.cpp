@@ -7,6 +7,7 @@
 #include <system_error>
 
 #include "support/diagnostic.h"
+#include "support/extension.h"
 #include "support/read_file.h"
 #include "target/ascend.h"
 #include "target/devices.h"
@@ -58,8 +59,8 @@ Target find_simulated(std::string_view spelling) {
          fmt::format("there is no target '{}': only a described CUDA GPU or an Ascend can be simulated", spelling), {},
          "write it as in cuda:sm_80+sim, ascend:910+sim or FILE.json+sim");
   };
-  const bool is_gpu_by_name = device.starts_with("cuda") && !device.ends_with(".json");
-  if (device.ends_with(kSimulatorSuffix) || (device.starts_with("opencl") && !device.ends_with(".json")) ||
+  const bool is_gpu_by_name = device.starts_with("cuda") && !has_extension(device, ".json");
+  if (device.ends_with(kSimulatorSuffix) || (device.starts_with("opencl") && !has_extension(device, ".json")) ||
       (is_gpu_by_name && !device.starts_with("cuda:sm_")))
     refuse();
   Target target = find_target(device);
@@ -81,7 +82,7 @@ Target find_target(std::string_view spelling) {
   if (spelling == "cpu") return {TargetKind::Cpu, text, host_cpu_name(), host_cpu()};
   if (spelling == "interp") return {TargetKind::Interpreter, text, "reference interpreter", {}};
   if (spelling.ends_with(kSimulatorSuffix)) return find_simulated(spelling);
-  if (spelling.ends_with(".json")) return read_target(text);
+  if (has_extension(spelling, ".json")) return read_target(text);
   if (spelling == "cuda" || spelling.starts_with("cuda:")) return find_gpu(spelling);
   if (spelling == "opencl" || spelling.starts_with("opencl:")) return find_opencl_device(spelling);
   if (spelling.starts_with("cpu:")) {

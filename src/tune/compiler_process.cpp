@@ -27,7 +27,7 @@ Message answer(const Compilation& problem, const Message& request) {
 void CompilerProcess::start() {
   if (process_) return;
   std::vector<std::string> arguments = command_;
-  arguments.emplace_back("compiler");
+  arguments.emplace_back("internal-compiler");
   process_ = std::make_unique<Process>(arguments);
   knows_problem_ = false;
 }

@@ -165,7 +165,7 @@ def test_the_other_commands_take_open_sizes(command):
 def test_a_record_is_baked_in(command, tmp_path):
     source = "kernel total(X: f32[N]) -> S { S = sum[i](X[i]) }"
     options = "--size", "N=4096", "--threads", "1", "--records", tmp_path / "records.sqlite"
-    assert build(tmp_path / "before", source, *options[:-2])["functions"] == [{"name": "own_total", "tuned": []}]
+    assert build(tmp_path / "before", source, *options[:-2])["functions"] == [{"name": "own_total", "tuned_for": []}]
     command.run("tune", "before/own.tw", *options, "--trials", "1")
     # Whichever won, the record becomes one of a schedule that adds in order.
     lines = command.text("records", "export", "--best", *options[-2:])
@@ -173,7 +173,7 @@ def test_a_record_is_baked_in(command, tmp_path):
     Path("in-order.jsonl").write_text(json.dumps(record | {"schedule": "", "choice": "x=1"}))
     command.run("records", "import", "in-order.jsonl", "--records", "in-order.sqlite")
     library = Library(tmp_path / "after", source, *options[:-1], "in-order.sqlite")
-    assert len(library.report["functions"][0]["tuned"]) == 1
+    assert len(library.report["functions"][0]["tuned_for"]) == 1
     x, total = np.random.default_rng(0).random(4096, np.float32), np.empty((), np.float32)
     assert library.total(x, total) == 0
     assert total == tw.compile(source, threads=1, records="in-order.sqlite")(x) != tw.compile(source, threads=1)(x)
@@ -207,6 +207,7 @@ def test_a_models_inputs_keep_their_order_and_their_names_stay_in_comments(comma
     wanted = (g.feeds[z] - g.feeds["a"]).reshape(3, 2), g.feeds[z], [-3, -2]
     assert all(map(np.array_equal, results, wanted))
     assert library.header.isascii()
+    assert re.findall(r"the input '(.*)' are built in", library.header) == ["shape"]
     run_tool("cc", "-std=c99", "-Wall", "-Werror", "-fsyntax-only", "-xc", "own.h")
 
 

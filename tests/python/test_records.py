@@ -235,6 +235,14 @@ def test_the_default_file_is_in_the_data_folder(command, monkeypatch):
     assert Path("data/tilewright/records.sqlite").exists()
 
 
+def test_a_list_counts_failures_by_code_as_tune_does(command, winner):
+    for rows, outcome in enumerate(["crash", "timeout", "crash", "ok"]):
+        winner(choice=f"rows={rows}", outcome=outcome, speedup=0)
+    (search,) = command.json("records", "list")["records"]
+    assert (search["trials"], search["failures"]) == (4, {"crash": 2, "timeout": 1})
+    assert "4 trials, 3 failed" in command.text("records", "list")
+
+
 def test_version_1_opens_whole_and_still_applies(command):
     """The files are for the described target `cpu:x86-64`, and must never be written again."""
     shutil.copy(STORED / "records-1.sqlite", DATABASE)

@@ -42,7 +42,7 @@ class Place:
         column = len(before) + 1
         text = f"{self.source.function.__code__.co_filename}:{number}:{column}: error[{code}]: {message}"
         text += f"\n  {number} | {shown}\n  {' ' * len(str(number))} | {marks}" + (f"\n  hint: {hint}" if hint else "")
-        return Error(code, message, number, column, hint, text)
+        return Error(code, message, line=number, column=column, hint=hint)._shown_as(text)
 
 
 def find_source(function: FunctionType) -> Source:
@@ -53,9 +53,9 @@ def find_source(function: FunctionType) -> Source:
             return Source(function, tree, text.replace("\r\n", "\n").replace("\r", "\n").split("\n"))
     if os.path.isfile(code.co_filename):
         message = f"{code.co_filename} no longer holds the source of '{code.co_name}'"
-        raise Error("io", message, code.co_firstlineno, hint="reload its module")
+        raise Error("io", message, line=code.co_firstlineno, hint="reload its module")
     message = f"Python has not kept the source of '{code.co_name}', which it read from {code.co_filename}"
-    raise Error("unsupported", message, code.co_firstlineno, hint="define the function in a file or a notebook")
+    raise Error("unsupported", message, line=code.co_firstlineno, hint="define the function in a file or a notebook")
 
 
 def plain_signature(source: Source) -> inspect.Signature:

@@ -8,6 +8,7 @@ from typing import Any, TypeAlias, final
 from tilewright import _native, _tune
 from tilewright._compile import _encode, _path, _precision, _records, _thread_count
 from tilewright._error import Error
+from tilewright._pickles import reduction
 
 _Source: TypeAlias = str | os.PathLike[str] | bytes | bytearray | memoryview
 
@@ -77,6 +78,9 @@ class Model:
 
     __module__ = "tilewright.onnx"
 
+    inputs: tuple[Port, ...]
+    outputs: tuple[Port, ...]
+
     def __init__(
         self,
         path: _Source,
@@ -129,7 +133,7 @@ class Model:
     def __reduce__(self) -> tuple[Any, ...]:
         if self._recipe is None:
             raise Error("unsupported", "only a model that was loaded from a file can be pickled, as its path")
-        return Model, self._recipe
+        return reduction("model", self._recipe)
 
     def __repr__(self) -> str:
         inputs = ", ".join(port.name for port in self.inputs if port.required)

@@ -15,21 +15,26 @@ __all__ = ["Prepared", "is_compatible", "prepare", "run_model", "run_node", "sup
 _OPTIONS = ("target", "threads", "precision", "records")
 
 
+def __dir__() -> list[str]:
+    """Leaves out what this module imports for itself."""
+    return __all__
+
+
 class Prepared(base.BackendRep):
     def __init__(self, model: Model) -> None:
-        self.model = model
+        self._model = model
 
     def run(self, inputs: Any, **kwargs: Any) -> tuple[Any, ...]:
         """Takes a dict, one array, or the inputs that have no default in order."""
         if not isinstance(inputs, Mapping):
             values = inputs if isinstance(inputs, list | tuple) else [inputs]
-            ports = self.model.inputs
+            ports = self._model.inputs
             names = [port.name for port in ports if port.required or len(values) == len(ports)]
             if len(values) != len(names):
                 raise Error("type", f"the model takes the inputs {names}, and is given {len(values)}")
             inputs = dict(zip(names, values, strict=True))
-        outputs = self.model.run(inputs)
-        names = [port.name for port in self.model.outputs]
+        outputs = self._model.run(inputs)
+        names = [port.name for port in self._model.outputs]
         return base.namedtupledict("Outputs", names)(*(outputs[name] for name in names))
 
 

@@ -12,6 +12,7 @@ import torch
 
 from tilewright._compile import _encode, _precision, _thread_count
 from tilewright._error import Error
+from tilewright._pickles import reduction
 from tilewright.torch._autograd import LIBRARY, is_direct, is_recorded, launch, record
 from tilewright.torch._definition import Definition, Sizes, define, read_recipe, write_recipe
 from tilewright.torch._threads import call
@@ -65,7 +66,7 @@ def _register(definition: Definition) -> Any:
     LIBRARY.impl(name, run, "CompositeExplicitAutograd")
     LIBRARY.impl(name, differentiable, "Autograd", with_keyset=True)
     torch.library.register_fake(operator, fake, lib=LIBRARY)
-    operator.definition = definition
+    operator._definition = definition
     takes_scalars = any(parameter.rank == 0 for parameter in definition.parameters)
     operator.__class__ = _TakingNumbers if takes_scalars else _Operator
     return operator
@@ -104,14 +105,13 @@ def _schema(definition: Definition) -> str:
 
 
 class _Operator(torch._ops.OpOverload):
-    definition: Definition
+    _definition: Definition
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _unpickle, read_recipe(self.definition.recipe)
+        return reduction("operator", read_recipe(self._definition.recipe))
 
 
-def _unpickle(text: str, kernel: str | None, threads: int | None, precision: str) -> Any:
-    """Pickles name this function."""
+def _from_recipe(text: str, kernel: str | None, threads: int | None, precision: str) -> Any:
     return op(text, kernel, threads=threads, precision=precision)
 
 
@@ -119,7 +119,7 @@ class _TakingNumbers(_Operator):
     """A scalar is a tensor in the schema, so that it can have a gradient. This lets a number stand for one."""
 
     def __call__(self, /, *arguments: Any, **sizes: Any) -> Any:
-        parameters = self.definition.parameters
+        parameters = self._definition.parameters
         while len(arguments) < len(parameters) and parameters[len(arguments)].name in sizes:
             arguments = (*arguments, sizes.pop(parameters[len(arguments)].name))
         if len(arguments) == len(parameters):
@@ -130,7 +130,7 @@ class _TakingNumbers(_Operator):
         return self._op(*arguments, **sizes)
 
     def _as_tensor(self, position: int, arguments: Sequence[Any]) -> Any:
-        parameters = self.definition.parameters
+        parameters = self._definition.parameters
         parameter, number = parameters[position], arguments[position]
         if parameter.rank > 0 or parameter.is_inout or not isinstance(number, _NUMBERS):
             message = f"'{parameter.name}' takes a tensor, not {type(number).__name__}"

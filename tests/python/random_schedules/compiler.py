@@ -23,7 +23,7 @@ class Compiler:
             arguments += ["--schedule", self.folder / "steps"]
         report = json.loads(self._output_of([os.fsencode(argument) for argument in arguments]))
         if error := report.get("error"):
-            raise tw.Error(*map(error.get, ("code", "message", "line", "column", "hint")))
+            raise tw.Error(**{key: error.get(key) for key in ("code", "message", "line", "column", "hint")})
         return report["text"]
 
     def verbs(self):
