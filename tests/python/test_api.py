@@ -32,23 +32,6 @@ def identity(type_name):
     return tw.compile(f"kernel f(a: {type_name}) -> Y {{ Y = a }}", target="interp")
 
 
-def test_the_public_names():
-    names = {"Error", "Graph", "Kernel", "Profile", "Schedule", "Transfers", "compile", "jit", "load"}
-    names |= {"Trial", "Tuning", "gradient", "onnx", "ops"}
-    names |= {"Expr", "Tensor", "build", "compute", "placeholder", "reduce_axis", "scatter", "size"}
-    names |= {"sum", "prod", "min", "max", "argmin", "argmax", "where", "cast", "minimum", "maximum", "clamp", "abs"}
-    names |= {"floor", "ceil", "round", "sqrt", "rsqrt", "exp", "expm1", "log", "log1p", "pow", "sin", "cos", "tan"}
-    names |= {"atan2", "tanh", "erf", "sigmoid", "isnan", "isinf"}
-    assert {name for name in dir(tw) if not name.startswith("_")} - {"torch"} == names
-    assert {name for name in dir(tw.Kernel) if not name.startswith("_")} == {
-        "name",
-        "source",
-        "target",
-        "threads",
-        "tune",
-    }
-
-
 @pytest.mark.parametrize("dtype", [*"?bhilqBHILQefd", ml_dtypes.bfloat16])
 def test_every_element_type_goes_in_and_out(dtype):
     x = np.array([0, 1, 100]).astype(dtype)

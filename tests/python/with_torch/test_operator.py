@@ -9,10 +9,13 @@ import pytest
 import torch
 from gradients import FEATURE_CASES, KERNELS, WORKLOAD_CASES, WORKLOADS
 from gradients.random_kernels import generate
+from surface import ROOT, assert_listed
+from surface.package import module_lines
 from torch.autograd import forward_ad, gradcheck, gradgradcheck
 from torch.nn import functional
 
 import tilewright as tw
+from tilewright import _dlpack
 
 # Scattered additions on a GPU meet in any order.
 CHECK = {"nondet_tol": 1e-12, "fast_mode": True}
@@ -275,6 +278,35 @@ SCALE = "kernel scale(X: f32[N], a: i8) -> Y { Y[i] = X[i] * a }"
 def test_it_is_pickled_as_its_source():
     for operator in tw.torch.op(SCALE), tw.torch.op("kernel copy(X: f32[N]) -> Y { Y[i] = X[i] }", threads=1):
         assert pickle.loads(pickle.dumps(operator)) is operator
+
+
+def test_a_stored_pickle_is_the_same_operator():
+    stored = (ROOT / "tests/stored/pickles-1/operator.pickle").read_bytes()
+    assert pickle.loads(stored) is tw.torch.op(SCALE, "scale", threads=3, precision="tf32")
+
+
+def test_a_saved_graphs_recipe_runs_unless_it_is_of_a_later_version():
+    recipe = '[1, "kernel twice(X: f32[N]) -> Y { Y[i] = 2 * X[i] }", null, null, "f32"]'
+    tw.torch.op(SCALE)
+    assert torch.ops.tilewright.run(recipe, [torch.ones(1)], [])[0].tolist() == [2]
+    with pytest.raises(tw.Error, match="a later release"):
+        torch.ops.tilewright.run(recipe.replace("[1,", "[2,"), [torch.ones(1)], [])
+
+
+def test_the_public_surface():
+    assert_listed("torch", list(module_lines(tw.torch)))
+
+
+def test_no_room_for_a_result_is_still_pytorchs_error(monkeypatch):
+    def refuse(*arguments, **options):
+        raise torch.OutOfMemoryError("CUDA out of memory.")
+
+    like = torch.ones(1)
+    monkeypatch.setattr(torch, "empty", refuse)
+    with pytest.raises(torch.OutOfMemoryError, match="CUDA out of memory") as caught:
+        _dlpack.allocate(like, "Y", (4,), "f32")
+    assert isinstance(caught.value, tw.Error)
+    assert pickle.loads(pickle.dumps(caught.value)).code == "resources"
 
 
 def test_the_name_that_saved_graphs_hold_stays():
