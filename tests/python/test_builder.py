@@ -4,7 +4,6 @@ import copy
 import functools
 import math
 import pickle
-import re
 from pathlib import Path
 
 import ml_dtypes
@@ -21,21 +20,12 @@ def run(inputs, outputs, *arguments, **sizes):
     return tw.build(inputs, outputs, target="interp")(*arguments, **sizes)
 
 
-def test_the_documented_examples_run_and_print_what_they_say(capsys):
-    page = (ROOT / "docs/builders.md").read_text()
-    scope = {}
-    for code, printed in re.findall(r"```python\n(.*?)```\n(?:\n```text\n(.*?)```)?", page, re.DOTALL):
-        exec(code, scope)
-        assert capsys.readouterr().out.strip() == printed.strip()
-    assert scope
-
-
-@pytest.mark.parametrize(
-    ("page", "program"), [("builders.md", "examples/softmax.cpp"), ("cpp.md", "tests/unit/public/kernel_test.cpp")]
-)
-def test_the_documented_cpp_is_from_a_program_that_runs(page, program):
-    (code,) = re.findall(r"```cpp\n(.*?)```", (ROOT / "docs" / page).read_text(), re.DOTALL)
-    assert "".join(code.split()) in "".join((ROOT / program).read_text().split())
+def test_a_size_may_be_left_open():
+    a = tw.placeholder("n")
+    twice = [tw.compute("n", lambda i: 2 * a[i])]
+    assert tw.build([a], twice, dynamic="n")(X).tolist() == (2 * X).tolist()
+    with pytest.raises(tw.Error, match="'m'"):
+        tw.build([a], twice, dynamic="m")(X)
 
 
 def test_a_kernel_is_its_source_and_pickles():

@@ -3,7 +3,6 @@
 import re
 import subprocess
 import sys
-from pathlib import Path
 
 import ml_dtypes
 import numpy as np
@@ -203,16 +202,6 @@ def test_bad_requests(kernel, options, code, words):
     with pytest.raises(tw.Error, match=words) as caught:
         tw.gradient(WORKLOADS, kernel, **options)
     assert caught.value.code == code
-
-
-def test_the_manual_prints_what_it_shows(capsys):
-    code, shown = re.findall(
-        r"```\w+\n(.*?)```", (Path(__file__).parents[2] / "docs/gradients.md").read_text(), re.DOTALL
-    )
-    names = {}
-    exec(code, names)
-    assert capsys.readouterr().out == shown + "\n"
-    assert names["dw"].tolist() == [[2] * 4] * 3
 
 
 def test_a_gradient_runs_on_a_gpu():

@@ -2,7 +2,6 @@
 
 import json
 import re
-from pathlib import Path
 
 import numpy as np
 from graphs.kernels import N, add_to, mix, numbers, total
@@ -117,16 +116,3 @@ def test_a_long_trace_is_cut_short_but_the_table_counts_everything():
     profile = graph.profile()
     assert profile.rows[0].count == 25000
     assert json.loads(profile.trace)["otherData"] == {"omitted_events": 5000}
-
-
-def test_the_examples_in_the_manual(command, capsys):
-    manual = (Path(__file__).parents[2] / "docs/graphs.md").read_text()
-    names = {}
-    for code in re.findall(r"```python\n(.*?)```", manual, re.DOTALL):
-        exec(code, names)
-    printed = capsys.readouterr().out
-    figures = r"launch: .*|[\d.]+ [um]?s\b|\d+%| +"
-    shown = re.findall(r"```text\n(.*?)```", manual, re.DOTALL)
-    assert len(shown) == 2
-    for text in shown:
-        assert re.sub(figures, "", text) in re.sub(figures, "", printed)

@@ -1,7 +1,6 @@
 """Loops that are long enough for threads and lanes: the benchmark's, random ones, and the manual's."""
 
 import re
-import runpy
 import sys
 from pathlib import Path
 
@@ -118,9 +117,3 @@ def test_a_loop_with_totals_is_factored_and_vectorized_by_hand():
         with pytest.raises(tw.Error) as caught:
             tw.compile(TOTALS.replace("MORE", "Last[0] = S"), schedule=refused)(x, bins, last)
         assert caught.value.code == "schedule"
-
-
-def test_the_manual_runs(tmp_path):
-    script = tmp_path / "manual.py"
-    script.write_text("".join(re.findall(r"```python\n(.*?)```", (ROOT / "docs/jit.md").read_text(), re.DOTALL)))
-    assert {"normalize", "count_above"} <= runpy.run_path(str(script)).keys()

@@ -1,8 +1,5 @@
 """`tilewright.ops` against NumPy. ONNX's node tests cover their settings further."""
 
-import re
-from pathlib import Path
-
 import numpy as np
 import pytest
 from numpy.lib.stride_tricks import sliding_window_view
@@ -175,9 +172,3 @@ def test_mistakes(mistake, code, words):
     with pytest.raises(tw.Error) as caught:
         mistake(tw.placeholder((2, 3)))
     assert (caught.value.code, words in caught.value.message) == (code, True), caught.value
-
-
-def test_the_manual_runs_and_names_every_operator():
-    text = (Path(__file__).parents[2] / "docs/operators.md").read_text()
-    exec(re.findall(r"```python\n(.*?)```", text, re.DOTALL)[0], {})
-    assert set(ops.__all__) <= set(re.findall(r"\w+", text))

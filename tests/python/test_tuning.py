@@ -295,11 +295,3 @@ def test_mistakes_on_the_command_line(options, code, status, command):
 )
 def test_mistakes_in_python(options):
     assert refusal(tw.compile(MATMUL).tune, A, B, **options).code == "type"
-
-
-def test_the_manual_runs():
-    manual = (Path(__file__).parents[2] / "docs/tuning.md").read_text()
-    (code,) = re.findall(r"```python\n(.*?)```", manual, re.DOTALL)
-    names = {}
-    exec(code.replace("budget=10", "trials=2"), names)
-    assert names["tuning"].trials == 2

@@ -1,12 +1,16 @@
 import re
 import runpy
 import sys
-from pathlib import Path
 
 import pytest
 import torch
+from manual import PAGES, ROOT, assert_shown, blocks_of, run_python, set_the_scene
 
-ROOT = Path(__file__).parents[3]
+import tilewright as tw
+
+
+def is_run_here(block):
+    return block.uses_torch and not block.need
 
 
 def test_every_way_trains_alike(device, capsys, monkeypatch):
@@ -18,9 +22,20 @@ def test_every_way_trains_alike(device, capsys, monkeypatch):
     assert others == [pytest.approx(eager, abs=0.01)] * 2
 
 
-def test_the_manual_shows_a_working_operator():
-    names = {}
-    exec(re.search(r"```python\n(.*?)```", (ROOT / "docs/torch.md").read_text(), re.DOTALL)[1], names)
-    x, gate, up = (names[name] for name in ("x", "gate", "up"))
-    (expected,) = torch.autograd.grad((torch.nn.functional.silu(x @ gate) * (x @ up)).sum(), x)
-    torch.testing.assert_close(x.grad, expected, rtol=1e-3, atol=1e-2)
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if any(map(is_run_here, blocks_of(page)))], ids=lambda page: page.name
+)
+def test_the_examples_of_the_manual(page, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    names = set_the_scene()
+    # An installed package's entry point does this.
+    if "tilewright" not in torch.compiler.list_backends():
+        torch._dynamo.register_backend(tw.torch.backend, "tilewright")
+    tw.torch.report(clear=True)
+    blocks = blocks_of(page)
+    for block, following in zip(blocks, [*blocks[1:], None], strict=True):
+        if is_run_here(block):
+            run_python(block, names)
+            printed = capsys.readouterr().out
+            if following and following.kind == "output":
+                assert_shown(following, printed)

@@ -31,6 +31,22 @@ std::vector<float> floats_in(const tilewright::Array& array) {
   return {array.elements<float>().begin(), array.elements<float>().end()};
 }
 
+TEST(Graph, RunsTheManualsExample) {
+  const tilewright::Kernel step = shift();
+  const tilewright::Kernel total = tilewright::compile("kernel total(U: f32[N]) -> S { S = sum[i](U[i]) }");
+  std::vector<float> u = {1, 2, 3};
+
+  tilewright::Graph graph("opencl");
+  graph.bind("u", u);
+  graph.bind("rate", 0.25);
+  graph.repeat(1000, {{"u", "v"}}, [&] { graph.task(step, {"u", "rate"}, {"v"}); });
+  graph.task(total, {"u"}, {"heat"}, {.target = "cpu"});
+  graph.run();
+  const tilewright::Array heat = graph.read("heat");
+
+  EXPECT_THAT(floats_in(heat), ElementsAre(756));
+}
+
 TEST(Graph, UploadsOnlyWhatChanged) {
   const tilewright::Kernel step = shift();
   std::vector<float> u = {1, 2, 3};

@@ -19,6 +19,19 @@ std::shared_ptr<const tw::Specialization> compile_matmul(const Schedule& schedul
   return kernel.specialize({.sizes = {{"M", 3}, {"K", 2}, {"N", 3}}});
 }
 
+TEST(ChainedSchedule, WritesTheManualsExample) {
+  const std::string text = tilewright::Schedule()
+                               .tile({"C.i", "C.j"}, {32, 64}, {"y", "x"})
+                               .parallel({"y", "x"})
+                               .cache_read("C.B", "Packed", {.layout = {"j/16", "k", "j%16"}})
+                               .vectorize("C.j", 8)
+                               .text();
+  EXPECT_EQ(text,
+            "tile C.i C.j by 32 64 as y x\nparallel y x\ncache_read C.B as Packed layout j/16 k j%16\n"
+            "vectorize C.j by 8\n");
+  EXPECT_NO_THROW(compile_matmul(Schedule(text)));
+}
+
 // tests/python/test_chained_schedules.py checks that this file holds every step that the compiler knows.
 TEST(ChainedSchedule, WritesEveryStep) {
   Schedule schedule;
