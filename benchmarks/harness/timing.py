@@ -23,6 +23,8 @@ _BURST_SECONDS = 0.012
 _LONG_CALL_SECONDS = 0.05
 _LONGEST_SPIN_SECONDS = 0.5
 _LEAST_ROUNDS = 5
+# A shorter race has shorter turns.
+_FULL_RACE_SECONDS = 0.5
 
 
 def _another_thread_is_running() -> bool:
@@ -62,17 +64,17 @@ def _page_faults() -> int:
     return resource.getrusage(resource.RUSAGE_SELF).ru_minflt
 
 
-def _take_turn(call: Call) -> float:
+def _take_turn(call: Call, share: float) -> float:
     wait_for_idle_pools()
     # The heap can grow for several calls before it reuses a freed result.
     for _ in range(_MOST_WARM_UPS):
         faults = _page_faults()
-        first = burst(call, _WARM_UP_SECONDS)[0]
+        first = burst(call, share * _WARM_UP_SECONDS)[0]
         if _page_faults() - faults <= _STRAY_PAGE_FAULTS:
             break
     if first >= _LONG_CALL_SECONDS:
         return first
-    return statistics.median(burst(call, _BURST_SECONDS))
+    return statistics.median(burst(call, share * _BURST_SECONDS))
 
 
 def still_in_the_running(turns: Mapping[str, list[float]], rounds: int) -> list[str]:
@@ -104,19 +106,20 @@ def estimates(turns: Mapping[str, list[float]]) -> dict[str, float]:
 def race(
     calls: Mapping[str, Call],
     seconds: float,
-    take_turn: Callable[[str, Call], float] = lambda _, call: _take_turn(call),
+    take_turn: Callable[[str, Call], float] | None = None,
     least_rounds: int = _LEAST_ROUNDS,
 ) -> dict[str, float]:
     """Each contender's seconds for one warm call, after rounds that last `seconds` in all."""
     turns: dict[str, list[float]] = {name: [] for name in calls}
     running = list(calls)
+    share = min(seconds / _FULL_RACE_SECONDS, 1)
     rounds = 0
     deadline = perf_counter() + seconds
     gc.disable()
     try:
         while rounds < least_rounds or perf_counter() < deadline:
             for name in running:
-                turns[name].append(take_turn(name, calls[name]))
+                turns[name].append(take_turn(name, calls[name]) if take_turn else _take_turn(calls[name], share))
             rounds += 1
             running = still_in_the_running(turns, rounds)
             first = rounds % len(running)

@@ -19,13 +19,23 @@ class Prefetcher {
   void at_turn(const std::vector<TilePoint>& points) const;
 
  private:
+  /// Lines are asked for in groups, which lie in one run of memory: finding a line's run takes a division, and that
+  /// competes with the operation's own arithmetic.
   struct Spread {
     Prefetch prefetch;
-    Var next_line;
-    int64_t lines_per_turn = 1;
+    Var turn;
+    int64_t run = 1;        // lines that follow each other
+    int64_t line_step = 0;  // in elements, within a run
+    int64_t group = 1;
+    int64_t groups_per_turn = 1;
+    int64_t period = 1;  // in turns
     bool is_large = false;
+
+    [[nodiscard]] int64_t groups() const;
   };
 
+  static Spread plan_spread(const Prefetch& prefetch, int64_t turns);
+  void emit_groups(const Spread& spread) const;
   /// Asks once for each cache line in which a scalar or vector of the tile starts.
   void emit_at(const std::vector<Expr>& reads, const std::vector<TilePoint>& points) const;
 

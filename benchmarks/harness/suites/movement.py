@@ -11,7 +11,7 @@ def permute(*shape: int, axes: tuple[int, ...] = (1, 0)) -> Problem:
     x = Data().uniform(*shape)
     peers = [
         numpy_peer(lambda x: x.transpose(axes).copy(), x),
-        torch_peer(lambda x: x.permute(axes).contiguous(), x),
+        torch_peer(lambda x: x.permute(axes).clone(memory_format=torch.contiguous_format), x),
         onnx_peer([node("Transpose", "x", perm=axes)], {"x": x}),
     ]
     return Problem([x], x.transpose(axes).copy(), peers, exact=True)

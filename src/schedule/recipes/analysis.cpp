@@ -192,6 +192,12 @@ bool is_plain(const Expr& operand) {
   return operand.op() == Op::Cast ? is_plain(operand[0]) : operand.op() == Op::Load;
 }
 
+bool only_pads(const Expr& operand) {
+  if (operand.op() == Op::Cast) return only_pads(operand[0]);
+  if (operand.op() != Op::Select) return operand.op() == Op::Load || operand.op() == Op::Const;
+  return !contains(operand[0], Op::Load) && only_pads(operand[1]) && only_pads(operand[2]);
+}
+
 bool has_known_extents(const TileOp& op) { return std::ranges::all_of(op.axes, is_sized); }
 
 std::optional<int64_t> divisor_of(const Expr& expr, const Axis& axis) {

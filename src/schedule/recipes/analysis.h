@@ -64,6 +64,8 @@ bool is_multiply_add(const TileOp& op);
 
 /// Whether an operand is a load, perhaps cast: as cheap to read in place as from a copy.
 bool is_plain(const Expr& operand);
+/// Whether it is that inside its bounds, and a constant outside them.
+bool only_pads(const Expr& operand);
 /// Whether every axis has extents that are known, as staging needs.
 bool has_known_extents(const TileOp& op);
 /// The `d` of an `axis // d` or `axis % d` in `expr`.

@@ -28,6 +28,8 @@ Names joined(std::initializer_list<Names> parts) {
 ///         pack the vector operands, in panels as wide as the register tile
 ///         for a few rows at a time, if they are staged
 ///           for each register tile, along the columns fastest
+///
+/// With few rows, all of them are staged first, and each panel is used as soon as it is packed.
 class ContractionSteps {
  public:
   ContractionSteps(Scheduler& scheduler, const std::string& name, const ContractionPlan& plan)
@@ -45,11 +47,15 @@ class ContractionSteps {
     const bool cuts_depth = plan_.depth_block.count > 1;
     if (plan_.detaches_finish && cuts_depth) detach_finish(scheduler_, name_);
     split_blocks(scheduler_, name_, plan_.depth_to_block, plan_.depth_block, &pack_loops_);
-    if (plan_.packs_columns) pack_columns();
-    if (plan_.finds_panels) note_panels();
-    if (plan_.stages_rows || (plan_.detaches_finish && !cuts_depth)) take_a_few_rows();
+    if (plan_.packs_by_panel) {
+      pack_a_panel();
+    } else {
+      if (plan_.packs_columns) pack_columns();
+      if (!plan_.packs_columns) note_columns();
+      if (plan_.stages_rows || (plan_.detaches_finish && !cuts_depth)) take_a_few_rows();
+    }
     if (plan_.detaches_finish && !cuts_depth) detach_finish(scheduler_, name_);
-    if (plan_.stages_rows) stage_rows();
+    if (plan_.stages_rows && !plan_.packs_by_panel) stage_rows();
     shape_register_tile();
   }
 
@@ -98,9 +104,19 @@ class ContractionSteps {
     });
   }
 
-  void note_panels() {
+  void pack_a_panel() {
+    if (plan_.stages_rows) stage_rows();
+    Names panels;
+    const Blocking panel = plan_blocks(extents_of(scheduler_.op(name_), plan_.columns), tile_columns(), tile_columns());
+    split_blocks(scheduler_, name_, plan_.columns, panel, &panels);
+    if (!panels.empty() && (!plan_.fetches_down || pack_loops_.empty())) pack_loops_.push_back(panels.back());
+    pack_columns();
+  }
+
+  void note_columns() {
     for_each_operand([&](const TileOp& op, const Expr& operand) {
-      if (uses(operand, axis_named(op, across_).index)) packed_tensors_.push_back(operand->buffer->name);
+      const Expr source = dominant_load(op, operand);
+      if (source && uses(operand, axis_named(op, across_).index)) packed_tensors_.push_back(source->buffer->name);
     });
   }
 
@@ -152,7 +168,9 @@ class ContractionSteps {
     const TileOp op = scheduler_.op(name_);
     const Buffer& target = op.target->buffer;
     if (!plan_.streams_columns && leeway_.flip("prefetch", bytes_of(target) > scheduler_.cpu().l2_bytes / 4)) {
-      scheduler_.step("prefetch {}.{} along {} by {}", name_, target->name, across_, tile_columns());
+      // The next tile lies along the columns, unless they are only one panel.
+      scheduler_.step("prefetch {}.{} along {} by {}", name_, target->name, across_,
+                      plan_.packs_by_panel ? 0 : tile_columns());
     }
     // A finish of its own would otherwise wait for each line that it stores to.
     const bool is_finished_by_rows = plan_.detaches_finish && plan_.depth_block.count == 1 && !row_loops_.empty();

@@ -16,14 +16,18 @@ constexpr double kAddLatency = 4.5;
 constexpr double kPackedBytesPerCycle = 12;
 constexpr double kStreamedBytesPerCycle = 40;
 constexpr double kGatherCycles = 1.5;
-/// A tile of dot products loads a vector for each row too.
-constexpr double kDotProductSlowdown = 1.25;
+constexpr double kInPlaceLoadCycles = 0.5;
+/// A tile of dot products loads a vector for each row too, and those seldom start on a cache line.
+constexpr double kDotProductSlowdown = 1.7;
 constexpr double kLaggingShare = 0.1;
 constexpr double kRunCycles = 150;
 constexpr double kTransposeCycles = 0.3;
 
 /// Each row of a tile may need an address register.
 constexpr int64_t kMostTileRows = 8;
+/// Rows that are evenly spaced share one.
+constexpr int64_t kMostEvenTileRows = 12;
+constexpr int64_t kMostPanelVectors = 4;
 constexpr int64_t kWidestFetchedBytes = 2048;
 constexpr int64_t kHeaviestFusedFinish = 12;
 
@@ -93,11 +97,13 @@ class Planner {
     const double height = real(rows) / row_tiles;
     const auto tile = [&](double vectors) {
       const double loads = height * real(std::ssize(scalars_)) + vectors * real(std::ssize(vectors_));
-      // Loads compete with the arithmetic a little even when they are not the limit.
+      // Loads compete with the arithmetic a little even when they are not the limit. Vectors come from further away,
+      // and in place each straddles two lines.
+      const double distraction = loads / 40 + vectors * (has_blocks() ? 1.0 / 40 : kInPlaceLoadCycles);
       return vectors == 0 ? 0
                           : std::max({height * vectors * step_cost_ / kOperationsPerCycle, loads / kOperationsPerCycle,
                                       kAddLatency}) +
-                                loads / 40;
+                                distraction;
     };
     const int64_t run = std::min(columns, usual_extent(across_));
     const int64_t vectors = ceil_div(run, plan_.lanes);
@@ -106,15 +112,24 @@ class Planner {
            real(columns) / real(run);
   }
 
+  [[nodiscard]] int64_t tallest_tile() const {
+    const bool is_even = plan_.rows.size() == 1 && std::ranges::all_of(op_.axes, &Axis::is_constant);
+    return is_even && cpu_.vector_registers >= 32 ? kMostEvenTileRows : kMostTileRows;
+  }
+
   void choose_register_tile() {
     step_cost_ = step_cost();
     const int64_t spare = std::ssize(scalars_) + (step_cost_ > 1 ? 2 : 0);
     std::optional<int64_t> asked = leeway_.pick("tile_vectors", {1, 2, 3, 4});
     if (!asked && plan_.finds_panels) asked = packed_panel_columns(op_.value.type(), cpu_) / plan_.lanes;
     double best = HUGE_VAL;
-    for (int64_t vectors = asked.value_or(1); vectors <= asked.value_or(cpu_.vector_registers / 4); ++vectors) {
+    const int64_t most_vectors = plan_.packs_by_panel ? kMostPanelVectors : cpu_.vector_registers / 4;
+    for (int64_t vectors = asked.value_or(1); vectors <= asked.value_or(most_vectors); ++vectors) {
       const int64_t room = cpu_.vector_registers - spare - vectors * std::ssize(vectors_);
-      const int64_t rows = std::clamp<int64_t>(room / vectors, 1, step_cost_ > 8 ? 2 : kMostTileRows);
+      const int64_t rows = std::clamp<int64_t>(room / vectors, 1,
+                                               step_cost_ > 8 ? 2
+                                               : has_blocks() ? kMostTileRows
+                                                              : tallest_tile());
       // Panels that are whole cache lines are the cheaper to pack and to store.
       const double cycles =
           step_cycles(rows_, columns_, rows, vectors) * (vectors * cpu_.vector_bytes % kCacheLineBytes == 0 ? 1
@@ -151,16 +166,26 @@ class Planner {
     collides_ = !plan_.depth.empty() &&
                 rows_collide(largest_stride_along(largest(vectors_), axis_named(op_, plan_.depth.back())) * bytes_,
                              2 * kStreamedRows);
-    int64_t most_rows_in_place = collides_ ? 10 : 16;
+    int64_t most_rows_in_place = collides_ ? std::max<int64_t>(tallest_tile(), 10) : 2 * tallest_tile();
     if (operand_bytes <= cpu_.l1_bytes / 2) most_rows_in_place = 128;
     if (!needs_no_cast) most_rows_in_place = 6;
-    const bool has_panels = needs_no_cast && lies_in_panels();
+    // A matrix that happens to be one panel wide need not start on a cache line, as a copy does.
+    const bool has_panels =
+        needs_no_cast && lies_in_panels() && (divisor_of(vectors_.front(), across_) || rows_ <= kMostRowsThatWait);
     plan_.packs_columns = !readable || leeway_.flip("pack", rows_ > most_rows_in_place && !has_panels);
     plan_.finds_panels = has_panels && !plan_.packs_columns;
     plan_.streams_columns = !has_blocks() && is_large && usual_extent(across_) > 8 * plan_.lanes;
+    const bool has_runs = !plan_.depth.empty() && largest_stride_along(largest(vectors_), across_) == 1;
+    plan_.packs_by_panel = plan_.packs_columns && has_runs && operand_bytes > cpu_.l1_bytes &&
+                           leeway_.flip("pack_by_panel", rows_ <= kMostRowsThatWait);
     // Panels are a model's weights, which the other layers have pushed out of the cache whatever their size.
-    const bool is_far = plan_.finds_panels ? operand_bytes > cpu_.l1_bytes : plan_.packs_columns && is_large;
-    plan_.fetches_ahead = is_far && leeway_.flip("fetch_ahead", rows_ <= kMostRowsThatWait);
+    const bool is_far =
+        plan_.finds_panels ? operand_bytes > cpu_.l1_bytes : is_large && (has_blocks() || plan_.streams_columns);
+    // The processor follows long rows by itself.
+    const bool is_narrow = columns_ * bytes_ <= kWidestFetchedBytes;
+    plan_.fetches_ahead =
+        is_far && leeway_.flip("fetch_ahead", plan_.streams_columns ? is_narrow : rows_ <= kMostRowsThatWait);
+    plan_.fetches_down = !plan_.packs_by_panel || is_narrow;
     plan_.stages_rows =
         std::ranges::any_of(scalars_, [&](const Expr& operand) { return needs_staging(op_, operand, cpu_); }) ||
         (!plan_.depth.empty() && leeway_.flip("stage_rows", false));
@@ -172,7 +197,13 @@ class Planner {
   [[nodiscard]] int64_t packed_bytes() const { return cpu_.l2_bytes * (plan_.fetches_ahead ? 3 : 8) / 16; }
 
   [[nodiscard]] int64_t deepest_block() const {
-    if (plan_.streams_columns) return collides_ ? kStreamedRows - 1 : 2 * kStreamedRows;
+    if (plan_.streams_columns) {
+      // Lines that collide are gone before a second tile of rows, or the rest of a straddling vector, comes to them.
+      const bool rereads = rows_ > plan_.tile_rows || tile_columns() * bytes_ <= kCacheLineBytes;
+      return collides_ && rereads ? kStreamedRows - 1 : (plan_.fetches_ahead ? 4 : 2) * kStreamedRows;
+    }
+    if (plan_.packs_by_panel)
+      return std::min(std::max(2 * rows_, kShallowBlock), cpu_.l1_bytes / 2 / bytes_ / tile_columns());
     if (!has_blocks() && (collides_ || rows_ <= 2 * plan_.tile_rows)) return kShallowBlock;
     // The rows of one register tile stay in the first cache while the columns go by from the second.
     const int64_t usual = std::max<int64_t>(cpu_.l1_bytes * 3 / 64 / bytes_, kStreamedRows);
@@ -206,7 +237,8 @@ class Planner {
   void choose_finish() {
     const bool is_cut = plan_.depth_block.count > 1;
     const int64_t target_pitch = stride_along(op_.target, axis_named(op_, plan_.rows.back())) * bytes_;
-    const bool partials_collide = plan_.depth_block.points <= kShallowBlock && rows_collide(target_pitch, rows_);
+    const bool partials_collide =
+        !plan_.packs_by_panel && plan_.depth_block.points <= kShallowBlock && rows_collide(target_pitch, rows_);
     const Expr& finish = op_.reduction->finish;
     const bool pays = (is_cut && partials_collide) || arithmetic_cost(finish) > kHeaviestFusedFinish;
     plan_.detaches_finish = stride_along(op_.target, across_) != 1 || (is_cut && !can_carry_partials(op_)) ||
@@ -252,7 +284,7 @@ class Planner {
 
   [[nodiscard]] int64_t widest_block() const {
     if (plan_.finds_panels && plan_.fetches_ahead) return tile_columns();
-    if (!has_blocks()) return packed_bytes() / bytes_ / rows_;
+    if (!has_blocks() || plan_.packs_by_panel) return cpu_.l2_bytes / 2 / bytes_ / rows_;
     const int64_t fitting = packed_bytes() / bytes_ / plan_.depth_block.points;
     return plan_.fetches_ahead ? std::min(fitting, kWidestFetchedBytes / bytes_) : fitting;
   }
@@ -399,7 +431,10 @@ std::optional<double> estimate_dot_products(const TileOp& op, const Axis& along,
       real(point_count(op, AxisKind::Reduce) / usual_extent(along)) * real(ceil_div(usual_extent(along), lanes));
   const double per_step =
       kDotProductSlowdown * real(std::max<int64_t>(arithmetic_cost(op.value), 1)) / kOperationsPerCycle;
-  return staging + real(point_count(op, AxisKind::Parallel)) * (steps * per_step + 1.5 * std::log2(real(lanes)));
+  const int64_t dominant_bytes = saturating_mul(footprint(op, dominant), bytes_of(dominant.type()));
+  const double reading = real(dominant_bytes) / kStreamedBytesPerCycle * (dominant_bytes <= cpu.l2_bytes ? 1 : 2);
+  return staging + reading +
+         real(point_count(op, AxisKind::Parallel)) * (steps * per_step + 1.5 * std::log2(real(lanes)));
 }
 
 }  // namespace tw

@@ -21,9 +21,11 @@ struct ContractionPlan {
   int64_t tile_vectors = 1;
 
   bool packs_columns = false;    // else the vector operands are read in place
+  bool packs_by_panel = false;   // one at a time, which stays in the first cache while all the rows go by
   bool finds_panels = false;     // in place, where they already lie as packing would lay them
   bool streams_columns = false;  // in place, a few rows at a time, because they are large and hardly reused
   bool fetches_ahead = false;    // the next block to pack, because there are too few rows to make up for waiting
+  bool fetches_down = false;     // along the depth, because the columns are too few to look ahead along them
   bool stages_rows = false;
   bool detaches_finish = false;
 

@@ -19,6 +19,8 @@ constexpr int64_t kLargestUnrolledTree = 400;
 constexpr int64_t kPrefetchedBytes = 2048;
 
 constexpr int64_t kTransposedSide = 64;
+/// With the target's lines asked for ahead, longer runs pay.
+constexpr int64_t kFetchedTransposedSide = 256;
 /// A transpose gains from streaming sooner than others, as the prefetchers cannot follow both of its sides.
 constexpr double kTransposeStreamingShare = 0.33;
 
@@ -52,6 +54,11 @@ void schedule_transpose(Scheduler& scheduler, const std::string& name, Names axe
                        should_stream(scheduler, op, kTransposeStreamingShare);
   // Streamed lines may go anywhere, so then the source is read from end to end. So it is for a packed panel.
   const bool follows_source = panel || streams;
+  // A store that misses holds up those after it, and no prefetcher follows as many rows as a tile writes.
+  const bool fetches =
+      !follows_source && leeway.flip("prefetch", footprint(op, op.target) > scheduler.cpu().l2_bytes / 4 / bytes &&
+                                                     usual_extent(axis_named(op, across)) >= 2 * line);
+  const int64_t side = fetches ? kFetchedTransposedSide : kTransposedSide;
   std::erase(axes, down);
   axes.insert(follows_source ? axes.end() : axes.end() - 1, down);
   scheduler.reorder(name, axes);
@@ -59,27 +66,30 @@ void schedule_transpose(Scheduler& scheduler, const std::string& name, Names axe
     distribute(scheduler, name, Names(axes.begin(), axes.end() - 1), line);
     scheduler.step("stream {}", name);
   } else if (!panel && std::ranges::all_of(op.axes, is_steady)) {
-    const int64_t area = leeway.scale("area", kTransposedSide * kTransposedSide);
-    const int64_t height = std::min(usual_extent(axis_named(op, down)), leeway.scale("height", kTransposedSide));
+    const int64_t tasks = count_tasks(2 * estimate_cycles(op, scheduler.cpu()), scheduler.threads_for(name), leeway);
+    const int64_t share = std::max(point_count(op) / tasks, kTransposedSide * kTransposedSide);
+    const int64_t area = leeway.scale("area", std::min(side * side, share));
+    const int64_t height =
+        std::min(usual_extent(axis_named(op, down)), leeway.scale("height", std::max(area / side, line)));
     const int64_t width = std::min(usual_extent(axis_named(op, across)), area / height);
     const Names outer(axes.begin(), axes.end() - 2);
     Names loops;
     split_blocks(scheduler, name, outer, plan_blocks(extents_of(op, outer), area / (height * width)), &loops);
     scheduler.split(name, down, round_up(area / width, line), &loops);
     scheduler.split(name, across, round_up(width, line), &loops);
-    if (count_tasks(2 * estimate_cycles(op, scheduler.cpu()), scheduler.threads_for(name), leeway) > 1)
-      scheduler.parallel(loops);
+    if (tasks > 1) scheduler.parallel(loops);
   }
   const bool is_cheap = arithmetic_cost(op.value) <= kCheapCost && unroll_for(op) > 1;
   // Lines that would be pushed out before the next tile comes to them must be used up at once.
   const int64_t source_stride = saturating_mul(largest_stride_along(op.value, axis_named(op, across)), bytes);
-  const bool takes_whole_lines =
-      is_cheap && !follows_source && leeway.flip("whole_lines", rows_collide(source_stride, kTransposedSide));
+  const bool takes_whole_lines = is_cheap && !follows_source &&
+                                 leeway.flip("whole_lines", fetches || rows_collide(source_stride, kTransposedSide));
   scheduler.vectorize(name, across, lanes);
   scheduler.unroll(
       name, across,
       panel ? *panel / lanes : leeway.scale("unroll", is_cheap || streams ? line / lanes : 1, {50, 100, 200}));
   scheduler.unroll(name, down, takes_whole_lines ? line : 16 / bytes);
+  if (fetches) scheduler.step("prefetch {}.{} along {} by {}", name, op.target->buffer->name, across, 2 * line);
 }
 
 /// The processor's own prefetcher cannot foresee rows that are chosen by loaded subscripts.

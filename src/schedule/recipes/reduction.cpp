@@ -20,6 +20,9 @@ constexpr int64_t kShortestSharedRunBytes = 2048;
 constexpr int64_t kMostTermsPerPart = 8192;
 constexpr int64_t kLargestUnrolledWindow = 7;
 constexpr int64_t kFewestWindowRows = 12;
+/// A window that reads each element more often gains more from an aligned copy than the copy costs.
+constexpr int64_t kMostReadsInPlace = 25;
+constexpr int64_t kFewestInteriorPoints = 24;
 
 bool is_cheap(const TileOp& op) { return arithmetic_cost(op.value) <= kCheapCost && op.value->tree_size <= 400; }
 
@@ -30,16 +33,33 @@ bool reuses_vectors(const TileOp& op, const std::string& axis, const std::string
   });
 }
 
+/// Whether an access goes through more than the second cache can keep beside the rest.
+bool is_far(const TileOp& op, const Expr& access, const CpuDescription& cpu) {
+  return access && footprint(op, access) > cpu.l2_bytes / 2 / bytes_of(access.type());
+}
+
+/// A copy of an image that comes from memory would wait for it with nothing to do, which the arithmetic does not.
+bool is_better_in_place(const TileOp& op, const Expr& source, const Names& axes) {
+  const bool has_interior =
+      axes.size() < 2 || usual_extent(axis_named(op, axes[axes.size() - 2])) >= kFewestInteriorPoints;
+  return has_interior && point_count(op) / footprint(op, source) <= kMostReadsInPlace;
+}
+
 /// A window is read many times over, so its padding and its arithmetic are done once, on a few rows at a time.
-void stage_windows(Scheduler& scheduler, const std::string& name, const Names& axes) {
+void stage_windows(Scheduler& scheduler, const std::string& name, const Names& axes, bool is_distant,
+                   bool prefers_in_place) {
   const TileOp whole = scheduler.op(name);
   const std::vector<Operand> operands = operands_of(whole);
   const auto worthy = std::ranges::find_if(operands, [&](const Operand& operand) {
     return !is_plain(operand.value) && has_known_extents(whole) && has_window(whole, operand.value);
   });
   if (worthy == operands.end()) return;
-  const int64_t points =
-      scheduler.leeway(name).scale("window", scheduler.cpu().l1_bytes / bytes_of(worthy->value.type()));
+  const CpuDescription& cpu = scheduler.cpu();
+  const Leeway leeway = scheduler.leeway(name);
+  if (leeway.flip("in_place", prefers_in_place && only_pads(worthy->value))) return;
+  // Short runs of a far image would each wait for memory.
+  const int64_t bytes = is_distant ? cpu.l2_bytes / 4 : cpu.l1_bytes;
+  const int64_t points = leeway.scale("window", bytes / bytes_of(worthy->value.type()));
   // Thin blocks would copy their overlap many times, so a long innermost axis outside the window is cut first.
   const Axis& innermost = axis_named(whole, axes.back());
   const int64_t row = point_count(whole, axes.size() > 1 ? Names(axes.end() - 2, axes.end()) : axes);
@@ -68,7 +88,9 @@ void schedule_in_registers(Scheduler& scheduler, const std::string& name, Names 
   const bool has_few_rows = axes.size() > 2 && point_count(whole, Names(axes.begin(), axes.end() - 2)) < 2 * wanted;
   const bool by_channels = has_few_rows && usual_extent(axis_named(whole, across)) >= wanted * lanes;
   distribute(scheduler, name, by_channels ? Names{across} : axes, lanes * kAccumulators);
-  stage_windows(scheduler, name, axes);
+  const Expr source = dominant_load(whole, whole.value);
+  const bool is_distant = is_far(whole, source, scheduler.cpu());
+  stage_windows(scheduler, name, axes, is_distant, is_distant && is_better_in_place(whole, source, axes));
   const TileOp op = scheduler.op(name);
   std::erase_if(axes, [&](const std::string& axis) { return axis_named(op, axis).largest_extent() == 1; });
   std::erase(axes, across);
@@ -82,6 +104,10 @@ void schedule_in_registers(Scheduler& scheduler, const std::string& name, Names 
   scheduler.unroll(name, across, wide);
   if (!axes.empty()) scheduler.unroll(name, axes.back(), accumulators / wide);
   if (is_cheap(op)) unroll_reduced_axes(scheduler, name, long_axes(op, AxisKind::Reduce), 1, kLargestUnrolledWindow);
+  if (source && has_window(whole, source) && leeway.flip("prefetch", is_distant)) {
+    if (reads(op.value, source->buffer)) prefetch_along_lanes(scheduler, name, dominant_load(op, op.value), across);
+    prefetch_along_lanes(scheduler, name, op.target, across);
+  }
 }
 
 /// Passes over a few rows at a time, each from end to end, so that memory is read in the order that it lies in.
@@ -163,18 +189,27 @@ void schedule_row_reduction(Scheduler& scheduler, const std::string& name, const
   int64_t budget = is_cheap(op) ? kAccumulators : 4;
   if (is_cheap(op) && !inner.empty()) budget = scheduler.cpu().vector_registers * 3 / 4;
   budget = leeway.scale("accumulators", budget, {25, 50, 100, 150});
+  const int64_t most_repeats = scheduler.cpu().vector_registers >= 32 ? 6 : 3;
   const auto spend = [&](const std::string& axis, int64_t most) {
     const int64_t count = std::min({most, budget, usual_extent(axis_named(op, axis))});
     scheduler.unroll(name, axis, count);
     budget /= count;
   };
-  if (!inner.empty()) spend(inner.back(), 3);
+  if (!inner.empty()) {
+    const int64_t repeats_in_all = usual_extent(axis_named(op, inner.back()));
+    spend(inner.back(), ceil_div(repeats_in_all, ceil_div(repeats_in_all, most_repeats)));
+  }
   const bool is_short = usual_extent(axis_named(op, along)) <= 4 * lanes;
   if (!outer.empty())
     spend(outer.back(),
           leeway.pick("tile_rows", {1, 2, 4, 8}).value_or(is_short || reuses_vectors(op, outer.back(), along) ? 4 : 1));
   scheduler.vectorize(name, along, lanes);
   scheduler.unroll(name, along, budget);
+  const Expr largest = dominant_load(op, op.value);
+  if (is_multiply_add(op) && inner.empty() && largest && largest->buffer->role == BufferRole::Input &&
+      leeway.flip("prefetch", bytes_of(largest->buffer) > scheduler.cpu().l1_bytes && !is_short)) {
+    prefetch_along_lanes(scheduler, name, largest, along);
+  }
 }
 
 void schedule_column_reduction(Scheduler& scheduler, const std::string& name, const std::string& across) {

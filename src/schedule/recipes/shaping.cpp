@@ -166,12 +166,14 @@ Names natural_layout(const TileOp& op, const Expr& operand) {
 
 bool has_window(const TileOp& op, const Expr& operand) { return !find_windows(op, operand).empty(); }
 
-void stage_operand(Scheduler& scheduler, const std::string& op_name, const Expr& operand, const Names& layout) {
+void stage_operand(Scheduler& scheduler, const std::string& op_name, const Expr& operand, const Names& layout,
+                   bool aligns_rows) {
   const std::vector<Operand> operands = operands_of(scheduler.op(op_name));
   const auto found = std::ranges::find(operands, operand, &Operand::value);
   ensure(found != operands.end(), "the operand has changed");
   const std::string name = scheduler.new_name(found->name.substr(0, found->name.find('\'')) + "_packed");
-  scheduler.step("cache_read {}.{} as {}{}{}", op_name, found->name, name, layout.empty() ? "" : " layout ",
+  scheduler.step("cache_read {}.{} as {}{}{}{}", op_name, found->name, name,
+                 aligns_rows ? fmt::format(" align {}", kCacheLineBytes) : "", layout.empty() ? "" : " layout ",
                  fmt::join(layout, " "));
   schedule_map(scheduler, name);
 }
@@ -196,8 +198,11 @@ void stage_shared_operands(Scheduler& scheduler, const std::string& op_name, con
     for (const Axis& other : op.axes) {
       if (other.name != along && uses(operand, other.index)) layout.push_back(other.name);
     }
+    const bool has_ragged_rows = !layout.empty() &&
+                                 usual_extent(axis) * bytes_of(operand.type()) % kCacheLineBytes != 0 &&
+                                 usual_extent(axis) * bytes_of(operand.type()) > 4 * kCacheLineBytes;
     layout.push_back(along);
-    stage_operand(scheduler, op_name, operand, layout);
+    stage_operand(scheduler, op_name, operand, layout, has_ragged_rows);
     op = scheduler.op(op_name);
   }
 }
@@ -220,6 +225,14 @@ Names factor_terms(Scheduler& scheduler, const std::string& op_name, int64_t par
   scheduler.step("factor {}.{} by {} as {}", op_name, axis.name, size, total);
   schedule_op(scheduler, total);
   return {total + "_parts"};
+}
+
+void prefetch_along_lanes(Scheduler& scheduler, const std::string& op_name, const Expr& access,
+                          const std::string& axis) {
+  constexpr int64_t kLinesAhead = 4;
+  if (stride_along(access, scheduler.axis(op_name, axis)) != 1) return;
+  scheduler.step("prefetch {}.{} along {} by {}", op_name, access->buffer->name, axis,
+                 kLinesAhead * kCacheLineBytes / bytes_of(access.type()));
 }
 
 void detach_finish(Scheduler& scheduler, const std::string& op_name) {

@@ -39,7 +39,8 @@ bool has_window(const TileOp& op, const Expr& operand);
 /// Staging one operand changes any other that contains it.
 bool has_operand(const TileOp& op, const Expr& operand);
 /// Stages an operand, and schedules the copy.
-void stage_operand(Scheduler& scheduler, const std::string& op_name, const Expr& operand, const Names& layout);
+void stage_operand(Scheduler& scheduler, const std::string& op_name, const Expr& operand, const Names& layout,
+                   bool aligns_rows = false);
 
 /// Stages the small operands that many points share, where they are dear to compute or awkward to read along `along`.
 void stage_shared_operands(Scheduler& scheduler, const std::string& op_name, const std::string& along);
@@ -47,6 +48,11 @@ void stage_shared_operands(Scheduler& scheduler, const std::string& op_name, con
 /// Cuts the reduced axes into parts, as threads need when there are few results, and accuracy does when there are very
 /// many terms. Gives the loop over the parts, if it made one.
 Names factor_terms(Scheduler& scheduler, const std::string& op_name, int64_t parts, int64_t granule);
+
+/// Asks for the next few lines of `access` along the lanes. A vector that straddles two lines is slow unless both are
+/// in the first cache, and a store that misses it holds up those after it.
+void prefetch_along_lanes(Scheduler& scheduler, const std::string& op_name, const Expr& access,
+                          const std::string& axis);
 
 /// Moves the finish of a reduction to an operation of its own, and schedules that.
 void detach_finish(Scheduler& scheduler, const std::string& op_name);
