@@ -102,7 +102,7 @@ class FunctionEmitter {
     Value* locality = builder_.getInt32(prefetch.skips_first_cache ? 2 : 3);
     Value* is_data = builder_.getInt32(1);
     builder_.CreateIntrinsic(llvm::Intrinsic::prefetch, {pointer()},
-                             {address_of(prefetch.buffer, value_of(prefetch.offset)), to_read, locality, is_data});
+                             {address_of(prefetch.buffer, prefetch.offset), to_read, locality, is_data});
   }
 
   template <typename GpuStatement>
@@ -223,7 +223,7 @@ class FunctionEmitter {
         store(write.buffer, lane_address(write.buffer, write.offset, lane), slice(value, lane, 1));
       return;
     }
-    Value* address = address_of(write.buffer, value_of(write.offset));
+    Value* address = address_of(write.buffer, write.offset);
     if (write.mask) {
       tagged(write.buffer, builder_.CreateMaskedStore(value, address, kAnyAlignment, value_of(write.mask)));
       return;
@@ -311,7 +311,7 @@ class FunctionEmitter {
     Value* zeros = llvm::Constant::getNullValue(type);
     Value* mask = read->operands.size() > 1 ? value_of(read[1]) : nullptr;
     if (read[0].lanes() == 1) {
-      Value* address = address_of(buffer, value_of(read[0]));
+      Value* address = address_of(buffer, read[0]);
       if (mask == nullptr) return tagged(buffer, builder_.CreateAlignedLoad(type, address, kAnyAlignment));
       return emit_masked_read(buffer, address, mask, read.lanes());
     }
@@ -337,8 +337,20 @@ class FunctionEmitter {
   }
 
   Value* lane_address(const Buffer& buffer, const Expr& offsets, int lane) {
-    if (offsets.op() == Op::Ramp) return address_of(buffer, value_of(offsets[0] + offsets[1] * lane));
+    if (offsets.op() == Op::Ramp) return address_of(buffer, offsets[0] + offsets[1] * lane);
     return address_of(buffer, slice(value_of(offsets), lane, 1));
+  }
+
+  /// The constant part is a step of its own, or LLVM gives each point of a tile its own pointer, and spills them.
+  Value* address_of(const Buffer& buffer, const Expr& offset) {
+    Expr varying = offset;
+    uint64_t displacement = 0;
+    while ((varying.op() == Op::Add || varying.op() == Op::Sub) && as_integer(varying[1])) {
+      const auto part = static_cast<uint64_t>(*as_integer(varying[1]));
+      displacement += varying.op() == Op::Add ? part : -part;
+      varying = Expr(varying[0]);
+    }
+    return builder_.CreateConstGEP1_64(stored_type(buffer, 1), address_of(buffer, value_of(varying)), displacement);
   }
 
   Value* address_of(const Buffer& buffer, Value* offset) {

@@ -11,6 +11,7 @@ namespace tw {
 namespace {
 
 constexpr int64_t kDepthUnroll = 4;
+constexpr int64_t kPackedRowsAhead = 4;
 constexpr int64_t kLargestUnrolledWindow = 9;
 /// The model may be wrong about which form is faster, unless it expects more than this.
 constexpr double kDoubtfulGain = 3;
@@ -100,8 +101,16 @@ class ContractionSteps {
           bytes_of(source->buffer) > scheduler_.cpu().l2_bytes) {
         packed_tensors_.push_back(source->buffer->name);
       }
-      stage_operand(scheduler_, name_, operand, joined({outer, panel, used_by(op, operand, plan_.depth), lane}));
+      const Names depth = used_by(op, operand, plan_.depth);
+      const std::string copy = stage_operand(scheduler_, name_, operand, joined({outer, panel, depth, lane}));
+      if (plan_.packs_by_panel && !depth.empty()) prefetch_panel(copy, source, depth.back());
     });
+  }
+
+  /// A panel's rows are too short for the processor to follow.
+  void prefetch_panel(const std::string& copy, const Expr& source, const std::string& down) {
+    if (std::ranges::count(scheduler_.op(copy).axes, down, &Axis::name) > 0)
+      scheduler_.step("prefetch {}.{} along {} by {}", copy, source->buffer->name, down, kPackedRowsAhead);
   }
 
   void pack_a_panel() {
@@ -149,6 +158,8 @@ class ContractionSteps {
     const auto first_fused = std::find_if_not(
         rows.rbegin(), rows.rend(), [&](const std::string& axis) { return axis_named(op, axis).is_constant(); });
     if (first_fused != rows.rend()) rows.erase(rows.begin(), first_fused.base() - 1);
+    const bool slides = !plan_.sliding_tap.empty() && !rows.empty();
+    if (slides) rows = {rows.back()};
     if (!rows.empty()) {
       const std::string down = scheduler_.fuse(name_, rows);
       scheduler_.unroll(name_, down, plan_.tile_rows);
@@ -156,12 +167,24 @@ class ContractionSteps {
     }
     scheduler_.vectorize(name_, across_, plan_.lanes);
     scheduler_.unroll(name_, across_, plan_.tile_vectors);
-    const bool is_light = arithmetic_cost(op.value.op() == Op::Neg ? op.value[0] : op.value) == 1 &&
-                          op.reduction->kind == ReduceKind::Sum;
-    unroll_reduced_axes(scheduler_, name_, plan_.depth,
-                        leeway_.scale("depth_unroll", is_light ? kDepthUnroll : 1, {25, 50, 100, 200}),
-                        is_light ? kLargestUnrolledWindow : 1);
+    if (slides) {
+      unroll_taps();
+    } else {
+      const bool is_light = arithmetic_cost(op.value.op() == Op::Neg ? op.value[0] : op.value) == 1 &&
+                            op.reduction->kind == ReduceKind::Sum;
+      unroll_reduced_axes(scheduler_, name_, plan_.depth,
+                          leeway_.scale("depth_unroll", is_light ? kDepthUnroll : 1, {25, 50, 100, 200}),
+                          is_light ? kLargestUnrolledWindow : 1);
+    }
     prefetch();
+  }
+
+  void unroll_taps() {
+    Names depth = plan_.depth;
+    std::erase(depth, plan_.sliding_tap);
+    depth.push_back(plan_.sliding_tap);
+    scheduler_.reorder(name_, depth);
+    scheduler_.unroll(name_, plan_.sliding_tap, scheduler_.axis(name_, plan_.sliding_tap).largest_extent());
   }
 
   void prefetch() {

@@ -28,6 +28,8 @@ constexpr int64_t kMostTileRows = 8;
 /// Rows that are evenly spaced share one.
 constexpr int64_t kMostEvenTileRows = 12;
 constexpr int64_t kMostPanelVectors = 4;
+constexpr int64_t kFewestSlidingRows = 10;
+constexpr int64_t kMostSlidingTaps = 7;
 constexpr int64_t kWidestFetchedBytes = 2048;
 constexpr int64_t kHeaviestFusedFinish = 12;
 
@@ -36,6 +38,7 @@ constexpr int64_t kStreamedRows = 8;
 constexpr int64_t kShallowBlock = 64;
 /// With more rows than this for each packed block, the wait for its source is too small a share to hide.
 constexpr int64_t kMostRowsThatWait = 256;
+constexpr int64_t kMostRowsUnaligned = 64;
 
 double real(int64_t value) { return static_cast<double>(value); }
 
@@ -56,6 +59,7 @@ class Planner {
     depth_ = point_count(op_, plan_.depth);
     choose_copies();
     choose_register_tile();
+    choose_sliding();
     choose_depth_block();
     choose_finish();
     choose_tasks();
@@ -99,7 +103,8 @@ class Planner {
       const double loads = height * real(std::ssize(scalars_)) + vectors * real(std::ssize(vectors_));
       // Loads compete with the arithmetic a little even when they are not the limit. Vectors come from further away,
       // and in place each straddles two lines.
-      const double distraction = loads / 40 + vectors * (has_blocks() ? 1.0 / 40 : kInPlaceLoadCycles);
+      const double distraction =
+          loads / 40 + vectors * (has_blocks() || rows_ > 2 * kMostEvenTileRows ? 1.0 / 40 : kInPlaceLoadCycles);
       return vectors == 0 ? 0
                           : std::max({height * vectors * step_cost_ / kOperationsPerCycle, loads / kOperationsPerCycle,
                                       kAddLatency}) +
@@ -114,17 +119,17 @@ class Planner {
 
   [[nodiscard]] int64_t tallest_tile() const {
     const bool is_even = plan_.rows.size() == 1 && std::ranges::all_of(op_.axes, &Axis::is_constant);
-    return is_even && cpu_.vector_registers >= 32 ? kMostEvenTileRows : kMostTileRows;
+    return is_even && rows_ <= 2 * kMostEvenTileRows && cpu_.vector_registers >= 32 ? kMostEvenTileRows : kMostTileRows;
   }
 
   void choose_register_tile() {
     step_cost_ = step_cost();
     const int64_t spare = std::ssize(scalars_) + (step_cost_ > 1 ? 2 : 0);
-    std::optional<int64_t> asked = leeway_.pick("tile_vectors", {1, 2, 3, 4});
-    if (!asked && plan_.finds_panels) asked = packed_panel_columns(op_.value.type(), cpu_) / plan_.lanes;
+    const int64_t given = plan_.finds_panels ? packed_panel_columns(op_.value.type(), cpu_) / plan_.lanes : 0;
+    const int64_t asked = leeway_.pick("tile_vectors", {1, 2, 3, 4}).value_or(given);
     double best = HUGE_VAL;
     const int64_t most_vectors = plan_.packs_by_panel ? kMostPanelVectors : cpu_.vector_registers / 4;
-    for (int64_t vectors = asked.value_or(1); vectors <= asked.value_or(most_vectors); ++vectors) {
+    for (int64_t vectors = std::max<int64_t>(asked, 1); vectors <= (asked > 0 ? asked : most_vectors); ++vectors) {
       const int64_t room = cpu_.vector_registers - spare - vectors * std::ssize(vectors_);
       const int64_t rows = std::clamp<int64_t>(room / vectors, 1,
                                                step_cost_ > 8 ? 2
@@ -140,6 +145,31 @@ class Planner {
       plan_.tile_rows = std::min(leeway_.scale("tile_rows", rows, {66, 83, 100, 150}), std::max(room / vectors, rows));
       plan_.tile_vectors = vectors;
     }
+  }
+
+  /// A narrow tile would wait for its broadcasts. Along a row of an image, each of them serves all the taps of a
+  /// window.
+  void choose_sliding() {
+    const Axis& slide = axis_named(op_, plan_.rows.back());
+    const Expr source = dominant_load(op_, largest(scalars_));
+    if (plan_.tile_vectors > 2 || cpu_.vector_registers < 32 || scalars_.size() > 1 || !source || step_cost_ > 1 ||
+        !slide.is_constant() || usual_extent(slide) < kFewestSlidingRows) {
+      return;
+    }
+    const auto slides = [&](const std::string& name) {
+      const Axis& tap = axis_named(op_, name);
+      const int64_t step = stride_along(source, tap);
+      const int64_t stride = stride_along(source, slide);
+      return tap.is_constant() && usual_extent(tap) <= kMostSlidingTaps &&
+             (stride == step || (stride == 2 * step && usual_extent(tap) > 2));
+    };
+    const auto tap = std::ranges::find_if(plan_.depth, slides);
+    if (tap == plan_.depth.end() || !has_window(op_, largest(scalars_)) || !leeway_.flip("slide", true)) return;
+    plan_.sliding_tap = *tap;
+    // The broadcasts that wait for the next tap take a register for each row.
+    plan_.tile_rows =
+        leeway_.scale("sliding_rows", (cpu_.vector_registers - 4) / (plan_.tile_vectors + 1), {66, 83, 100});
+    plan_.tile_rows -= plan_.tile_vectors - 1;
   }
 
   [[nodiscard]] bool lies_in_panels() const {
@@ -171,7 +201,7 @@ class Planner {
     if (!needs_no_cast) most_rows_in_place = 6;
     // A matrix that happens to be one panel wide need not start on a cache line, as a copy does.
     const bool has_panels =
-        needs_no_cast && lies_in_panels() && (divisor_of(vectors_.front(), across_) || rows_ <= kMostRowsThatWait);
+        needs_no_cast && lies_in_panels() && (divisor_of(vectors_.front(), across_) || rows_ <= kMostRowsUnaligned);
     plan_.packs_columns = !readable || leeway_.flip("pack", rows_ > most_rows_in_place && !has_panels);
     plan_.finds_panels = has_panels && !plan_.packs_columns;
     plan_.streams_columns = !has_blocks() && is_large && usual_extent(across_) > 8 * plan_.lanes;
@@ -360,7 +390,10 @@ class Planner {
     // Cores do not run evenly, and the last task to end keeps the others waiting for a part of its length.
     // An open axis may also end anywhere in a block, and leave a thread without its last task.
     const bool is_ragged = cuts_open_axis(plan_.rows, rows) || cuts_open_axis(plan_.columns, columns);
-    cycles *= real(ceil_div(tasks, threads)) + (threads == 1 ? 0 : is_ragged ? 1 : kLaggingShare);
+    // The last blocks are smaller, which a thread that is alone gains by.
+    const double filled =
+        real(rows_) / real(rows.points * rows.count) * real(columns_) / real(columns.points * columns.count);
+    cycles *= threads == 1 ? real(tasks) * filled : real(ceil_div(tasks, threads)) + (is_ragged ? 1 : kLaggingShare);
     if (parts > 1) cycles += real(point_count(op_, AxisKind::Parallel)) * real(parts * bytes_) / kPackedBytesPerCycle;
     if (cycles * real(threads) >= plan_.cycles) return;
     plan_.cycles = cycles * real(threads);

@@ -20,6 +20,8 @@ struct ContractionPlan {
   int64_t tile_rows = 1;  // the register tile
   int64_t tile_vectors = 1;
 
+  std::string sliding_tap;  // if a tile's rows are one run of a window, the axis along which they share their loads
+
   bool packs_columns = false;    // else the vector operands are read in place
   bool packs_by_panel = false;   // one at a time, which stays in the first cache while all the rows go by
   bool finds_panels = false;     // in place, where they already lie as packing would lay them

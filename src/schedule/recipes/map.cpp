@@ -178,6 +178,7 @@ void schedule_map(Scheduler& scheduler, const std::string& name) {
   prefetch_rows(scheduler, name, across.name);
   if (stride_along(op.target, across) == 1 && should_stream(scheduler, op, kStreamingShare))
     scheduler.step("stream {}", name);
+  prefetch_arguments(scheduler, name, across.name);
 }
 
 }  // namespace tw

@@ -158,6 +158,10 @@ void schedule_in_passes(Scheduler& scheduler, const std::string& name, const Nam
                                 {50, 100, 200}));
   if (is_cheap(op) && fits_registers)
     unroll_reduced_axes(scheduler, name, reduced, kAccumulators / ceil_div(blocking.points, lanes), 1);
+  // From further away, so many rows at once keep all of a core's requests busy already.
+  if (const Expr source = dominant_load(op, op.value);
+      footprint(op, source) <= 2 * scheduler.cpu().l2_bytes / bytes_of(source.type()))
+    prefetch_arguments(scheduler, name, across);
 }
 
 }  // namespace
@@ -205,11 +209,7 @@ void schedule_row_reduction(Scheduler& scheduler, const std::string& name, const
           leeway.pick("tile_rows", {1, 2, 4, 8}).value_or(is_short || reuses_vectors(op, outer.back(), along) ? 4 : 1));
   scheduler.vectorize(name, along, lanes);
   scheduler.unroll(name, along, budget);
-  const Expr largest = dominant_load(op, op.value);
-  if (is_multiply_add(op) && inner.empty() && largest && largest->buffer->role == BufferRole::Input &&
-      leeway.flip("prefetch", bytes_of(largest->buffer) > scheduler.cpu().l1_bytes && !is_short)) {
-    prefetch_along_lanes(scheduler, name, largest, along);
-  }
+  prefetch_arguments(scheduler, name, along);
 }
 
 void schedule_column_reduction(Scheduler& scheduler, const std::string& name, const std::string& across) {

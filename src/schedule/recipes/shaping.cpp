@@ -14,6 +14,8 @@
 namespace tw {
 namespace {
 
+constexpr int64_t kLinesAhead = 4;
+
 /// The divisions that are left once subscripts have become addresses.
 size_t count_divisions(const TileOp& op) {
   size_t count = 0;
@@ -166,16 +168,17 @@ Names natural_layout(const TileOp& op, const Expr& operand) {
 
 bool has_window(const TileOp& op, const Expr& operand) { return !find_windows(op, operand).empty(); }
 
-void stage_operand(Scheduler& scheduler, const std::string& op_name, const Expr& operand, const Names& layout,
-                   bool aligns_rows) {
+std::string stage_operand(Scheduler& scheduler, const std::string& op_name, const Expr& operand, const Names& layout,
+                          bool aligns_rows) {
   const std::vector<Operand> operands = operands_of(scheduler.op(op_name));
   const auto found = std::ranges::find(operands, operand, &Operand::value);
   ensure(found != operands.end(), "the operand has changed");
-  const std::string name = scheduler.new_name(found->name.substr(0, found->name.find('\'')) + "_packed");
+  std::string name = scheduler.new_name(found->name.substr(0, found->name.find('\'')) + "_packed");
   scheduler.step("cache_read {}.{} as {}{}{}{}", op_name, found->name, name,
                  aligns_rows ? fmt::format(" align {}", kCacheLineBytes) : "", layout.empty() ? "" : " layout ",
                  fmt::join(layout, " "));
   schedule_map(scheduler, name);
+  return name;
 }
 
 void stage_shared_operands(Scheduler& scheduler, const std::string& op_name, const std::string& along) {
@@ -229,10 +232,34 @@ Names factor_terms(Scheduler& scheduler, const std::string& op_name, int64_t par
 
 void prefetch_along_lanes(Scheduler& scheduler, const std::string& op_name, const Expr& access,
                           const std::string& axis) {
-  constexpr int64_t kLinesAhead = 4;
   if (stride_along(access, scheduler.axis(op_name, axis)) != 1) return;
   scheduler.step("prefetch {}.{} along {} by {}", op_name, access->buffer->name, axis,
                  kLinesAhead * kCacheLineBytes / bytes_of(access.type()));
+}
+
+void prefetch_arguments(Scheduler& scheduler, const std::string& op_name, const std::string& axis) {
+  constexpr size_t kMostStreams = 4;
+  const TileOp op = scheduler.op(op_name);
+  const Axis& along = axis_named(op, axis);
+  const CpuDescription& cpu = scheduler.cpu();
+  std::vector<Expr> streams = touched_by(op);
+  std::erase_if(streams, [&](const Expr& access) {
+    return access->buffer->role > BufferRole::Result || bytes_of(access->buffer) <= cpu.l1_bytes ||
+           footprint(op, access) < point_count(op) || (access == op.target && (op.streams || op.reduction));
+  });
+  // In a chain the data is near already, or another operation asks for it.
+  const bool is_alone = std::ranges::all_of(scheduler.loops_around(op_name),
+                                            [](const TileLoop* loop) { return loop->body.statements.size() == 1; });
+  const bool is_long = usual_extent(along) * bytes_of(op.value.type()) > 2 * kLinesAhead * kCacheLineBytes;
+  if (streams.empty() || streams.size() > kMostStreams || !is_alone || !is_long || along.lanes == 1 ||
+      !scheduler.leeway(op_name).flip("prefetch", arithmetic_cost(op.value) <= kCheapCost)) {
+    return;
+  }
+  std::vector<Buffer> done;
+  for (const Expr& access : streams) {
+    if (std::ranges::count(done, access->buffer) == 0) prefetch_along_lanes(scheduler, op_name, access, axis);
+    done.push_back(access->buffer);
+  }
 }
 
 void detach_finish(Scheduler& scheduler, const std::string& op_name) {

@@ -38,9 +38,9 @@ bool has_window(const TileOp& op, const Expr& operand);
 
 /// Staging one operand changes any other that contains it.
 bool has_operand(const TileOp& op, const Expr& operand);
-/// Stages an operand, and schedules the copy.
-void stage_operand(Scheduler& scheduler, const std::string& op_name, const Expr& operand, const Names& layout,
-                   bool aligns_rows = false);
+/// Stages an operand, and schedules the copy, whose name it gives.
+std::string stage_operand(Scheduler& scheduler, const std::string& op_name, const Expr& operand, const Names& layout,
+                          bool aligns_rows = false);
 
 /// Stages the small operands that many points share, where they are dear to compute or awkward to read along `along`.
 void stage_shared_operands(Scheduler& scheduler, const std::string& op_name, const std::string& along);
@@ -53,6 +53,9 @@ Names factor_terms(Scheduler& scheduler, const std::string& op_name, int64_t par
 /// in the first cache, and a store that misses it holds up those after it.
 void prefetch_along_lanes(Scheduler& scheduler, const std::string& op_name, const Expr& access,
                           const std::string& axis);
+
+/// The same for each large argument that an operation with little arithmetic goes through once.
+void prefetch_arguments(Scheduler& scheduler, const std::string& op_name, const std::string& axis);
 
 /// Moves the finish of a reduction to an operation of its own, and schedules that.
 void detach_finish(Scheduler& scheduler, const std::string& op_name);
