@@ -15,7 +15,7 @@ constexpr int64_t kIrregularStride = int64_t{1} << 40;
 /// An operation with no more arithmetic than this waits for memory or for latency, not for its instructions.
 constexpr int64_t kCheapCost = 8;
 /// See `should_stream`.
-constexpr double kStreamingShare = 0.75;
+constexpr double kStreamingShare = 0.5;
 
 /// How far, in elements and in either direction, a Load moves for the first step of an axis.
 int64_t stride_along(const Expr& access, const Axis& axis);

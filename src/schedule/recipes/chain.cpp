@@ -71,6 +71,15 @@ int64_t fewest_points(const Chain& chain) {
   return fewest;
 }
 
+/// Without what is computed once for a whole row.
+int64_t cost_per_point(const TileOp& op) {
+  int64_t cost = arithmetic_cost(op.value);
+  for (const Operand& operand : operands_of(op)) {
+    if (!op.axes.empty() && !uses(operand.value, op.axes.back().index)) cost -= arithmetic_cost(operand.value);
+  }
+  return std::max<int64_t>(cost, 0);
+}
+
 /// Whether each operation reads a large argument that none before it has brought into the cache.
 bool keeps_memory_busy(const Chain& chain, const CpuDescription& cpu) {
   std::vector<Buffer> fetched;
@@ -109,14 +118,15 @@ class ChainSteps {
     const int64_t most_blocks = chain_.points() / fewest;
     const bool is_open =
         std::ranges::any_of(chain_.axes, [](const CommonAxis& axis) { return has_open_size(axis.front().extent); });
-    const bool is_even = most_blocks % threads == 0 && !(is_open && contracts);
+    const int64_t idle_blocks = round_up(most_blocks, threads) - most_blocks;
+    const bool is_even = contracts ? idle_blocks == 0 && !is_open : 3 * idle_blocks <= most_blocks;
     if (tasks > 1 && most_blocks < 4 * int64_t{threads} && !is_even) return;
     if (tasks > 1 && most_blocks < threads) return;
 
     std::vector<int64_t> extents = chain_.extents();
     const int64_t granule = fewest > kFewestMultipliedRows && !contracts ? cpu.vector_bytes : 1;
     if (tasks > 1) {
-      const int64_t count = most_blocks >= tasks ? tasks : most_blocks / threads * threads;
+      const int64_t count = most_blocks >= tasks ? tasks : contracts ? most_blocks / threads * threads : most_blocks;
       scheduler_.parallel(split(extents, plan_blocks(extents, ceil_div(chain_.points(), count), granule)));
     }
     const Names loops = split(extents, plan_blocks(extents, std::max(fitting, fewest), granule));
@@ -142,9 +152,9 @@ class ChainSteps {
     if (bytes_per_point(chain_) > cpu.l2_bytes / 4 || leeway_.flip("chain_prefetch", keeps_memory_busy(chain_, cpu)))
       return;
     const TileOp& dearest = *std::ranges::max_element(
-        chain_.ops, {}, [&](const TileOp& op) { return saturating_mul(point_count(op), arithmetic_cost(op.value)); });
+        chain_.ops, {}, [&](const TileOp& op) { return saturating_mul(point_count(op), cost_per_point(op)); });
     // Light arithmetic hides little, and what the last cache holds comes quickly enough without asking.
-    const int64_t smallest_bytes = arithmetic_cost(dearest.value) > kCheapCost ? cpu.l2_bytes : cpu.l3_bytes / 4;
+    const int64_t smallest_bytes = cost_per_point(dearest) > kCheapCost ? cpu.l2_bytes : cpu.l3_bytes / 4;
     std::vector<Buffer> done;
     for (const TileOp& op : chain_.ops) {
       for (const Expr& access : touched_by(op)) {

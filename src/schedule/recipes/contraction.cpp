@@ -145,8 +145,10 @@ class ContractionSteps {
       // A guarded operand cannot be transposed in registers, and gathering it would cost more than the product.
       const bool keeps_order = contains(operand, Op::Select) && !rows.empty() && !depth.empty() &&
                                largest_stride_along(operand, axis_named(op, depth.back())) > 1;
-      stage_operand(scheduler_, name_, operand,
-                    has_window(op, operand) || keeps_order ? natural_layout(op, operand) : joined({rows, depth}));
+      const bool is_natural = has_window(op, operand) || keeps_order || plan_.stages_strips;
+      const std::string copy =
+          stage_operand(scheduler_, name_, operand, is_natural ? natural_layout(op, operand) : joined({rows, depth}));
+      if (plan_.stages_strips && !depth.empty()) prefetch_panel(copy, dominant_load(op, operand), depth.back());
     });
   }
 
@@ -190,11 +192,13 @@ class ContractionSteps {
   void prefetch() {
     const TileOp op = scheduler_.op(name_);
     const Buffer& target = op.target->buffer;
-    if (!plan_.streams_columns && leeway_.flip("prefetch", bytes_of(target) > scheduler_.cpu().l2_bytes / 4)) {
-      // The next tile lies along the columns, unless they are only one panel.
-      scheduler_.step("prefetch {}.{} along {} by {}", name_, target->name, across_,
-                      plan_.packs_by_panel ? 0 : tile_columns());
+    const int64_t share_bytes = scheduler_.cpu().l2_bytes / 4 * (plan_.is_parallel ? 2 * scheduler_.threads() : 1);
+    if (!plan_.streams_columns && leeway_.flip("prefetch", bytes_of(target) > share_bytes)) {
+      // The next tile along the columns may be another core's, or not the next at all.
+      const bool looks_ahead = !plan_.packs_by_panel && plan_.column_block.count == 1;
+      scheduler_.step("prefetch {}.{} along {} by {}", name_, target->name, across_, looks_ahead ? tile_columns() : 0);
     }
+    if (plan_.fetches_in_place) prefetch_along_lanes(scheduler_, name_, dominant_load(op, op.value), across_);
     // A finish of its own would otherwise wait for each line that it stores to.
     const bool is_finished_by_rows = plan_.detaches_finish && plan_.depth_block.count == 1 && !row_loops_.empty();
     if (is_finished_by_rows && result_->role == BufferRole::Result && bytes_of(result_) > scheduler_.cpu().l2_bytes) {

@@ -38,7 +38,9 @@ constexpr int64_t kStreamedRows = 8;
 constexpr int64_t kShallowBlock = 64;
 /// With more rows than this for each packed block, the wait for its source is too small a share to hide.
 constexpr int64_t kMostRowsThatWait = 256;
+/// With more, a copy pays just by starting on a cache line.
 constexpr int64_t kMostRowsUnaligned = 64;
+constexpr int64_t kMostRowsOfLoads = 4;
 
 double real(int64_t value) { return static_cast<double>(value); }
 
@@ -215,10 +217,18 @@ class Planner {
     const bool is_narrow = columns_ * bytes_ <= kWidestFetchedBytes;
     plan_.fetches_ahead =
         is_far && leeway_.flip("fetch_ahead", plan_.streams_columns ? is_narrow : rows_ <= kMostRowsThatWait);
+    plan_.fetches_in_place = !has_blocks() && rows_ <= kMostRowsOfLoads && operand_bytes > cpu_.l1_bytes &&
+                             leeway_.flip("fetch_in_place", operand_bytes <= cpu_.l2_bytes * threads_);
     plan_.fetches_down = !plan_.packs_by_panel || is_narrow;
     plan_.stages_rows =
         std::ranges::any_of(scalars_, [&](const Expr& operand) { return needs_staging(op_, operand, cpu_); }) ||
         (!plan_.depth.empty() && leeway_.flip("stage_rows", false));
+    // Where a vector is a cache line, a strip that is copied as it lies is as quick to read as a transposed one.
+    const Expr rows = largest(scalars_);
+    plan_.stages_strips = plan_.stages_rows && !plan_.packs_by_panel && cpu_.vector_bytes >= kCacheLineBytes &&
+                          is_plain(rows) && !has_window(op_, rows) &&
+                          largest_stride_along(rows, axis_named(op_, plan_.rows.back())) == 1 &&
+                          leeway_.flip("strips", true);
   }
 
   [[nodiscard]] int64_t tile_columns() const { return plan_.lanes * plan_.tile_vectors; }
@@ -305,8 +315,11 @@ class Planner {
     const double per_result =
         1 / real(plan_.lanes) +
         (stride_along(op_.target, across_) == 1 ? 0 : 2 * kTransposeCycles / real(plan_.depth_block.count));
-    // Each run of a large target begins with misses that no prefetcher foresees.
-    const double per_run = columns < columns_ && bytes_of(op_.target->buffer) > cpu_.l2_bytes ? kRunCycles : 0;
+    // Each run of a large target begins with misses that no prefetcher foresees, and one of a shared target ends in
+    // lines that the prefetcher takes from another core.
+    const bool runs_cost =
+        bytes_of(op_.target->buffer) > cpu_.l2_bytes || (plan_.is_parallel && plan_.depth_block.count == 1);
+    const double per_run = columns < columns_ && runs_cost ? kRunCycles : 0;
     return real(depth_) * (step_cycles(rows, columns, plan_.tile_rows, plan_.tile_vectors) +
                            real(columns) * per_column + real(rows) * row_cycles_) +
            real(plan_.depth_block.count) * real(rows) * (real(columns) * per_result + per_run);
@@ -375,6 +388,7 @@ class Planner {
                            plan_.depth_to_block.front() != plan_.depth.back();
     plan_.rows_at_once =
         static_cast<int64_t>(real((is_planar ? cpu_.l1_bytes / 2 : cpu_.l2_bytes / 8) / bytes_) / elements_per_row);
+    if (plan_.stages_strips) plan_.rows_at_once = 2 * plan_.lanes;
     if (elements_per_row > 1) plan_.rows_at_once = leeway_.scale("rows_at_once", plan_.rows_at_once);
   }
 

@@ -22,13 +22,15 @@ struct ContractionPlan {
 
   std::string sliding_tap;  // if a tile's rows are one run of a window, the axis along which they share their loads
 
-  bool packs_columns = false;    // else the vector operands are read in place
-  bool packs_by_panel = false;   // one at a time, which stays in the first cache while all the rows go by
-  bool finds_panels = false;     // in place, where they already lie as packing would lay them
-  bool streams_columns = false;  // in place, a few rows at a time, because they are large and hardly reused
-  bool fetches_ahead = false;    // the next block to pack, because there are too few rows to make up for waiting
-  bool fetches_down = false;     // along the depth, because the columns are too few to look ahead along them
+  bool packs_columns = false;     // else the vector operands are read in place
+  bool packs_by_panel = false;    // one at a time, which stays in the first cache while all the rows go by
+  bool finds_panels = false;      // in place, where they already lie as packing would lay them
+  bool streams_columns = false;   // in place, a few rows at a time, because they are large and hardly reused
+  bool fetches_ahead = false;     // the next block to pack, because there are too few rows to make up for waiting
+  bool fetches_down = false;      // along the depth, because the columns are too few to look ahead along them
+  bool fetches_in_place = false;  // from the second cache, for so few rows that the loads are the limit
   bool stages_rows = false;
+  bool stages_strips = false;  // of rows that lie side by side, in the order in which they lie
   bool detaches_finish = false;
 
   Names depth_to_block;  // `depth` in the order in which it is cut

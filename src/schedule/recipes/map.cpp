@@ -1,6 +1,8 @@
 #include <algorithm>
 #include <cstdlib>
+#include <numeric>
 
+#include "expr/linear.h"
 #include "schedule/recipes/recipes.h"
 #include "schedule/recipes/shaping.h"
 #include "schedule/transforms.h"
@@ -18,9 +20,16 @@ constexpr int64_t kLargestUnrolledTree = 400;
 /// A gathered or scattered row is asked for this many bytes of rows ahead.
 constexpr int64_t kPrefetchedBytes = 2048;
 
+/// Where rows start anywhere in a line, the lines at the ends of a share go back and forth between cores.
+constexpr int64_t kFewestPairsInRaggedShare = 8;
+/// Each of these vectors holds its own copy of what repeats.
+constexpr int64_t kLongestPeriod = 7;
+
 constexpr int64_t kTransposedSide = 64;
 /// With the target's lines asked for ahead, longer runs pay.
 constexpr int64_t kFetchedTransposedSide = 256;
+/// Shorter rows of the target follow each other so closely that the processor sees one run.
+constexpr int64_t kFewestFetchedLines = 8;
 /// A transpose gains from streaming sooner than others, as the prefetchers cannot follow both of its sides.
 constexpr double kTransposeStreamingShare = 0.33;
 
@@ -55,9 +64,9 @@ void schedule_transpose(Scheduler& scheduler, const std::string& name, Names axe
   // Streamed lines may go anywhere, so then the source is read from end to end. So it is for a packed panel.
   const bool follows_source = panel || streams;
   // A store that misses holds up those after it, and no prefetcher follows as many rows as a tile writes.
-  const bool fetches =
-      !follows_source && leeway.flip("prefetch", footprint(op, op.target) > scheduler.cpu().l2_bytes / 4 / bytes &&
-                                                     usual_extent(axis_named(op, across)) >= 2 * line);
+  const bool fetches = !follows_source &&
+                       leeway.flip("prefetch", footprint(op, op.target) > scheduler.cpu().l2_bytes / 4 / bytes &&
+                                                   usual_extent(axis_named(op, across)) >= kFewestFetchedLines * line);
   const int64_t side = fetches ? kFetchedTransposedSide : kTransposedSide;
   std::erase(axes, down);
   axes.insert(follows_source ? axes.end() : axes.end() - 1, down);
@@ -126,15 +135,37 @@ void schedule_ordered(Scheduler& scheduler, const std::string& name) {
   order.insert(order.end() - (across.empty() ? 0 : 1), ordered.begin(), ordered.end());
   scheduler.reorder(name, order);
   // Threads that share a row should not share its cache lines, nor the pairs of lines that are fetched together.
-  const int64_t widest_share =
-      across.empty() ? 1 : ceil_div(usual_extent(axis_named(op, across)), scheduler.threads_for(name));
+  const int64_t row = across.empty() ? 1 : usual_extent(axis_named(op, across));
   const int64_t line_pair = 2 * kCacheLineBytes / bytes_of(op.target.type());
-  distribute(scheduler, name, outer, across.empty() ? 1 : round_up(widest_share, line_pair));
+  const int64_t narrowest = row % line_pair == 0 ? 1 : kFewestPairsInRaggedShare * line_pair;
+  const int64_t shares = std::clamp<int64_t>(row / narrowest, 1, scheduler.threads_for(name));
+  distribute(scheduler, name, outer, across.empty() ? 1 : round_up(ceil_div(row, shares), line_pair));
   if (!across.empty()) {
     scheduler.vectorize(name, across, lanes_for(op, axis_named(op, across), scheduler.cpu()));
     scheduler.unroll(name, across, scheduler.leeway(name).scale("unroll", unroll_for(op), {25, 50, 100, 200}));
   }
   prefetch_rows(scheduler, name, across);
+}
+
+/// After how many vectors the rows of a short last axis start in the first lane again, if all that the operation reads
+/// either goes on from row to row or is the same for each, as a colour's scale is. Vectors can then run across rows.
+std::optional<int64_t> find_period(const TileOp& op, const Axis& outer, const Axis& inner, const CpuDescription& cpu) {
+  const int64_t lanes = native_lanes(op, cpu);
+  const int64_t row = usual_extent(inner);
+  if (!inner.is_constant() || !outer.is_constant() || row >= 2 * lanes || row % lanes == 0 ||
+      usual_extent(outer) < 4 * lanes || unroll_for(op) == 1 || stride_along(op.target, inner) != 1) {
+    return std::nullopt;
+  }
+  const auto fits = [&](const Expr& access) {
+    const Expr offset = element_offset(access);
+    return !uses(access, outer.index) || (stride_in(offset, inner.index) == 1 && stride_in(offset, outer.index) == row);
+  };
+  const Expr without_loads = rewrite(
+      op.value, [](const Expr& expr) { return expr.op() == Op::Load ? Expr(make_var("loaded", expr.type())) : expr; });
+  const int64_t period = row / std::gcd(row, lanes);
+  if (period > kLongestPeriod || uses(without_loads, outer.index) || !std::ranges::all_of(touched_by(op), fits))
+    return std::nullopt;
+  return period;
 }
 
 }  // namespace
@@ -154,8 +185,16 @@ void schedule_map(Scheduler& scheduler, const std::string& name) {
     return;
   }
   int64_t unroll = unroll_for(op);
-  if (axes.size() > 1 && across.is_constant() && usual_extent(across) < kShortestVector && unroll > 1 &&
-      arithmetic_cost(op.value) > kCheapCost) {
+  const std::optional<int64_t> period =
+      axes.size() > 1 ? find_period(op, axis_named(op, axes[axes.size() - 2]), across, scheduler.cpu()) : std::nullopt;
+  if (period) {
+    const std::string fused = scheduler.fuse(name, Names(axes.end() - 2, axes.end()));
+    axes.pop_back();
+    axes.back() = fused;
+    op = scheduler.op(name);
+    across = axis_named(op, fused);
+  } else if (axes.size() > 1 && across.is_constant() && usual_extent(across) < kShortestVector && unroll > 1 &&
+             arithmetic_cost(op.value) > kCheapCost) {
     scheduler.unroll(name, across.name, usual_extent(across));
     across = axis_named(op, axes[axes.size() - 2]);
     unroll = 1;
@@ -166,13 +205,14 @@ void schedule_map(Scheduler& scheduler, const std::string& name) {
       lanes > 1 && contains(op.value, Op::Reduce) && !divisor_of(element_offset(op.target), across);
   const int64_t widest = has_inner_loop ? std::min({4 * lanes, usual_extent(across), kMostLanes}) : lanes;
   while (2 * lanes <= widest) lanes *= 2;
-  unroll = scheduler.leeway(name).scale("unroll", unroll, {25, 50, 100, 200});
+  unroll =
+      round_up(scheduler.leeway(name).scale("unroll", period ? 2 : unroll, {25, 50, 100, 200}), period.value_or(1));
   // A turn that fills one panel of a packed buffer needs no division to find it.
   if (const std::optional<int64_t> panel = divisor_of(element_offset(op.target), across)) {
     unroll = std::clamp<int64_t>(*panel / lanes, 1, scheduler.cpu().vector_registers);
   }
   distribute(scheduler, name, axes, std::max(lanes * unroll, kCacheLineBytes / bytes_of(op.target.type())));
-  stage_shared_operands(scheduler, name, across.name);
+  if (!period) stage_shared_operands(scheduler, name, across.name);
   scheduler.vectorize(name, across.name, lanes);
   scheduler.unroll(name, across.name, unroll);
   prefetch_rows(scheduler, name, across.name);

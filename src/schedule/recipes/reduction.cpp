@@ -22,7 +22,10 @@ constexpr int64_t kLargestUnrolledWindow = 7;
 constexpr int64_t kFewestWindowRows = 12;
 /// A window that reads each element more often gains more from an aligned copy than the copy costs.
 constexpr int64_t kMostReadsInPlace = 25;
-constexpr int64_t kFewestInteriorPoints = 24;
+/// The points of a row for each of those reads, with fewer of which too many tiles meet the padding.
+constexpr double kFewestPointsPerRead = 2.5;
+/// With 32 registers, those of a long tile along a window share most of their loads.
+constexpr int64_t kSlidingAccumulators = 12;
 
 bool is_cheap(const TileOp& op) { return arithmetic_cost(op.value) <= kCheapCost && op.value->tree_size <= 400; }
 
@@ -33,33 +36,26 @@ bool reuses_vectors(const TileOp& op, const std::string& axis, const std::string
   });
 }
 
-/// Whether an access goes through more than the second cache can keep beside the rest.
-bool is_far(const TileOp& op, const Expr& access, const CpuDescription& cpu) {
-  return access && footprint(op, access) > cpu.l2_bytes / 2 / bytes_of(access.type());
-}
-
 /// A copy of an image that comes from memory would wait for it with nothing to do, which the arithmetic does not.
-bool is_better_in_place(const TileOp& op, const Expr& source, const Names& axes) {
-  const bool has_interior =
-      axes.size() < 2 || usual_extent(axis_named(op, axes[axes.size() - 2])) >= kFewestInteriorPoints;
-  return has_interior && point_count(op) / footprint(op, source) <= kMostReadsInPlace;
+bool is_better_in_place(const TileOp& op, const Names& axes, const CpuDescription& cpu) {
+  const Expr source = dominant_load(op, op.value);
+  if (!source || footprint(op, source) <= cpu.l2_bytes / 2 / bytes_of(source.type())) return false;
+  const int64_t reads = point_count(op) / footprint(op, source);
+  const int64_t row = usual_extent(axis_named(op, axes[std::max<size_t>(axes.size(), 2) - 2]));
+  return reads <= kMostReadsInPlace && static_cast<double>(row) >= kFewestPointsPerRead * static_cast<double>(reads);
 }
 
 /// A window is read many times over, so its padding and its arithmetic are done once, on a few rows at a time.
-void stage_windows(Scheduler& scheduler, const std::string& name, const Names& axes, bool is_distant,
-                   bool prefers_in_place) {
+void stage_windows(Scheduler& scheduler, const std::string& name, const Names& axes, bool prefers_in_place) {
   const TileOp whole = scheduler.op(name);
   const std::vector<Operand> operands = operands_of(whole);
   const auto worthy = std::ranges::find_if(operands, [&](const Operand& operand) {
     return !is_plain(operand.value) && has_known_extents(whole) && has_window(whole, operand.value);
   });
   if (worthy == operands.end()) return;
-  const CpuDescription& cpu = scheduler.cpu();
   const Leeway leeway = scheduler.leeway(name);
   if (leeway.flip("in_place", prefers_in_place && only_pads(worthy->value))) return;
-  // Short runs of a far image would each wait for memory.
-  const int64_t bytes = is_distant ? cpu.l2_bytes / 4 : cpu.l1_bytes;
-  const int64_t points = leeway.scale("window", bytes / bytes_of(worthy->value.type()));
+  const int64_t points = leeway.scale("window", scheduler.cpu().l1_bytes / bytes_of(worthy->value.type()));
   // Thin blocks would copy their overlap many times, so a long innermost axis outside the window is cut first.
   const Axis& innermost = axis_named(whole, axes.back());
   const int64_t row = point_count(whole, axes.size() > 1 ? Names(axes.end() - 2, axes.end()) : axes);
@@ -89,23 +85,27 @@ void schedule_in_registers(Scheduler& scheduler, const std::string& name, Names 
   const bool by_channels = has_few_rows && usual_extent(axis_named(whole, across)) >= wanted * lanes;
   distribute(scheduler, name, by_channels ? Names{across} : axes, lanes * kAccumulators);
   const Expr source = dominant_load(whole, whole.value);
-  const bool is_distant = is_far(whole, source, scheduler.cpu());
-  stage_windows(scheduler, name, axes, is_distant, is_distant && is_better_in_place(whole, source, axes));
+  const bool slides = source && has_window(whole, source);
+  const bool prefers_in_place = slides && is_better_in_place(whole, axes, scheduler.cpu());
+  stage_windows(scheduler, name, axes, prefers_in_place);
   const TileOp op = scheduler.op(name);
   std::erase_if(axes, [&](const std::string& axis) { return axis_named(op, axis).largest_extent() == 1; });
   std::erase(axes, across);
-  const int64_t accumulators = leeway.scale(
-      "accumulators", is_cheap(op) && arithmetic_cost(op.reduction->finish) <= kCheapCost ? kAccumulators : 2,
-      {50, 100, 150});
+  const bool is_light = is_cheap(op) && arithmetic_cost(op.reduction->finish) <= kCheapCost;
+  const bool reuses = !axes.empty() && reuses_vectors(op, axes.back(), across);
+  const bool is_long = is_light && slides && reuses && scheduler.cpu().vector_registers >= 32 &&
+                       usual_extent(axis_named(op, axes.back())) >= kAccumulators - 1;
+  const int64_t usual_accumulators = is_long ? kSlidingAccumulators : is_light ? kAccumulators : 2;
+  const int64_t accumulators = leeway.scale("accumulators", usual_accumulators, {50, 100, 150});
   const int64_t vectors = ceil_div(usual_extent(axis_named(op, across)), lanes);
-  const int64_t usual_width = !axes.empty() && reuses_vectors(op, axes.back(), across) ? 2 : accumulators;
+  const int64_t usual_width = is_long && !prefers_in_place ? 1 : reuses ? 2 : accumulators;
   const int64_t wide = std::min({vectors, accumulators, leeway.scale("tile_vectors", usual_width, {25, 50, 100, 200})});
   scheduler.vectorize(name, across, lanes);
   scheduler.unroll(name, across, wide);
   if (!axes.empty()) scheduler.unroll(name, axes.back(), accumulators / wide);
   if (is_cheap(op)) unroll_reduced_axes(scheduler, name, long_axes(op, AxisKind::Reduce), 1, kLargestUnrolledWindow);
-  if (source && has_window(whole, source) && leeway.flip("prefetch", is_distant)) {
-    if (reads(op.value, source->buffer)) prefetch_along_lanes(scheduler, name, dominant_load(op, op.value), across);
+  if (slides && reads(op.value, source->buffer) && leeway.flip("prefetch", prefers_in_place)) {
+    prefetch_along_lanes(scheduler, name, dominant_load(op, op.value), across);
     prefetch_along_lanes(scheduler, name, op.target, across);
   }
 }
