@@ -4,19 +4,12 @@
 #include <pthread.h>
 
 #include <algorithm>
-#include <array>
-#include <atomic>
 
 #include "runtime/cpu_call.h"
-#include "runtime/float_mode.h"
-#include "support/integer.h"
-#include "target/target.h"
+#include "runtime/turn_shares.h"
 
 namespace tw::python {
 namespace {
-
-constexpr int64_t kBatchesPerThread = 128;
-constexpr int kMostShares = 64;
 
 /// GCC's entry points, which LLVM's and Intel's runtimes have too.
 struct OpenMp {
@@ -30,37 +23,7 @@ constinit OpenMp openmp;
 // GCC's runtime would wait for ever for threads that a child of `fork` does not have.
 [[maybe_unused]] const int kForkHandler = pthread_atfork(nullptr, nullptr, [] { openmp = {}; });
 
-struct TeamLoop {
-  struct alignas(kCacheLineBytes) Share {
-    std::atomic<int64_t> taken = 0;
-  };
-
-  TurnRange body;
-  void* context;
-  int64_t turns;
-  int slots;
-  std::array<Share, kMostShares> shares;
-};
-
-/// Starts on the same share at each call, whose data its core may still hold, and then helps with the others.
-void work_on(void* argument) {
-  auto& loop = *static_cast<TeamLoop*>(argument);
-  const int slot = openmp.thread_number();
-  if (slot >= loop.slots) return;
-  const DefaultFloatMode float_mode;
-  const int count = std::min(loop.slots, kMostShares);
-  const int64_t batch = ceil_div(loop.turns, kBatchesPerThread * loop.slots);
-  const int64_t share_turns = ceil_div(loop.turns, int64_t{count});
-  for (int step = 0; step < count; ++step) {
-    const int owner = (slot + step) % count;
-    const int64_t end = std::min(share_turns * (owner + 1), loop.turns);
-    while (true) {
-      const int64_t begin = share_turns * owner + loop.shares[owner].taken.fetch_add(batch, std::memory_order_relaxed);
-      if (begin >= end) break;
-      loop.body(loop.context, begin, std::min(begin + batch, end), slot);
-    }
-  }
-}
+void work_on(void* loop) { static_cast<GuestLoop*>(loop)->work(openmp.thread_number()); }
 
 void run_on_team(int64_t turns, Parallelism parallelism, TurnRange body, void* context) noexcept {
   const int team = openmp.most_threads();
@@ -70,7 +33,7 @@ void run_on_team(int64_t turns, Parallelism parallelism, TurnRange body, void* c
     return;
   }
   const auto slots = static_cast<int>(std::min<int64_t>(threads, turns));
-  TeamLoop loop{.body = body, .context = context, .turns = turns, .slots = slots};
+  GuestLoop loop(turns, slots, body, context);
   // Always the whole team: GCC's runtime ends the threads that a smaller one leaves out.
   openmp.parallel(work_on, &loop, 0, 0);
 }

@@ -5,81 +5,24 @@
 #include <algorithm>
 #include <mutex>
 
-#include "codegen/cpu/generate.h"
-#include "codegen/cuda/nvrtc.h"
 #include "compile/any_target.h"
-#include "compile/ascend_specialization.h"
-#include "compile/build_identity.h"
-#include "compile/gpu_specialization.h"
+#include "compile/code_loader.h"
 #include "compile/open_passes.h"
 #include "compile/open_specialization.h"
-#include "compile/opencl_specialization.h"
 #include "compile/signature.h"
-#include "compile/simulated_specialization.h"
 #include "compile/tuned.h"
-#include "program/interpreter.h"
 #include "program/size_rules.h"
 #include "program/sizes.h"
-#include "runtime/cpu_call.h"
-#include "runtime/loaded_code.h"
-#include "runtime/stored_code.h"
 #include "schedule/template.h"
-#include "support/disk_cache.h"
-#include "support/folders.h"
 #include "support/fork.h"
 #include "support/large_stack.h"
 #include "support/lru_cache.h"
 #include "support/stopwatch.h"
 #include "target/devices.h"
 #include "target/gpus.h"
-#include "target/opencl_devices.h"
-#include "target/process_limits.h"
-#include "tile/gpu_tile.h"
 
 namespace tw {
 namespace {
-
-class Interpreted final : public Specialization {
- public:
-  Interpreted(Module module, Program program) : Specialization(std::move(module), std::move(program)) {}
-
-  void run(std::span<std::byte* const> data) const override {
-    run_on_large_stack([&] { with_source(source(), [&] { interpret(program(), data); }); });
-  }
-};
-
-class Compiled final : public Specialization {
- public:
-  Compiled(Module module, Program program, const CpuCode& code, Parallelism parallelism)
-      : Specialization(std::move(module), std::move(program)),
-        code_(code.object),
-        scratch_(code.scratch),
-        parallelism_(parallelism) {}
-
-  [[nodiscard]] int64_t scratch_bytes() const override { return total_scratch_bytes(scratch_, parallelism_.threads); }
-
-  void run(std::span<std::byte* const> data) const override {
-    report(call_cpu(code_.entry(), data, scratch_, parallelism_));
-  }
-
- private:
-  LoadedCode code_;
-  ScratchSizes scratch_;
-  Parallelism parallelism_;
-};
-
-void check_tile(const KernelOptions& options, const Target& target) {
-  if (!options.tile) return;
-  parse_tile_request(*options.tile);
-  if (options.schedule) {
-    fail(Code::Schedule, "a tile is shorthand for a schedule, so the two cannot be given together", {},
-         "keep one; `tilewright emit --tile ... --stage schedule` prints the steps that a tile means");
-  }
-  if (target.kind != TargetKind::Cuda && target.kind != TargetKind::OpenCl) {
-    fail(Code::Unsupported, fmt::format("a tile divides work on a GPU, and the target is '{}'", target.spelling), {},
-         "leave the tile out, or choose a target such as cuda, cuda:sm_80 or opencl");
-  }
-}
 
 Target target_of(const KernelOptions& options) {
   const Target target = find_target(options.target);
@@ -88,39 +31,15 @@ Target target_of(const KernelOptions& options) {
 
 }  // namespace
 
-CompileOptions compile_options(KernelOptions options, Target target) {
-  check_tile(options, target);
-  const int threads = options.threads.value_or(target.cpu.cores);
-  if (threads < 1 || threads > kMaxThreads) {
-    fail(Code::Limit, fmt::format("the number of threads must be from 1 to {}, not {}", kMaxThreads, threads), {},
-         "leave it out to use every core");
-  }
-  if (options.schedule && target.kind == TargetKind::Interpreter) {
-    fail(Code::Unsupported, "the interpreter runs a kernel as it is written, and takes no schedule", {},
-         "leave the schedule out, or use the target 'cpu'");
-  }
-  // A lower precision is a permission, and only a GPU has a use for it.
-  const Precision precision = target.kind == TargetKind::Cuda ? options.precision : Precision::Full;
-  return {std::move(target), threads, std::move(options.schedule), std::move(options.tile), precision};
-}
-
-std::optional<Precision> parse_precision(std::string_view name) {
-  if (name == "f32") return Precision::Full;
-  return name == "tf32" ? std::optional(Precision::Tf32) : std::nullopt;
-}
-
 struct Kernel::State : std::enable_shared_from_this<State> {
   State(SourceFile source, const KernelOptions& given)
       : module(parse_module(std::move(source))),
         declaration(module.find_kernel(given.kernel)),
         options(compile_options(given, target_of(given))),
-        parallelism{.cores = usable_cores()},
-        disk_cache(cache_folder(), build_identity()),
+        loader(module, declaration.name, options, given.threads),
         records(given.records),
         open_sizes(given.dynamic) {
     check_open_sizes({.name = declaration.name, .sizes = check_kernel(module, declaration)});
-    // A described machine's cores shape the code, but only a caller's own request runs more threads than there are.
-    parallelism.threads = given.threads.value_or(std::min(options.threads, parallelism.cores));
   }
 
   void check_open_sizes(const Program& sizes_alone) const {
@@ -139,9 +58,6 @@ struct Kernel::State : std::enable_shared_from_this<State> {
       return with_source(module.source(), action);
     });
   }
-
-  [[nodiscard]] bool is_for_gpu() const { return options.target.kind == TargetKind::Cuda; }
-  [[nodiscard]] bool is_for_opencl() const { return options.target.kind == TargetKind::OpenCl; }
 
   [[nodiscard]] Program program(const ResolvedSignature& signature) const {
     Program specialised =
@@ -191,68 +107,10 @@ struct Kernel::State : std::enable_shared_from_this<State> {
     return resolve(declaration, signature);
   }
 
-  /// What shapes the code beside the target's description.
-  [[nodiscard]] std::string toolchain() const {
-    // The limits of a built kernel are the real device's, whichever one is described.
-    if (is_for_opencl()) return std::to_string(options.threads) + to_json(choose_opencl_device(options.target));
-    if (!is_for_gpu()) return std::to_string(options.threads);
-    return options.target.simulated ? "simulator" : "NVRTC " + nvrtc_version();
-  }
-
-  /// Everything that the code depends on, each part with its length so that none can pass for another.
-  [[nodiscard]] std::string disk_key(const std::string& signature_key, const Tuned& tuned) const {
-    const CompileOptions& used = tuned.options;
-    Target target = options.target;
-    target.spelling = target.name = "";
-    std::string key;
-    for (const std::string& part :
-         {declaration.name, signature_key, to_json(target), toolchain(), used.schedule ? "+" + used.schedule->text : "",
-          used.tile.value_or(""), to_string(used.holes.values), tuned.foreign_names,
-          std::to_string(static_cast<int>(options.precision)), module.source().text}) {
-      key += fmt::format("{}:{}", part.size(), part);
-    }
-    return key;
-  }
-
-  [[nodiscard]] std::string load_or_compile(const Tuned& tuned, const ResolvedSignature& signature,
-                                            const std::string& piece_key) const {
-    const std::string key = disk_key(key_of(signature) + piece_key, tuned);
-    if (std::optional<std::string> stored = disk_cache.load(key)) return std::move(*stored);
-    CompileOptions placed = tuned.options;
-    if (is_for_opencl()) placed.target.ordinal = choose_opencl_device(options.target).ordinal;
-    std::string code = compile_for_target(tuned.program, signature.passing, placed);
-    disk_cache.store(key, code);
-    return code;
-  }
-
-  [[nodiscard]] std::unique_ptr<Specialization> load(const Program& specialised,
-                                                     const std::vector<GpuArgument>& passing,
-                                                     const std::string& bytes) const {
-    const Target& target = options.target;
-    if (target.kind == TargetKind::Cpu) {
-      CpuCode code;
-      from_bytes(bytes, code);
-      return std::make_unique<Compiled>(module, specialised, code, parallelism);
-    }
-    GpuCode code;
-    from_bytes(bytes, code);
-    if (target.kind == TargetKind::Ascend)
-      return std::make_unique<AscendSpecialization>(module, specialised, std::move(code), *target.ascend,
-                                                    disk_cache.folder());
-    if (is_for_opencl()) {
-      return std::make_unique<OpenClSpecialization>(module, specialised, passing, std::move(code),
-                                                    choose_opencl_device(target).ordinal);
-    }
-    if (!target.simulated)
-      return std::make_unique<GpuSpecialization>(module, specialised, passing, std::move(code), choose_gpu(target));
-    return std::make_unique<SimulatedSpecialization>(module, specialised, passing, std::move(code), target.gpu,
-                                                     disk_cache.folder());
-  }
-
   [[nodiscard]] std::unique_ptr<Specialization> build(const ResolvedSignature& signature) const {
     require_runnable(options.target);
     const Program specialised = program(signature);
-    if (options.target.kind == TargetKind::Interpreter) return std::make_unique<Interpreted>(module, specialised);
+    if (options.target.kind == TargetKind::Interpreter) return loader.interpret(specialised);
     return build(specialised, signature, "");
   }
 
@@ -260,7 +118,7 @@ struct Kernel::State : std::enable_shared_from_this<State> {
                                                       const std::string& piece_key) const {
     std::unique_ptr<Specialization> built;
     compile_with_records(records, specialised, signature.passing, options, [&](const Tuned& tuned) {
-      built = load(specialised, signature.passing, load_or_compile(tuned, signature, piece_key));
+      built = loader.load(specialised, tuned, signature.passing, key_of(signature) + piece_key);
       built->tuning_ = tuned.origin;
     });
     return built;
@@ -278,15 +136,7 @@ struct Kernel::State : std::enable_shared_from_this<State> {
         code->pieces.push_back(build(piece_program(open, slices), signature, fmt::format("{}={}", open_key, slices)));
       return code;
     }
-    const std::string key =
-        disk_key(key_of(signature) + open_key + describe_open_records(open, options, records), {open.program, options});
-    std::optional<std::string> object = disk_cache.load(key);
-    if (!object) {
-      object = generate_cpu(lower_open(open, options, records), options.target.cpu, CpuOutput::Object);
-      disk_cache.store(key, *object);
-    }
-    code->entry = std::make_unique<LoadedCode>(*object);
-    code->parallelism = parallelism;
+    loader.load_open_entry(*code, records, key_of(signature) + open_key);
     return code;
   }
 
@@ -305,6 +155,7 @@ struct Kernel::State : std::enable_shared_from_this<State> {
     ResolvedSignature shared = signature;
     for (const auto& [size, value] : bind_sizes(*generic, signature.layouts, signature.sizes))
       shared.sizes[size->name] = value->value.integer;
+    const SizeValues all_sizes = shared.sizes;
     std::vector<int64_t> values;
     for (const std::string& name : open_sizes) {
       values.push_back(shared.sizes.extract(name).mapped());
@@ -317,7 +168,7 @@ struct Kernel::State : std::enable_shared_from_this<State> {
     }
     const std::string key = key_of(shared);
     std::shared_ptr<const OpenCode> code = find(open_codes, key);
-    if (code && code->rules_prove_all && meets_rules(*code->open, values))
+    if (code && code->rules_prove_all && find_broken_rule(*code->open, all_sizes) == nullptr)
       return bind_open_sizes(module, specialize_proven(*generic, signature.layouts, signature.sizes), std::move(code),
                              values);
     // This refuses sizes in the same words as ever, with the index at which a subscript fails.
@@ -369,8 +220,7 @@ struct Kernel::State : std::enable_shared_from_this<State> {
   Module module;
   const KernelSignature& declaration;
   CompileOptions options;
-  Parallelism parallelism;
-  DiskCache disk_cache;
+  CodeLoader loader;
   RecordStore records;
   std::vector<std::string> open_sizes;
   LruCache<Program> generic_programs{kKeptSpecializations};

@@ -15,6 +15,7 @@
 #include "expr/simplify.h"
 #include "expr/traverse.h"
 #include "lower/open_entry.h"
+#include "program/size_rules.h"
 #include "program/sizes.h"
 #include "tile/print.h"
 #include "tile/verify.h"
@@ -73,16 +74,6 @@ void skip_when_empty(TileStatement& statement) {
   if (branch.condition.op() == Op::Const) return;
   branch.then_body.statements.push_back(std::move(statement));
   statement = {std::move(branch)};
-}
-
-void require_rules_met(const OpenProgram& open, const SizeValues& values) {
-  ExprMap<Expr> given;
-  for (const Size& size : open.program.sizes) {
-    if (values.contains(size.var->name)) given[size.var] = index_constant(values.at(size.var->name));
-  }
-  for (const SizeRule& rule : open.rules) {
-    if (is_integer_constant(rewrite(substitute(rule.holds, given), fold_node), 0)) throw Error(rule.refusal);
-  }
 }
 
 class VersionPlanner {
@@ -203,7 +194,7 @@ std::string describe_open_records(const OpenProgram& open, const CompileOptions&
 
 FitReport report_open_fit(const OpenProgram& open, const CompileOptions& options, const RecordStore& records,
                           const SizeValues& values) {
-  require_rules_met(open, values);
+  if (const SizeRule* broken = find_broken_rule(open, values)) throw Error(broken->refusal);
   const Versions versions = VersionPlanner(open, options, records).run();
   const auto serves = [&](const OpenVersion& version) {
     for (size_t i = 0; i < version.ranges.size(); ++i) {

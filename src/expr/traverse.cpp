@@ -7,12 +7,34 @@
 namespace tw {
 namespace {
 
+/// Walking a tree of this size twice where it shares a part costs less than remembering where the walk has been.
+constexpr int64_t kLargestPlainTree = 100;
+
+template <typename Enter, typename Leave>
+void walk_tree(const Expr& expr, const Enter& enter, const Leave& leave) {
+  if (!enter(expr)) return;
+  for (const Expr& operand : expr->operands) walk_tree(operand, enter, leave);
+  leave(expr);
+}
+
 /// Walks the distinct subexpressions that `enter` accepts, operands first.
 template <typename Enter, typename Leave>
 void walk(const Expr& expr, ExprSet& seen, const Enter& enter, const Leave& leave) {
   if (!enter(expr) || !seen.insert(expr).second) return;
   for (const Expr& operand : expr->operands) walk(operand, seen, enter, leave);
   leave(expr);
+}
+
+/// The same, but it may come to a subexpression more than once.
+template <typename Enter>
+void search(const Expr& root, const Enter& enter) {
+  const auto leave = [](const Expr&) {};
+  if (root->tree_size <= kLargestPlainTree) {
+    walk_tree(root, enter, leave);
+  } else {
+    ExprSet seen;
+    walk(root, seen, enter, leave);
+  }
 }
 
 /// Remembers nodes by address, so that equal loads keep their own places in the source.
@@ -59,12 +81,17 @@ Expr substitute(const Expr& root, const ExprMap<Expr>& replacements) {
 
 std::vector<Expr> collect(const Expr& root, Op op) {
   std::vector<Expr> found;
+  const auto enter = [&](const Expr& expr) { return contains(expr, op); };
+  if (root->tree_size <= kLargestPlainTree) {
+    walk_tree(root, enter, [&](const Expr& expr) {
+      if (expr.op() == op && std::ranges::find(found, expr) == found.end()) found.push_back(expr);
+    });
+    return found;
+  }
   ExprSet seen;
-  walk(
-      root, seen, [&](const Expr& expr) { return contains(expr, op); },
-      [&](const Expr& expr) {
-        if (expr.op() == op) found.push_back(expr);
-      });
+  walk(root, seen, enter, [&](const Expr& expr) {
+    if (expr.op() == op) found.push_back(expr);
+  });
   return found;
 }
 
@@ -78,17 +105,21 @@ std::vector<Var> free_vars(const Expr& root) {
 
 bool uses(const Expr& root, const Var& var) {
   bool found = false;
-  ExprSet seen;
-  const auto enter = [&](const Expr& expr) {
+  search(root, [&](const Expr& expr) {
     found = found || expr->newest_var == var->newest_var;
     return !found && expr->newest_var > var->newest_var;
-  };
-  walk(root, seen, enter, [](const Expr&) {});
+  });
   return found;
 }
 
 bool reads(const Expr& root, const Buffer& buffer) {
-  return std::ranges::any_of(collect(root, Op::Load), [&](const Expr& access) { return access->buffer == buffer; });
+  bool found = false;
+  search(root, [&](const Expr& expr) {
+    if (found || !contains(expr, Op::Load)) return false;
+    found = expr.op() == Op::Load && expr->buffer == buffer;
+    return true;
+  });
+  return found;
 }
 
 bool always_evaluates(const Expr& root, const Expr& part) {

@@ -36,6 +36,20 @@ class Replacer {
   std::unordered_map<const Formula*, FormulaRef> done_;
 };
 
+/// Visits each node of a tensor's formulas once.
+void for_each_formula(const BuiltTensor& tensor, const std::function<void(const Formula&)>& visit) {
+  std::vector<const Formula*> waiting;
+  for (const FormulaRef& root : formulas_of(tensor)) waiting.push_back(root.get());
+  std::unordered_set<const Formula*> seen;
+  while (!waiting.empty()) {
+    const Formula& formula = *waiting.back();
+    waiting.pop_back();
+    if (formula.uses_sizes_alone || !seen.insert(&formula).second) continue;
+    visit(formula);
+    for (size_t at = formula.operands.size(); at-- > 0;) waiting.push_back(formula.operands[at].get());
+  }
+}
+
 }  // namespace
 
 TensorType type_of(const BuiltTensor& tensor) {
@@ -51,19 +65,6 @@ TensorRef placeholder_of(const TensorType& type) {
   builder::Formulas shape(type.shape.size());
   std::ranges::transform(type.shape, shape.begin(), builder::integer_literal);
   return builder::placeholder("", type.type, shape);
-}
-
-void for_each_formula(const BuiltTensor& tensor, const std::function<void(const Formula&)>& visit) {
-  std::vector<const Formula*> waiting;
-  for (const FormulaRef& root : formulas_of(tensor)) waiting.push_back(root.get());
-  std::unordered_set<const Formula*> seen;
-  while (!waiting.empty()) {
-    const Formula& formula = *waiting.back();
-    waiting.pop_back();
-    if (formula.uses_sizes_alone || !seen.insert(&formula).second) continue;
-    visit(formula);
-    for (size_t at = formula.operands.size(); at-- > 0;) waiting.push_back(formula.operands[at].get());
-  }
 }
 
 std::vector<const Formula*> reads_of(const BuiltTensor& tensor) {

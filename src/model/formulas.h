@@ -21,8 +21,6 @@ using TensorMap = std::unordered_map<const BuiltTensor*, Value>;
 TensorType type_of(const BuiltTensor& tensor);
 TensorRef placeholder_of(const TensorType& type);
 
-/// Visits each node of a tensor's formulas once.
-void for_each_formula(const BuiltTensor& tensor, const std::function<void(const Formula&)>& visit);
 /// The elements of other tensors that it reads.
 std::vector<const Formula*> reads_of(const BuiltTensor& tensor);
 /// The roots and all that they read, oldest first. It does not look behind a tensor that `is_given`.

@@ -27,7 +27,11 @@ std::optional<Product> as_product(const BuiltTensor& tensor) {
   if (!tensor.value || !is_call_of(*tensor.value, FormulaKind::Reduction, "sum")) return std::nullopt;
   const Formula& term = *tensor.value->operands.front();
   if (!is_call_of(term, FormulaKind::Binary, "*")) return std::nullopt;
-  const Product product{tensor.value.get(), {term.operands[0].get(), term.operands[1].get()}};
+  const auto factor = [&](size_t side) {
+    const Formula& operand = *term.operands[side];
+    return is_call_of(operand, FormulaKind::Call, "i32") ? operand.operands.front().get() : &operand;
+  };
+  const Product product{tensor.value.get(), {factor(0), factor(1)}};
   const auto [left, right] = product.factors;
   return left->tensor && right->tensor && left->free != right->free ? std::optional(product) : std::nullopt;
 }

@@ -76,11 +76,9 @@ class Checker {
   }
 
   void check(const Node& node, const Scope& scope) {
-    Attributes attributes = resolve_attributes(node, scope.callers);
-    if (const auto found = file_.functions.find(function_key(node)); found != file_.functions.end()) {
-      const Function& function = found->second;
-      attributes.insert(function.defaults.begin(), function.defaults.end());
-      check(function.body, {.callers = attributes, .opset = function.opset, .depth = scope.depth + 1});
+    const auto [attributes, function] = resolve_call(file_, node, scope.callers);
+    if (function != nullptr) {
+      check(function->body, {.callers = attributes, .opset = function->opset, .depth = scope.depth + 1});
       return;
     }
     for (const auto& [name, attribute] : attributes) {

@@ -19,7 +19,6 @@ using model::ConstantRef;
 using protozero::pbf_wire_type;
 
 constexpr int kDeepestGraph = 32;
-constexpr size_t kHighestRank = 32;
 
 [[noreturn]] void refuse_file(std::string_view why) {
   fail(Code::Syntax, fmt::format("this is not a whole ONNX model: {}", printable(std::string(why))), {},
@@ -191,7 +190,7 @@ class Reader {
   ConstantRef read_tensor(StoredTensor stored) {
     const std::optional<ScalarType> element = supported_type(stored.type);
     if (!element) return nullptr;
-    if (stored.shape.size() > kHighestRank ||
+    if (std::ssize(stored.shape) > kHighestRank ||
         std::ranges::any_of(stored.shape, [](int64_t extent) { return extent < 0; }))
       refuse_file(fmt::format("the shape of '{}' is impossible", stored.name));
     model::TensorType type{*element, stored.shape};

@@ -11,6 +11,8 @@
 // What an ONNX file says, before any of it is checked.
 namespace tw::onnx {
 
+constexpr int64_t kHighestRank = 32;
+
 struct Graph;
 
 struct Attribute {
@@ -20,7 +22,6 @@ struct Attribute {
   model::ConstantRef tensor;
   std::shared_ptr<const Graph> graph;
   std::string reference;  // in a function, the caller's attribute that it stands for
-  bool operator==(const Attribute&) const = default;
 };
 
 using Attributes = std::map<std::string, Attribute, std::less<>>;

@@ -16,7 +16,6 @@ using tilewright::BuilderInternals;
 
 /// Of a tensor that gives a shape, axes or a condition.
 constexpr int64_t kMostNeededElements = 1 << 16;
-constexpr int64_t kHighestRank = 32;
 
 struct Scope {
   const Scope* outer = nullptr;
@@ -109,11 +108,6 @@ class Importer final : public Context {
   }
 
  private:
-  struct Computed {
-    Attributes attributes;
-    Tensors results;
-  };
-
   model::Network& network() { return result_.network; }
 
   static void bind(const Graph& graph, const Operands& inputs, Scope& scope) {
@@ -170,13 +164,12 @@ class Importer final : public Context {
   }
 
   Tensors compute(const Node& node, const Operands& inputs, const Scope& scope) {
-    Attributes attributes = resolve_attributes(node, scope.callers);
-    if (const auto found = file_.functions.find(function_key(node)); found != file_.functions.end()) {
-      const Function& function = found->second;
-      attributes.insert(function.defaults.begin(), function.defaults.end());
-      Scope own{.callers = attributes, .opset = function.opset};
-      bind(function.body, inputs, own);
-      return run(function.body, own);
+    const Callee callee = resolve_call(file_, node, scope.callers);
+    const Attributes& attributes = callee.attributes;
+    if (callee.function != nullptr) {
+      Scope own{.callers = attributes, .opset = callee.function->opset};
+      bind(callee.function->body, inputs, own);
+      return run(callee.function->body, own);
     }
     const auto apply = [&] {
       return find_operator(node)->import({*this, scope.opset, attributes, inputs, node.outputs}).tensors;
@@ -190,13 +183,11 @@ class Importer final : public Context {
       key += input ? fmt::format(" {}", BuilderInternals::of(*input)->serial) : " -";
     for (const std::string& output : node.outputs) key += output.empty() ? '-' : '+';
     for (const auto& [name, attribute] : attributes)
-      key += fmt::format(" {} {} {} {}", fmt::join(attribute.integers, ","), fmt::join(attribute.reals, ","),
-                         attribute.text, fmt::ptr(attribute.tensor.get()));
-    std::vector<Computed>& alike = computed_[key];
-    if (const auto found = std::ranges::find(alike, attributes, &Computed::attributes); found != alike.end())
-      return found->results;
-    Tensors results = apply();
-    return alike.emplace_back(Computed{std::move(attributes), std::move(results)}).results;
+      key +=
+          fmt::format(" {} {} {} {}:{} {}", name, fmt::join(attribute.integers, ","), fmt::join(attribute.reals, ","),
+                      attribute.text.size(), attribute.text, fmt::ptr(attribute.tensor.get()));
+    if (const auto found = computed_.find(key); found != computed_.end()) return found->second;
+    return computed_.emplace(std::move(key), apply()).first->second;
   }
 
   const File& file_;
@@ -205,7 +196,7 @@ class Importer final : public Context {
   const Scope* scope_ = nullptr;
   int64_t imported_ = 0;
   std::unordered_map<std::string, Tensor> constants_;
-  std::unordered_map<std::string, std::vector<Computed>> computed_;
+  std::unordered_map<std::string, Tensors> computed_;
 };
 
 }  // namespace

@@ -18,7 +18,7 @@ const Operator* find_operator(const Node& node) {
   return found == all.end() || !node.domain.empty() ? nullptr : &found->second;
 }
 
-Attributes resolve_attributes(const Node& node, const Attributes& callers) {
+Callee resolve_call(const File& file, const Node& node, const Attributes& callers) {
   Attributes resolved;
   for (const auto& [name, attribute] : node.attributes) {
     if (attribute.reference.empty()) {
@@ -27,7 +27,10 @@ Attributes resolve_attributes(const Node& node, const Attributes& callers) {
       resolved.emplace(name, found->second);
     }
   }
-  return resolved;
+  const auto found = file.functions.find(function_key(node));
+  if (found == file.functions.end()) return {std::move(resolved)};
+  resolved.insert(found->second.defaults.begin(), found->second.defaults.end());
+  return {std::move(resolved), &found->second};
 }
 
 }  // namespace tw::onnx

@@ -27,8 +27,14 @@ using Operators = std::vector<Operator>;
 /// Null for one that is not supported.
 const Operator* find_operator(const Node& node);
 
-/// The attributes of a node in a function, with the caller's in place of those that refer to them.
-Attributes resolve_attributes(const Node& node, const Attributes& callers);
+/// What a node calls, and with which attributes.
+struct Callee {
+  Attributes attributes;
+  const Function* function = nullptr;  // one of the file's, in place of an operator
+};
+
+/// For a node in a function, `callers` take the place of the attributes that refer to them.
+Callee resolve_call(const File& file, const Node& node, const Attributes& callers);
 
 Operators elementwise_operators();
 Operators shape_operators();
@@ -40,7 +46,7 @@ Operators norm_operators();
 Operators attention_operators();
 Operators control_operators();
 
-/// For the quantised products and convolutions: an input as `i32`, less its zero point, which may run along `axis`.
+/// For the quantised products and convolutions: an input less its zero point, which may run along `axis`.
 Tensor centred(const Call& call, size_t input, size_t zero_point, int64_t axis);
 /// `i32` totals times `scale`, at the scale and the zero point of inputs 6 and 7.
 Tensor requantized(const Call& call, const Tensor& totals, const Tensor& scale);

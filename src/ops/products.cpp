@@ -49,7 +49,7 @@ Term contract(const std::vector<Term>& terms, const Labels& kept, const std::map
       }
       factors.push_back(element_at(term.tensor, subscripts));
     }
-    const Expr product = factors.size() == 1 ? factors[0] : factors[0] * factors[1];
+    const Expr product = factors.size() == 1 ? factors[0] : wide_product(factors[0], factors[1]);
     return over.empty() ? product : tilewright::sum(product, over);
   };
   return {define("einsum", shape, element), kept};
@@ -77,8 +77,9 @@ Tensor matmul(const Tensor& a, const Tensor& b) {
     const Exprs outer = part(indices, 0, batch.size());
     const Expr k = reduce_axis(left.back());
     return tilewright::sum(
-        a[joined({broadcast_subscripts(left_batch, outer), part(indices, batch.size(), batch.size() + rows), {k}})] *
-            b[joined({broadcast_subscripts(right_batch, outer), {k}, part(indices, batch.size() + rows)})],
+        wide_product(
+            a[joined({broadcast_subscripts(left_batch, outer), part(indices, batch.size(), batch.size() + rows), {k}})],
+            b[joined({broadcast_subscripts(right_batch, outer), {k}, part(indices, batch.size() + rows)})]),
         k);
   });
 }

@@ -122,6 +122,13 @@ Expr times(const Expr& a, const Expr& b) {
   return product.constant() ? Expr(*product.constant()) : product;
 }
 
+Expr wide_product(const Expr& a, const Expr& b) {
+  Expr product = a * b;
+  const Type type = product.type();
+  const bool is_short = type == Type::I8 || type == Type::U8 || type == Type::I16 || type == Type::U16;
+  return is_short ? tilewright::cast(a, Type::I32) * tilewright::cast(b, Type::I32) : product;
+}
+
 Tensor define(const std::string& name, const Exprs& shape, const std::function<Expr(const Exprs&)>& element) {
   return compute(shape, [&](const Exprs& indices) { return element(indices); }, name);
 }

@@ -45,6 +45,9 @@ Exprs to_exprs(const Integers& numbers);
 Expr plus(const Expr& a, const Expr& b);
 Expr times(const Expr& a, const Expr& b);
 
+/// A term of a contraction. Integers of 8 and 16 bits are multiplied in `i32`, in which they are summed.
+Expr wide_product(const Expr& a, const Expr& b);
+
 /// `compute`, for a function of all the indices.
 Tensor define(const std::string& name, const Exprs& shape, const std::function<Expr(const Exprs&)>& element);
 

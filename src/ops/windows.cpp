@@ -1,3 +1,6 @@
+#include <algorithm>
+#include <numeric>
+
 #include "ops/shapes.h"
 
 namespace tilewright::ops {
@@ -75,6 +78,53 @@ void require_groups(std::string_view name, const Expr& channels, int64_t groups)
     refuse(tw::Code::Shape, fmt::format("{} cannot share {} channels among {} groups", name, channels.text(), groups));
 }
 
+/// What each element of `x` adds to its window of a transposed convolution: `[batch, groups, places..., columns]`, with
+/// a column for each tap and then each channel of the result in that group.
+Tensor window_products(const Tensor& x, const Tensor& filter, int64_t groups) {
+  const Exprs weights = filter.shape();
+  const Expr depth = groups == 1 ? weights[0] : floor_div(weights[0], groups);
+  const Expr columns = product_of(part(weights, 1));
+  Integers order(weights.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::rotate(order.begin() + 1, order.begin() + kLeading, order.end());
+  const Tensor matrix = reshape(transpose(filter, order), {groups, depth, columns});
+  return define("products", joined({with(x.shape(), 1, groups), {columns}}), [&](const Exprs& indices) {
+    const Expr channel = reduce_axis(depth, "c");
+    const Expr own = groups == 1 ? channel : indices[1] * depth + channel;
+    return tilewright::sum(
+        wide_product(x[with(part(indices, 0, weights.size()), 1, own)], matrix[{indices[1], channel, indices.back()}]),
+        channel);
+  });
+}
+
+/// Each element of the result adds up the few products whose windows hold it. The window has no dilation.
+Tensor overlap_windows(const Tensor& products, const Exprs& weights, const Window& window, int64_t groups) {
+  const Exprs places = part(products.shape(), kLeading, weights.size());
+  Exprs shape = {products.shape()[0], times(weights[1], groups)};
+  for (size_t at = 0; at < places.size(); ++at) {
+    shape.push_back(plus(times(places[at] - 1, window.strides[at]) + weights[kLeading + at],
+                         -window.pads_before[at] - window.pads_after[at]));
+  }
+  return define("conv_transpose", shape, [&](const Exprs& indices) {
+    Exprs subscripts = {indices[0], groups == 1 ? 0 : floor_div(indices[1], weights[1])};
+    Exprs over;
+    Expr tap = 0;
+    Expr is_inside = true;
+    for (size_t at = 0; at < places.size(); ++at) {
+      const int64_t stride = window.strides[at];
+      const Expr& taps = weights[kLeading + at];
+      const Expr position = plus(indices[kLeading + at], window.pads_before[at]);
+      const Expr back = over.emplace_back(reduce_axis(floor_div(plus(taps, stride - 1), stride)));
+      const Expr place = subscripts.emplace_back(floor_div(position, stride) - back);
+      const Expr own_tap = position % stride + times(back, stride);
+      tap = plus(times(tap, taps), own_tap);
+      is_inside = is_inside && own_tap < taps && place >= 0 && place < places[at];
+    }
+    subscripts.push_back(times(tap, weights[1]) + (groups == 1 ? indices[1] : indices[1] % weights[1]));
+    return tilewright::sum(tilewright::where(is_inside, products[subscripts], 0), over);
+  });
+}
+
 }  // namespace
 
 Tensor conv(const Tensor& x, const Tensor& filter, const Window& window, int64_t groups) {
@@ -98,8 +148,8 @@ Tensor conv(const Tensor& x, const Tensor& filter, const Window& window, int64_t
         const Expr share = floor_div(weights[0], groups);
         const Expr first =
             groups == 1 ? 0 : times(share.constant() == 1 ? indices[1] : floor_div(indices[1], share), weights[1]);
-        return tilewright::sum(source[joined({{indices[0], plus(first, channel)}, places})] *
-                                   filter[joined({{indices[1], channel}, over})],
+        return tilewright::sum(wide_product(source[joined({{indices[0], plus(first, channel)}, places})],
+                                            filter[joined({{indices[1], channel}, over})]),
                                joined({over, {channel}}));
       });
 }
@@ -110,7 +160,11 @@ Tensor conv_transpose(const Tensor& x, const Tensor& filter, const Window& windo
   const Exprs weights = filter.shape();
   require_shape("conv_transpose", "a filter", filter, with(weights, 0, x.shape()[1]));
   require_groups("conv_transpose", weights[0], groups);
-  // It is a convolution, by the mirrored filter, of the source with zeros between its elements.
+  const auto is_one = [](int64_t number) { return number == 1; };
+  if (!std::ranges::all_of(full.strides, is_one) && std::ranges::all_of(full.dilations, is_one))
+    return overlap_windows(window_products(x, filter, groups), weights, full, groups);
+  // It is a convolution, by the mirrored filter, of the source with zeros between its elements. With strides most of
+  // its terms are those zeros.
   Exprs shape = x.shape();
   Exprs offsets;
   for (size_t at = 0; at < full.strides.size(); ++at) {

@@ -161,12 +161,16 @@ std::vector<SizeRule> find_size_rules(const Program& program, const ExprMap<Expr
   return RuleFinder(values).run(program, open);
 }
 
-bool meets_rules(const OpenProgram& open, const std::vector<int64_t>& values) {
-  ExprMap<Expr> constants;
-  for (size_t i = 0; i < values.size(); ++i) constants[open.program.sizes[i].var] = index_constant(values[i]);
-  return std::ranges::all_of(open.rules, [&](const SizeRule& rule) {
-    return is_integer_constant(rewrite(substitute(rule.holds, constants), fold_node), 1);
+const SizeRule* find_broken_rule(const OpenProgram& open, const SizeValues& values) {
+  ExprMap<Expr> given;
+  for (const Size& size : open.program.sizes) {
+    if (values.contains(size.var->name)) given[size.var] = index_constant(values.at(size.var->name));
+  }
+  const auto broken = std::ranges::find_if(open.rules, [&](const SizeRule& rule) {
+    const Expr holds = rewrite(substitute(rule.holds, given), fold_node);
+    return free_vars(holds).empty() && !is_integer_constant(holds, 1);
   });
+  return broken == open.rules.end() ? nullptr : &*broken;
 }
 
 }  // namespace tw

@@ -4,6 +4,7 @@
 
 #include "expr/traverse.h"
 #include "program/open_program.h"
+#include "program/specialize.h"
 
 namespace tw {
 
@@ -12,7 +13,7 @@ namespace tw {
 std::vector<SizeRule> find_size_rules(const Program& program, const ExprMap<Expr>& values,
                                       const std::vector<Size>& open);
 
-/// Whether these values, one for each open size, break no rule.
-bool meets_rules(const OpenProgram& open, const std::vector<int64_t>& values);
+/// The first that these values break, or null. A rule that needs a size which they leave out is not broken.
+const SizeRule* find_broken_rule(const OpenProgram& open, const SizeValues& values);
 
 }  // namespace tw

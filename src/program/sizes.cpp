@@ -175,6 +175,35 @@ class SizeBinder {
   ExprMap<std::string> origins_;
 };
 
+/// The extents of `tensor` for these sizes. Fails with `shape` or `limit` unless they describe a possible tensor.
+std::vector<int64_t> evaluate_shape(const Buffer& tensor, const ExprMap<Expr>& sizes) {
+  std::vector<int64_t> extents;
+  int64_t bytes = bytes_of(tensor->type);
+  for (size_t dimension = 0; dimension < tensor->shape.size(); ++dimension) {
+    const int64_t extent = evaluate_extent(tensor, dimension, sizes);
+    if (extent < 0) {
+      const Expr& written = tensor->shape[dimension];
+      const std::string values = join(free_vars(written), [&](const Var& size) {
+        return fmt::format("{} = {}", size->name, to_string(sizes.at(size)));
+      });
+      fail(Code::Shape,
+           fmt::format("{} has the negative extent {}{}", dimension_text(tensor, dimension), extent,
+                       values.empty() ? "" : fmt::format(": it is {}, with {}", to_string(written), values)),
+           tensor->loc, "choose sizes that make it 0 or more, or write `max(EXTENT, 0)` for an empty tensor");
+    }
+    extents.push_back(extent);
+    // An empty dimension does not excuse the others, as the strides are their products.
+    bytes = saturating_mul(bytes, std::max<int64_t>(extent, 1));
+  }
+  if (bytes > int64_t{1} << kTensorBytesLog2) {
+    fail(Code::Limit,
+         fmt::format("'{}' is too large: {}{} is past the limit of 2^{} bytes", tensor->name, name_of(tensor->type),
+                     shape_text(extents), kTensorBytesLog2),
+         tensor->loc, "use smaller sizes");
+  }
+  return extents;
+}
+
 }  // namespace
 
 const Size& find_size(const Program& program, const std::string& name) {
@@ -210,34 +239,6 @@ ExprMap<Expr> bind_sizes(const Program& program, const std::vector<std::optional
     if (const auto& layout = layouts[i]) binder.check_shape(program.parameters[i], layout->shape);
   }
   return binder.values();
-}
-
-std::vector<int64_t> evaluate_shape(const Buffer& tensor, const ExprMap<Expr>& sizes) {
-  std::vector<int64_t> extents;
-  int64_t bytes = bytes_of(tensor->type);
-  for (size_t dimension = 0; dimension < tensor->shape.size(); ++dimension) {
-    const int64_t extent = evaluate_extent(tensor, dimension, sizes);
-    if (extent < 0) {
-      const Expr& written = tensor->shape[dimension];
-      const std::string values = join(free_vars(written), [&](const Var& size) {
-        return fmt::format("{} = {}", size->name, to_string(sizes.at(size)));
-      });
-      fail(Code::Shape,
-           fmt::format("{} has the negative extent {}{}", dimension_text(tensor, dimension), extent,
-                       values.empty() ? "" : fmt::format(": it is {}, with {}", to_string(written), values)),
-           tensor->loc, "choose sizes that make it 0 or more, or write `max(EXTENT, 0)` for an empty tensor");
-    }
-    extents.push_back(extent);
-    // An empty dimension does not excuse the others, as the strides are their products.
-    bytes = saturating_mul(bytes, std::max<int64_t>(extent, 1));
-  }
-  if (bytes > int64_t{1} << kTensorBytesLog2) {
-    fail(Code::Limit,
-         fmt::format("'{}' is too large: {}{} is past the limit of 2^{} bytes", tensor->name, name_of(tensor->type),
-                     shape_text(extents), kTensorBytesLog2),
-         tensor->loc, "use smaller sizes");
-  }
-  return extents;
 }
 
 std::vector<Expr> evaluate_open_shape(const Buffer& tensor, const ExprMap<Expr>& sizes) {

@@ -21,9 +21,6 @@ const Size& find_size(const Program& program, const std::string& name);
 ExprMap<Expr> bind_sizes(const Program& program, const std::vector<std::optional<ArgumentLayout>>& layouts,
                          const SizeValues& given, const std::vector<Size>& open = {});
 
-/// The extents of `tensor` for these sizes. Fails with `shape` or `limit` unless they describe a possible tensor.
-std::vector<int64_t> evaluate_shape(const Buffer& tensor, const ExprMap<Expr>& sizes);
-
 /// The same where some of the sizes are open.
 std::vector<Expr> evaluate_open_shape(const Buffer& tensor, const ExprMap<Expr>& sizes);
 /// An expression of open sizes, with the range of an extent. It is the same wherever the sizes' rules hold.

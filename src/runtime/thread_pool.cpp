@@ -15,7 +15,7 @@
 
 #include "runtime/float_mode.h"
 #include "runtime/sleeper.h"
-#include "support/integer.h"
+#include "runtime/turn_shares.h"
 #include "target/process_limits.h"
 #include "target/target.h"
 
@@ -30,30 +30,8 @@ constexpr microseconds kWorkerSpin{150};
 // The caller waits only for workers in their last turn, and a wake-up would add to the call's time.
 constexpr microseconds kCallerSpin{1000};
 constexpr size_t kWorkerStackBytes = size_t{1} << 20U;
-// Turns go in batches when there are more than this for each thread, so that tiny ones do not each pay for an atomic.
-constexpr int64_t kBatchesPerThread = 128;
 // A wake-up takes microseconds, so each thread wakes only this many others.
 constexpr int kWakeFanOut = 4;
-
-/// The batches that remain of one thread's share. Its owner takes from the front, and the others from the back.
-class Share {
- public:
-  void assign(uint64_t begin, uint64_t end) { range_.store(begin | (end << 32U), std::memory_order_relaxed); }
-
-  std::optional<int64_t> take(bool from_front) {
-    uint64_t range = range_.load(std::memory_order_relaxed);
-    while (true) {
-      const uint64_t begin = range & UINT32_MAX;
-      const uint64_t end = range >> 32U;
-      if (begin == end) return std::nullopt;
-      const uint64_t rest = from_front ? range + 1 : range - (uint64_t{1} << 32U);
-      if (range_.compare_exchange_weak(range, rest, std::memory_order_relaxed)) return from_front ? begin : end - 1;
-    }
-  }
-
- private:
-  std::atomic<uint64_t> range_ = 0;
-};
 
 struct Loop;
 
@@ -74,14 +52,15 @@ struct Worker {
 
 struct Loop {
   alignas(kCacheLineBytes) Share caller_share;
-  alignas(kCacheLineBytes) TurnRange body;
-  void* context;
-  int64_t turns;
-  int64_t batch_turns;
+  alignas(kCacheLineBytes) SharedTurns turns;
   int slots;
   int caller_core;
   bool crowded;                              // it has more threads than there are cores
   std::array<Worker*, kMaxThreads> workers;  // by slot; the caller's, 0, is unused
+
+  [[nodiscard]] auto shares() {
+    return [this](int slot) -> Share& { return slot == 0 ? caller_share : workers[slot]->share; };
+  }
 };
 
 void relax() {
@@ -119,14 +98,7 @@ void work_on(Loop& loop, int slot) {
   for (int child = first_child; child < std::min(first_child + kWakeFanOut, loop.slots); ++child) {
     loop.workers[child]->rest.wake(!loop.crowded);
   }
-  for (int step = 0; step < loop.slots; ++step) {
-    const int owner = (slot + step) % loop.slots;
-    Share& share = owner == 0 ? loop.caller_share : loop.workers[owner]->share;
-    while (const std::optional<int64_t> batch = share.take(step == 0)) {
-      const int64_t begin = *batch * loop.batch_turns;
-      loop.body(loop.context, begin, begin + std::min(loop.batch_turns, loop.turns - begin), slot);
-    }
-  }
+  loop.turns.work(slot, loop.shares());
 }
 
 void* serve(void* argument) {
@@ -215,14 +187,11 @@ void hire_workers(Loop& loop, int slots, Parallelism parallelism) {
 }
 
 void offer_shares(Loop& loop) {
-  const int64_t batches = ceil_div(loop.turns, loop.batch_turns);
-  const auto start_of = [&](int slot) { return ceil_div(batches * slot, loop.slots); };
-  loop.caller_share.assign(0, start_of(1));
+  loop.turns.deal(loop.shares());
   for (int slot = 1; slot < loop.slots; ++slot) {
     Worker& worker = *loop.workers[slot];
     worker.loop = &loop;
     worker.slot = slot;
-    worker.share.assign(start_of(slot), start_of(slot + 1));
   }
   // Last to first, so that a worker finds those that it must wake already offered.
   for (int slot = loop.slots - 1; slot > 0; --slot) loop.workers[slot]->offer.store(Offer::Open);
@@ -251,10 +220,7 @@ void run_in_parallel(int64_t turns, Parallelism parallelism, TurnRange body, voi
   }
   Loop loop;
   hire_workers(loop, static_cast<int>(std::min<int64_t>(parallelism.threads, turns)), parallelism);
-  loop.body = body;
-  loop.context = context;
-  loop.turns = turns;
-  loop.batch_turns = ceil_div(turns, kBatchesPerThread * loop.slots);
+  loop.turns = {turns, loop.slots, body, context};
   loop.caller_core = sched_getcpu();
   loop.crowded = loop.slots > parallelism.cores;
   offer_shares(loop);

@@ -15,10 +15,11 @@ Schedule schedule_automatically(TileProgram& program, const Target& target, int 
   Names done = has_fixed_sizes ? schedule_loop_nests(scheduler) : Names();
   scheduler.number_operations();
   std::ranges::copy(schedule_online_groups(scheduler), std::back_inserter(done));
+  std::ranges::sort(done);
   std::vector<std::string> ops;
   for (const TileStatement& statement : program.body.statements) {
     for_each_op(statement, [&](const TileOp& op) {
-      if (point_count(op) > 1 && std::ranges::count(done, op.name) == 0) ops.push_back(op.name);
+      if (point_count(op) > 1 && !std::ranges::binary_search(done, op.name)) ops.push_back(op.name);
     });
   }
   if (has_fixed_sizes) schedule_stencil_chains(scheduler);

@@ -11,6 +11,7 @@
 #include "target/target.h"
 #include "tile/access.h"
 #include "tile/dataflow.h"
+#include "tile/mentions.h"
 #include "tile/open_extents.h"
 #include "tile/operand_forms.h"
 
@@ -317,20 +318,14 @@ bool can_overlay(const TileBlock& block, size_t position, const Buffer& intermed
       std::ranges::any_of(loads_of(op, intermediate), is_elsewhere)) {
     return false;
   }
-
-  for (size_t other = 0; other < block.statements.size(); ++other) {
-    const auto is_alive = [&](const Expr& access) {
-      return access->buffer == (other < position ? target : intermediate);
-    };
-    if (other != position && std::ranges::any_of(accesses_of(block.statements[other]), is_alive)) return false;
-    if (other < position && !std::holds_alternative<TileOp>(block.statements[other].node) &&
-        std::ranges::count(
-            accesses_of(block.statements[other]), intermediate, [](const Expr& access) { return access->buffer; }) >
-            0) {
-      return false;
-    }
-  }
-  return true;
+  const auto is_in_the_way = [&](const TileStatement& earlier) {
+    return touches(earlier, target) ||
+           (!std::holds_alternative<TileOp>(earlier.node) && touches(earlier, intermediate));
+  };
+  const auto needs_it = [&](const TileStatement& later) { return touches(later, intermediate); };
+  const std::span statements = block.statements;
+  return std::ranges::none_of(statements.subspan(position + 1), needs_it) &&
+         std::ranges::none_of(statements.first(position), is_in_the_way);
 }
 
 void overlay(TileProgram& program, const std::string& op_name, const std::string& tensor) {
@@ -350,7 +345,9 @@ void overlay(TileProgram& program, const std::string& op_name, const std::string
   };
   for (TileStatement& statement : place.block->statements) {
     auto* op = std::get_if<TileOp>(&statement.node);
-    if (op != nullptr) transform_expressions(*op, [&](const Expr& root) { return rewrite(root, redirect); });
+    if (op == nullptr) continue;
+    transform_expressions(*op,
+                          [&](const Expr& root) { return reads(root, intermediate) ? rewrite(root, redirect) : root; });
   }
   std::erase(place.block->locals, intermediate);
 }

@@ -6,6 +6,7 @@
 #include "schedule/analysis/dependence.h"
 #include "schedule/nest_transforms.h"
 #include "support/integer.h"
+#include "tile/mentions.h"
 #include "tile/names.h"
 #include "tile/rewrite_block.h"
 
@@ -13,10 +14,6 @@ namespace tw {
 namespace {
 
 constexpr int64_t kMostExpandedElements = int64_t{1} << 56;
-
-bool touches(const TileStatement& statement, const Buffer& buffer) {
-  return std::ranges::any_of(accesses_of(statement), [&](const Expr& access) { return access->buffer == buffer; });
-}
 
 /// Gives a buffer of one turn a dimension for the turns, so that it can outlive them.
 Buffer expand(TileLoop& loop, const Buffer& local, int64_t turns) {

@@ -43,13 +43,13 @@ std::vector<Level> all_levels(const TileProgram& program) {
 }
 
 Level find_bare_level(TileProgram& program, const std::string& name) {
+  if (is_loop_name(program, name)) return {.name = name};
   std::vector<std::string> all;
   std::vector<std::string> matches;
   std::optional<Level> match;
   for (const Level& level : all_levels(program)) {
     all.push_back(level.text());
     if (after_dot(level.text()) != name) continue;
-    if (level.text() == name) return level;
     if (std::ranges::count(matches, level.text()) == 0) matches.push_back(level.text());
     match = level;
   }

@@ -3,49 +3,81 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <array>
 
 namespace tw {
 namespace {
 
 constexpr size_t kMostListedNames = 20;
 
-template <typename Node>
-bool search(TileBlock& block, const std::string& name, Place& place) {
-  for (size_t position = 0; position < block.statements.size(); ++position) {
-    TileStatement& statement = block.statements[position];
-    if (const auto* node = std::get_if<Node>(&statement.node); node != nullptr && node->name == name) {
-      place.block = &block;
-      place.position = position;
+/// Steps come in runs on neighbouring statements, so in a block longer than this a search spreads out from where the
+/// last one at that depth ended. No two statements have one name, so that changes only its time.
+constexpr size_t kLongestPlainBlock = 64;
+thread_local std::array<size_t, 8> last_positions{};
+
+/// The way to a statement, innermost first: a position in a block at each level.
+using Path = std::vector<std::pair<const TileBlock*, size_t>>;
+
+template <typename Matches>
+bool search(const TileBlock& block, const Matches& matches, Path& path, size_t depth = 0) {
+  const auto is_at = [&](size_t position) {
+    const TileStatement& statement = block.statements[position];
+    const auto* loop = std::get_if<TileLoop>(&statement.node);
+    const auto* branch = std::get_if<TileBranch>(&statement.node);
+    const auto is_in = [&](const TileBlock& inner) { return search(inner, matches, path, depth + 1); };
+    const bool is_found = matches(statement) || (loop != nullptr && is_in(loop->body)) ||
+                          (branch != nullptr && (is_in(branch->then_body) || is_in(branch->else_body)));
+    if (is_found) path.emplace_back(&block, position);
+    return is_found;
+  };
+  const size_t count = block.statements.size();
+  size_t* last = count > kLongestPlainBlock ? &last_positions.at(depth % last_positions.size()) : nullptr;
+  const size_t start = last != nullptr ? std::min(*last, count) : 0;
+  for (size_t distance = 0; distance < std::max(start, count - start); ++distance) {
+    if ((start + distance < count && is_at(start + distance)) || (distance < start && is_at(start - distance - 1))) {
+      if (last != nullptr) *last = path.back().second;
       return true;
     }
-    auto* loop = std::get_if<TileLoop>(&statement.node);
-    if (loop != nullptr) place.loops.push_back(loop);
-    for (TileBlock* inner : blocks_of(statement)) {
-      if (!search<Node>(*inner, name, place)) continue;
-      if (const auto* branch = std::get_if<TileBranch>(&statement.node))
-        place.guards.push_back(inner == &branch->then_body ? branch->condition : negation(branch->condition));
-      return true;
-    }
-    if (loop != nullptr) place.loops.pop_back();
   }
   return false;
 }
 
-template <typename Node>
-void for_each_name(const TileProgram& program, const std::function<void(const std::string&)>& action) {
-  for (const TileStatement& root : program.body.statements) {
-    for_each_statement(root, [&](const TileStatement& statement) {
-      if (const auto* node = std::get_if<Node>(&statement.node)) action(node->name);
-    });
+/// Empty if no statement of these kinds has the name.
+template <typename... Nodes>
+Path path_to(const TileProgram& program, const std::string& name) {
+  const auto is_it = [&](const auto* node) { return node != nullptr && node->name == name; };
+  Path path;
+  search(
+      program.body, [&](const TileStatement& statement) { return (is_it(std::get_if<Nodes>(&statement.node)) || ...); },
+      path);
+  return path;
+}
+
+Place follow(TileProgram& program, const Path& path) {
+  Place place{.block = &program.body, .position = path.back().second, .root = path.back().second};
+  for (auto next = path.rbegin() + 1; next != path.rend(); ++next) {
+    if (auto* branch = std::get_if<TileBranch>(&place.statement().node)) {
+      const bool holds = next->first == &branch->then_body;
+      place.guards.insert(place.guards.begin(), holds ? branch->condition : negation(branch->condition));
+      place.block = holds ? &branch->then_body : &branch->else_body;
+    } else {
+      place.loops.push_back(&place.loop());
+      place.block = &place.loop().body;
+    }
+    place.position = next->second;
   }
+  return place;
 }
 
 template <typename Node>
 Place find(TileProgram& program, const std::string& name, std::string_view kind) {
-  Place place;
-  if (search<Node>(program.body, name, place)) return place;
+  if (const Path path = path_to<Node>(program, name); !path.empty()) return follow(program, path);
   std::vector<std::string> names;
-  for_each_name<Node>(program, [&](const std::string& other) { names.push_back(other); });
+  for (const TileStatement& root : program.body.statements) {
+    for_each_statement(root, [&](const TileStatement& statement) {
+      if (const auto* node = std::get_if<Node>(&statement.node)) names.push_back(node->name);
+    });
+  }
   refuse(fmt::format("no {} is named '{}'", kind, name), list_choices(names));
 }
 
@@ -56,7 +88,7 @@ void Place::insert(size_t offset, TileOp added) const {
 }
 
 Place Place::inside(size_t inner_position) const {
-  Place inner{.block = &loop().body, .position = inner_position, .loops = loops, .guards = guards};
+  Place inner{.block = &loop().body, .position = inner_position, .root = root, .loops = loops, .guards = guards};
   inner.loops.push_back(&loop());
   return inner;
 }
@@ -73,12 +105,14 @@ size_t find_axis(const TileOp& op, const std::string& name) {
   refuse(fmt::format("'{}' has no axis '{}'", op.name, name), list_choices(names));
 }
 
+bool is_op_name(const TileProgram& program, const std::string& name) { return !path_to<TileOp>(program, name).empty(); }
+
+bool is_loop_name(const TileProgram& program, const std::string& name) {
+  return !path_to<TileLoop>(program, name).empty();
+}
+
 bool is_statement_name(const TileProgram& program, const std::string& name) {
-  bool found = false;
-  const auto compare = [&](const std::string& other) { found = found || other == name; };
-  for_each_name<TileOp>(program, compare);
-  for_each_name<TileLoop>(program, compare);
-  return found;
+  return !path_to<TileOp, TileLoop>(program, name).empty();
 }
 
 std::string list_choices(std::vector<std::string> names) {

@@ -11,6 +11,7 @@ namespace tw {
 struct Place {
   TileBlock* block = nullptr;
   size_t position = 0;
+  size_t root = 0;               // the position of the outermost statement that holds it
   std::vector<TileLoop*> loops;  // around it, outermost first
   std::vector<Expr> guards;      // the conditions of the branches around it, as they hold there
 
@@ -28,6 +29,8 @@ Place find_op(TileProgram& program, const std::string& name);
 Place find_loop(TileProgram& program, const std::string& name);
 size_t find_axis(const TileOp& op, const std::string& name);
 
+bool is_op_name(const TileProgram& program, const std::string& name);
+bool is_loop_name(const TileProgram& program, const std::string& name);
 /// Whether an operation or a loop has this name.
 bool is_statement_name(const TileProgram& program, const std::string& name);
 

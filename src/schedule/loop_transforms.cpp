@@ -11,6 +11,7 @@
 #include "support/integer.h"
 #include "tile/access.h"
 #include "tile/dataflow.h"
+#include "tile/mentions.h"
 #include "tile/names.h"
 #include "tile/open_extents.h"
 
@@ -23,6 +24,7 @@ constexpr int64_t kTurnsPerBlock = 4096;
 constexpr int64_t kShallowestProductTurn = 8;
 
 std::vector<Expr> accesses_to(const TileOp& op, const Buffer& buffer) {
+  if (!touches(op, buffer)) return {};
   std::vector<Expr> accesses = loads_of(op, buffer);
   if (op.target->buffer == buffer) accesses.push_back(op.target);
   return accesses;
@@ -142,11 +144,13 @@ std::vector<std::pair<Buffer, size_t>> find_private_buffers(const Place& first, 
         std::ranges::count(first.block->locals, buffer) > 0)
       found.emplace_back(buffer, *dimension);
   }
+  std::vector<Buffer> candidates(found.size());
+  std::ranges::transform(found, candidates.begin(), &std::pair<Buffer, size_t>::first);
   for (size_t position = 0; position < first.block->statements.size() && !found.empty(); ++position) {
-    if (position >= first.position && position < first.position + ops.size()) continue;
-    for (const Expr& access : accesses_of(first.block->statements[position])) {
-      std::erase_if(found, [&](const auto& entry) { return entry.first == access->buffer; });
-    }
+    const TileStatement& statement = first.block->statements[position];
+    const bool is_own = position >= first.position && position < first.position + ops.size();
+    if (!is_own && touches_any(statement, candidates))
+      std::erase_if(found, [&](const auto& entry) { return touches(statement, entry.first); });
   }
   return found;
 }
@@ -189,9 +193,11 @@ std::optional<size_t> shared_dimension(const std::vector<const TileOp*>& ops, co
 }
 
 Buffer find_conflict(const std::vector<const TileOp*>& ops, const std::vector<Var>& axes) {
+  std::unordered_set<Buffer> seen;
   for (const TileOp* writer : ops) {
     const Buffer& buffer = writer->target->buffer;
-    const auto shares_it = [&](const TileOp* op) { return op != writer && !accesses_to(*op, buffer).empty(); };
+    if (!seen.insert(buffer).second) continue;
+    const auto shares_it = [&](const TileOp* op) { return op != writer && touches(*op, buffer); };
     if (std::ranges::any_of(ops, shares_it) && !shared_dimension(ops, axes, buffer)) return buffer;
   }
   return nullptr;

@@ -11,6 +11,7 @@
 #include "schedule/region.h"
 #include "tile/dataflow.h"
 #include "tile/loop_analysis.h"
+#include "tile/mentions.h"
 #include "tile/names.h"
 #include "tile/open_extents.h"
 #include "tile/rewrite_block.h"
@@ -243,6 +244,10 @@ void inline_definition(TileProgram& program, const std::string& op_name) {
   check_inputs_stay(place, last, what);
   const TileOp producer = take_out(place);
   for (TileStatement& statement : std::span(place.block->statements).subspan(place.position)) {
+    // A prefetch is no touch, but may name the tensor.
+    bool prefetches = false;
+    for_each_op(statement, [&](const TileOp& op) { prefetches = prefetches || !op.prefetches.empty(); });
+    if (!prefetches && !touches(statement, producer.target->buffer)) continue;
     ExprMap<Expr> copies;
     redirect_accesses(statement, producer.target->buffer, [&](const Expr& access) {
       Expr& copy = copies[access];

@@ -8,6 +8,7 @@
 
 #include "support/diagnostic.h"
 #include "support/fork.h"
+#include "target/cuda_symbols.h"
 
 namespace tw::cuda {
 namespace {
@@ -30,25 +31,18 @@ std::string version_text(int version) { return fmt::format("{}.{}", version / 10
 }
 
 Driver load() {
-  void* library = dlopen("libcuda.so.1", RTLD_NOW | RTLD_LOCAL);
-  if (library == nullptr) {
+  Symbols symbols;
+  if (!symbols.is_open()) {
     fail(Code::Device, fmt::format("there is no cuda device here, as NVIDIA's driver cannot be loaded: {}", dlerror()),
          {}, fmt::format("install the driver, or start the container with its GPUs; {}", kWithoutGpuHint));
   }
   Driver loaded;
-  const char* missing = nullptr;
-  const auto find = [&]<typename Pointer>(Pointer& pointer, const char* symbol) {
-    pointer = reinterpret_cast<Pointer>(dlsym(library, symbol));
-    if (pointer == nullptr) missing = symbol;
-  };
-#define TILEWRIGHT_FIND(member, symbol, ...) find(loaded.member, #symbol);
-  TILEWRIGHT_CUDA_FUNCTIONS(TILEWRIGHT_FIND)
-#undef TILEWRIGHT_FIND
+  symbols.bind_all(loaded);
   if (loaded.get_version != nullptr && loaded.get_version(&loaded.version) == Result::Success &&
       loaded.version < kOldestVersion) {
     fail_too_old("it is for CUDA " + version_text(loaded.version));
   }
-  if (missing != nullptr) fail_too_old(fmt::format("it lacks {}", missing));
+  if (symbols.missing() != nullptr) fail_too_old(fmt::format("it lacks {}", symbols.missing()));
   loaded.check(loaded.initialize(0), "start the cuda driver");
   pthread_atfork(nullptr, nullptr, [] { forked = true; });
   return loaded;

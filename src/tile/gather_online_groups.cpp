@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <span>
 
 #include "tile/dataflow.h"
 #include "tile/online_group.h"
@@ -95,10 +96,15 @@ void expose_rows(TileBlock& block) {
     follows_maximum = follows_maximum || op->reduction->kind == ReduceKind::Max;
     if (!other) continue;
     std::swap(*op, *other);
+    // Only the neighbours can belong to its group, and a search of all for each would be quadratic.
+    const std::span all = block.statements;
+    const size_t first = position - std::min(position, 2 * kOnlineReach);
+    const std::span near = all.first(std::min(position + kOnlineReach, all.size())).subspan(first);
     const auto has_it = [&](const OnlineGroup& group) {
-      return std::ranges::count(group.sums, position, &WeightedSum::position) > 0;
+      return std::ranges::count(group.sums, position - first, &WeightedSum::position) > 0;
     };
-    if (std::ranges::none_of(find_online_groups(block), has_it)) std::swap(*op, *other);
+    if (std::ranges::none_of(find_online_groups({block.locals, {near.begin(), near.end()}}), has_it))
+      std::swap(*op, *other);
   }
 }
 

@@ -12,9 +12,6 @@
 namespace tw {
 namespace {
 
-/// How many statements before or after its maximum a group may reach, which keeps the search linear.
-constexpr size_t kReach = 32;
-
 bool is_reduced(const Axis& axis) { return axis.kind == AxisKind::Reduce; }
 
 bool is_whole_reduction(const TileOp& op) {
@@ -65,7 +62,7 @@ class GroupFinder {
   GroupFinder(const TileBlock& block, Usage& usage, size_t earliest, size_t top)
       : block_(block),
         usage_(usage),
-        earliest_(std::max(earliest, top - std::min(top, kReach))),
+        earliest_(std::max(earliest, top - std::min(top, kOnlineReach))),
         group_{.first = top,
                .last = top,
                .top = top,
@@ -78,7 +75,7 @@ class GroupFinder {
     std::ranges::sort(group_.scores);
     if (!group_.scores.empty()) group_.first = group_.scores.front();
     late_.insert(top.target->buffer);
-    const size_t end = std::min(block_.statements.size(), group_.top + kReach);
+    const size_t end = std::min(block_.statements.size(), group_.top + kOnlineReach);
     for (size_t position = group_.top + 1; position < end && is_definition(position); ++position) {
       if (!reads_any(op(position), late_)) continue;
       add_sum(position);

@@ -7,6 +7,9 @@
 
 namespace tw {
 
+/// How many statements before or after its maximum a group may reach, which keeps the search linear.
+constexpr size_t kOnlineReach = 32;
+
 /// A sum whose terms are weighted by the exponential of a score, shifted by something that the scores' maximum gives:
 ///
 ///     sum[j](exp(k * score[j] - shift) * scale * value[j])

@@ -24,8 +24,7 @@ void renew(TileBlock& block) {
   }
 }
 
-}  // namespace
-
+/// Replaces every expression in a statement: bounds, conditions and extents too.
 void transform_statement(TileStatement& statement, const std::function<Expr(const Expr&)>& transform) {
   const auto update = [&](Expr& expr) { expr = transform(expr); };
   if (auto* op = std::get_if<TileOp>(&statement.node)) {
@@ -48,6 +47,8 @@ void transform_statement(TileStatement& statement, const std::function<Expr(cons
     for (TileStatement& inner : block->statements) transform_statement(inner, transform);
   }
 }
+
+}  // namespace
 
 void substitute_in(TileBlock& block, const ExprMap<Expr>& indices) {
   for (TileStatement& statement : block.statements) {

@@ -6,9 +6,6 @@
 
 namespace tw {
 
-/// Replaces every expression in a statement: bounds, conditions and extents too.
-void transform_statement(TileStatement& statement, const std::function<Expr(const Expr&)>& transform);
-
 /// Substitutes for the indices of loops around a block, and simplifies.
 void substitute_in(TileBlock& block, const ExprMap<Expr>& indices);
 

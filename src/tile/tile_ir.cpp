@@ -46,16 +46,15 @@ std::vector<Expr> expressions_of(const TileOp& op) {
 }
 
 std::vector<Expr> loads_of(const TileOp& op) {
-  std::vector<Expr> roots = expressions_of(op);
-  roots.erase(roots.begin());
-  roots.insert(roots.end(), op.target->operands.begin(), op.target->operands.end());
-  std::vector<Expr> loads;
-  ExprSet seen;
-  for (const Expr& root : roots) {
-    for (const Expr& access : collect(root, Op::Load)) {
-      if (seen.insert(access).second) loads.push_back(access);
-    }
-  }
+  std::vector<Expr> loads = collect(op.value, Op::Load);
+  const auto add = [&](const Expr& root) {
+    const std::vector<Expr> more = collect(root, Op::Load);
+    if (more.empty()) return;
+    const ExprSet seen(loads.begin(), loads.end());
+    std::ranges::copy_if(more, std::back_inserter(loads), [&](const Expr& access) { return !seen.contains(access); });
+  };
+  if (op.reduction) add(op.reduction->finish);
+  std::ranges::for_each(op.target->operands, add);
   return loads;
 }
 
@@ -112,8 +111,14 @@ std::vector<TileBlock*> blocks_of(TileStatement& statement) { return inner_block
 
 void for_each_statement(const TileStatement& statement, const std::function<void(const TileStatement&)>& action) {
   action(statement);
-  for (const TileBlock* block : blocks_of(statement)) {
-    for (const TileStatement& inner : block->statements) for_each_statement(inner, action);
+  // Not by `blocks_of`, which allocates.
+  const auto enter = [&](const TileBlock& block) {
+    for (const TileStatement& inner : block.statements) for_each_statement(inner, action);
+  };
+  if (const auto* loop = std::get_if<TileLoop>(&statement.node)) enter(loop->body);
+  if (const auto* branch = std::get_if<TileBranch>(&statement.node)) {
+    enter(branch->then_body);
+    enter(branch->else_body);
   }
 }
 

@@ -5,6 +5,7 @@ from contextlib import contextmanager
 
 import numpy as np
 import pytest
+from onnx_graphs import Graph
 
 import tilewright as tw
 
@@ -38,6 +39,33 @@ def test_a_long_call(body, target, threads):
     x[...] = 0
     kernel(x, T=1)
     assert x[0, 0] == 1
+
+
+def test_a_long_task_of_a_graph():
+    graph, x = tw.Graph(), np.ones((2, 2), np.float32)
+    graph.bind("x", x)
+    graph.task(tw.compile(f"kernel f(inout X: f32[N, N], T: size) {{ {ENDLESS['one loop']} }}"), "x", T=10**13)
+    with pytest.raises(KeyboardInterrupt), handled_soon(signal.default_int_handler):
+        graph.run()
+
+
+def test_a_long_function():
+    @tw.jit
+    def decay(x, turns):
+        for _ in range(turns):
+            x[0] = x[0] * 0.5 + 1
+
+    with pytest.raises(KeyboardInterrupt), handled_soon(signal.default_int_handler):
+        decay(np.ones(1, np.float32), 10**13)
+
+
+def test_a_long_model():
+    g = Graph()
+    x = g.input("x", np.zeros(1 << 22, np.float32))
+    distances = g.Abs(g.Sub(g.Unsqueeze(x, [0]), g.Unsqueeze(x, [1])))
+    model = tw.onnx.load(g.model(g.ReduceMax(distances, [1])))
+    with pytest.raises(KeyboardInterrupt), handled_soon(signal.default_int_handler):
+        model.run(g.feeds)
 
 
 def test_a_handler_that_returns_lets_the_call_go_on():

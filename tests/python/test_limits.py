@@ -1,4 +1,4 @@
-"""Input past each stated limit is refused at once, in little memory."""
+"""Input past each stated limit is refused at once, and input below it is taken, in little time and memory."""
 
 import resource
 import struct
@@ -54,10 +54,22 @@ SCHEDULES = {
 }
 
 
-def within_bounds():
+def stages(form, count):
+    lines = "\n".join(form.format(n=n, next=n + 1) for n in range(count))
+    return f"kernel f(X: f32[N, N]) -> T{count} {{\nT0[i, j] = X[i, j]\n{lines}\n}}"
+
+
+LONG_SOURCES = {
+    "maps": lambda: stages("T{next}[i, j] = T{n}[i, j] * 1.5 + {n}", 5000),
+    "norms": lambda: stages("S{n}[i] = sum[j](T{n}[i, j])\nT{next}[i, j] = T{n}[i, j] - S{n}[i]", 2500),
+    "scans": lambda: updating("for 1 <= i < N { X[i] += X[i - 1] }\n" * 2500),
+}
+
+
+def within_bounds(seconds=1):
     """Processor time, which other work on the machine does not lengthen."""
     resource.setrlimit(resource.RLIMIT_AS, (2 * 10**9, 2 * 10**9))
-    resource.setrlimit(resource.RLIMIT_CPU, (1, 2))
+    resource.setrlimit(resource.RLIMIT_CPU, (seconds, seconds + 1))
 
 
 def code_of(command, *arguments):
@@ -68,6 +80,13 @@ def code_of(command, *arguments):
 def test_source(command, make):
     Path("k.tw").write_text(make())
     assert code_of(command, "check", "k.tw", "--size=N=4") == "limit"
+
+
+@pytest.mark.parametrize("make", LONG_SOURCES.values(), ids=LONG_SOURCES)
+def test_a_long_kernel_is_scheduled(command, make):
+    """A pass whose time is the square of the length takes minutes on these."""
+    Path("k.tw").write_text(make())
+    assert command.json("check", "k.tw", "--size=N=128", preexec_fn=lambda: within_bounds(30))["launches"]
 
 
 @pytest.mark.parametrize("make", SCHEDULES.values(), ids=SCHEDULES)

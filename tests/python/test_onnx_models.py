@@ -103,6 +103,31 @@ def test_resizing_picks_the_pixels_that_were_meant(width, scale, size):
     assert_matches(g.model(g.Resize(g.input("x", g.normal(1, width)), "", *amounts, **settings)), g.feeds)
 
 
+@pytest.mark.parametrize(
+    ("taps", "settings"),
+    [
+        ((4, 4), {"strides": [2, 2], "pads": [1] * 4}),
+        ((3, 2), {"strides": [2, 3], "pads": [0, 1, 2, 0], "output_padding": [1, 2]}),
+        ((1, 5), {"strides": [3, 1], "group": 2}),
+        ((2, 2), {"strides": [2, 2], "group": 6}),
+        ((3, 3), {"strides": [2, 2], "dilations": [2, 1]}),
+    ],
+)
+def test_a_transposed_convolution_with_strides(taps, settings):
+    g = Graph()
+    y = g.ConvTranspose(g.input("x", g.normal(2, 6, 7, 9)), g.normal(6, 5, *taps), **settings)
+    assert_matches(g.model(y), g.feeds)
+
+
+@pytest.mark.parametrize("zero_points", [(), (np.uint8(255), np.int8(-128))], ids=["none", "extreme"])
+def test_a_quantised_product_is_exact(zero_points):
+    g = Graph()
+    x, w = g.random.integers(0, 256, (19, 301), np.uint8), g.random.integers(-128, 128, (301, 70), np.int8)
+    (got,) = tw.onnx.load(g.model(g.MatMulInteger(g.input("x", x), w, *zero_points))).run(g.feeds).values()
+    left, right = (each.astype(np.int32) - zero for each, zero in zip((x, w), zero_points or (0, 0), strict=True))
+    np.testing.assert_array_equal(got, left @ right, strict=True)
+
+
 def test_an_input_with_a_default():
     g = Graph()
     proto = g.model(g.Mul(g.input("x", g.normal(3)), g.input(g.constant(g.normal(3)), g.normal(3))))

@@ -70,6 +70,7 @@ CASES = {
     "cumsum": (lambda x: ops.cumsum(x, -1, reverse=True), (X,), X[..., ::-1].cumsum(-1)[..., ::-1]),
     "cumprod": (lambda x: ops.cumprod(x, 1), (X,), X.cumprod(1)),
     "matmul": (lambda x, y: ops.matmul(x, ops.transpose(y)), (X, Y[0]), X @ Y[0].T),
+    "matmul of bytes": (ops.matmul, (np.int8([[-128, 127]]), np.int8([[-128], [127]])), np.int32([[32513]])),
     "einsum": (
         lambda x, y, v: ops.einsum("...ik,...jk,k->...ji", x, y, v),
         (X, Y, V),

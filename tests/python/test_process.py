@@ -159,6 +159,32 @@ def test_a_thread_with_a_small_stack_compiles_a_deep_kernel():
     assert run_python(code) == "[901]\n[901]"
 
 
+@pytest.mark.skipif(HAS_ASAN, reason="AddressSanitizer needs larger stacks")
+@pytest.mark.parametrize("way", ["by_kernel", "by_open_size", "by_loops", "by_graph", "by_model"])
+def test_first_calls_at_once_on_small_stacks_and_then_in_a_child(way):
+    code = f"""
+        import sys
+        from concurrent.futures import ThreadPoolExecutor
+        sys.path.append({str(Path(__file__).parent)!r})
+        from squarers import {way} as square
+        together = threading.Barrier(4)
+        def is_right(size):
+            a = np.arange(size * size, dtype=np.float32).reshape(size, size) % 5
+            return np.array_equal(square(a), np.einsum("ik,kj->ij", a, a))
+        def first_call(size):
+            together.wait()
+            return is_right(size)
+        threading.stack_size(128 * 1024)
+        with ThreadPoolExecutor(4) as pool:
+            print(*pool.map(first_call, [130, 130, 130, 7]), flush=True)
+        if os.fork() == 0:
+            print(is_right(130), is_right(131), flush=True)
+            os._exit(0)
+        print(os.wait()[1], is_right(130))
+    """
+    assert run_python(code).splitlines() == ["True True True True", "True True", "0 True"]
+
+
 @unsanitized
 def test_memory_stays_flat_over_calls():
     scale = tw.compile(SCALE)

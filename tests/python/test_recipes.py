@@ -82,3 +82,12 @@ def test_the_scratch_that_is_reported_covers_what_the_loops_allocate(command):
     shapes = re.findall(r"allocate \w+: f32\[(.*)\]", command.text("emit", *options, "--stage", "loops"))
     largest = max(4 * math.prod(map(int, shape.split(", "))) for shape in shapes)
     assert command.json("check", *options)["scratch_bytes"] >= largest == 4 * 1024 * 4096
+
+
+@pytest.mark.parametrize("threads", [1, 3])
+@pytest.mark.parametrize("colours", [2, 3, 5, 6, 7, 12, 20, 24])
+def test_vectors_that_run_across_short_rows_meet_each_columns_own_scale(colours, threads):
+    source = "kernel f(X: f32[M, C], S: f32[C]) -> Y { Y[i, c] = X[i, c] * S[c] + f32(c) }"
+    x = np.arange(40_009 * colours, dtype=np.float32).reshape(-1, colours) % 1009
+    scales = np.arange(2, colours + 2, dtype=np.float32)
+    np.testing.assert_array_equal(tw.compile(source, threads=threads)(x, scales), x * scales + np.arange(colours))

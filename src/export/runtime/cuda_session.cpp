@@ -8,6 +8,7 @@
 #include <cinttypes>
 
 #include "support/integer.h"
+#include "target/cuda_symbols.h"
 
 namespace tw::exported {
 namespace {
@@ -64,20 +65,14 @@ cuda::Address& constants_of(const Function& function, int64_t slot) {
 
 int load_driver(const Call& call, const CudaSession& session) {
   if (has_driver) return 0;
-  void* library = dlopen("libcuda.so.1", RTLD_NOW | RTLD_LOCAL);
-  if (library == nullptr) return call.fail(Code::Device, "NVIDIA's driver cannot be loaded: %s", dlerror());
-  const char* missing = nullptr;
-  const auto bind = [&]<typename Pointer>(Pointer& member, const char* symbol) {
-    member = reinterpret_cast<Pointer>(dlsym(library, symbol));
-    if (member == nullptr) missing = symbol;
-  };
-#define TILEWRIGHT_BIND(member, symbol, ...) bind(loaded_driver.member, #symbol);
-  TILEWRIGHT_CUDA_FUNCTIONS(TILEWRIGHT_BIND)
-  bind(loaded_driver.get_context_device, "cuCtxGetDevice");
-  bind(loaded_driver.get_context_identity, "cuCtxGetId");
-  bind(loaded_driver.get_stream_context, "cuStreamGetCtx");
-  if (missing != nullptr)
-    return call.fail(Code::Device, "NVIDIA's driver lacks %s; install one for CUDA 12.0 or later", missing);
+  cuda::Symbols symbols;
+  if (!symbols.is_open()) return call.fail(Code::Device, "NVIDIA's driver cannot be loaded: %s", dlerror());
+  symbols.bind_all(loaded_driver);
+  symbols.bind(loaded_driver.get_context_device, "cuCtxGetDevice");
+  symbols.bind(loaded_driver.get_context_identity, "cuCtxGetId");
+  symbols.bind(loaded_driver.get_stream_context, "cuStreamGetCtx");
+  if (symbols.missing() != nullptr)
+    return call.fail(Code::Device, "NVIDIA's driver lacks %s; install one for CUDA 12.0 or later", symbols.missing());
   if (const int status = session.check(loaded_driver.initialize(0), "start the cuda driver")) return status;
   pthread_atfork(nullptr, nullptr, [] { is_forked = true; });
   has_driver = true;

@@ -12,6 +12,7 @@
 #include "runtime/cpu_abi.h"
 #include "runtime/float_mode.h"
 #include "runtime/thread_pool.h"
+#include "runtime/turn_shares.h"
 #include "support/integer.h"
 #include "target/process_limits.h"
 
@@ -20,7 +21,6 @@ namespace {
 
 // Neighbouring lines are fetched in pairs.
 constexpr int64_t kAlignment = 2 * kScratchAlignment;
-constexpr int64_t kBatchesPerThread = 32;
 
 uint64_t present_features() {
   uint64_t features = 0;
@@ -53,9 +53,6 @@ struct ParallelLoop {
   KernelCall* call;
   CpuTask task;
   const void* closure;
-  int64_t turns;
-  int64_t batch_turns = 1;
-  alignas(kAlignment) std::atomic<int64_t> next_turn = 0;
 };
 
 void run_turns(void* argument, int64_t begin, int64_t end, int slot) noexcept {
@@ -67,26 +64,18 @@ void run_turns(void* argument, int64_t begin, int64_t end, int slot) noexcept {
 
 /// A task for the caller's threads. Each has scratch memory of its own and takes turns until none is left, so the
 /// caller may run them in any order, or one after another.
-void take_turns(void* argument, int64_t slot) {
-  auto& loop = *static_cast<ParallelLoop*>(argument);
-  const DefaultFloatMode float_mode;
-  while (true) {
-    const int64_t begin = loop.next_turn.fetch_add(loop.batch_turns, std::memory_order_relaxed);
-    if (begin >= loop.turns) return;
-    run_turns(&loop, begin, begin + std::min(loop.batch_turns, loop.turns - begin), static_cast<int>(slot));
-  }
-}
+void take_turns(void* loop, int64_t slot) { static_cast<GuestLoop*>(loop)->work(static_cast<int>(slot)); }
 
 void share_turns(CpuCall* record, CpuTask task, const void* closure, int64_t turns) {
   auto& call = *static_cast<KernelCall*>(record);
-  ParallelLoop loop{&call, task, closure, turns};
+  ParallelLoop loop{&call, task, closure};
   const int64_t slots = std::min<int64_t>(call.parallelism.threads, turns);
   if (call.context->parallel_for == nullptr || slots <= 1) {
     run_in_parallel(turns, call.parallelism, run_turns, &loop);
     return;
   }
-  loop.batch_turns = ceil_div(turns, kBatchesPerThread * slots);
-  call.context->parallel_for(call.context->user, slots, take_turns, &loop);
+  GuestLoop shared(turns, static_cast<int>(slots), run_turns, &loop);
+  call.context->parallel_for(call.context->user, slots, take_turns, &shared);
 }
 
 void note_failure(CpuCall* record, int64_t site, int64_t value) {

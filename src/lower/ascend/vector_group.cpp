@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "tile/access.h"
+#include "tile/mentions.h"
 
 namespace tw::ascend {
 namespace {
@@ -11,6 +12,9 @@ using Role = VectorGroup::Role;
 
 /// An ordered operation runs a step at a time, which pays if each step has this many points.
 constexpr int64_t kFewestPointsInAStep = 16;
+
+/// The time to place the flags of a launch grows faster than its length.
+constexpr size_t kMostMembers = 24;
 
 // Rough cycles.
 constexpr double kForADenseElement = 0.1;
@@ -59,10 +63,7 @@ VectorGroup::Member member_of(Role role, TileOp op, const ExprMap<Expr>& values)
 bool can_follow(const VectorGroup& group, const TileOp& op) {
   bool reads_group = false;
   for (const auto& member : group.members) {
-    const auto is_of = [](const Buffer& tensor) {
-      return [&](const Expr& access) { return access->buffer == tensor; };
-    };
-    if (std::ranges::any_of(touched_by(member.op), is_of(op.target->buffer))) return false;
+    if (touches(member.op, op.target->buffer)) return false;
     for (const Expr& access : loads_of(op)) {
       if (access->buffer != member.op.target->buffer) continue;
       if (access != member.op.target) return false;
@@ -112,7 +113,8 @@ std::optional<VectorGroup> start_group(const TileOp& op) {
 }
 
 bool join_group(VectorGroup& group, const TileOp& op) {
-  if (group.outer.extent > 1 || group.terms.extent > 1 || group.is_ordered) return false;
+  if (group.outer.extent > 1 || group.terms.extent > 1 || group.is_ordered || group.members.size() == kMostMembers)
+    return false;
   std::vector<Axis> rows = axes_where(op, is_parallel);
   std::vector<Axis> columns = axes_where(op, is_reduced);
   if (rows.size() + columns.size() != op.axes.size()) return false;

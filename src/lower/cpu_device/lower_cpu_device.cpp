@@ -6,7 +6,7 @@
 #include "expr/interval.h"
 #include "expr/simplify.h"
 #include "lower/cpu_device/device_vectors.h"
-#include "lower/gpu/lower_launch.h"
+#include "lower/gpu/host_nest.h"
 #include "lower/lower.h"
 #include "lower/prepare.h"
 #include "lower/vectorizer.h"
@@ -68,38 +68,14 @@ class DeviceLowering {
         first = serial_end;
         continue;
       }
-      if (const auto* branch = std::get_if<TileBranch>(&first->node)) {
-        lower_on_host(*branch, steps);
-      } else if (const auto& loop = std::get<TileLoop>(first->node); loop.parallel) {
-        const std::vector<const TileLoop*> nest = parallel_nest(loop);
+      if (const auto* loop = std::get_if<TileLoop>(&first->node); loop != nullptr && loop->parallel) {
+        const std::vector<const TileLoop*> nest = parallel_nest(*loop);
         launch(nest, nest.back()->body, steps);
       } else {
-        lower_on_host(loop, steps);
+        host_.follow(*first, steps, std::bind_front(&DeviceLowering::lower_block, this));
       }
       ++first;
     }
-  }
-
-  void lower_on_host(const TileBranch& branch, std::vector<GpuStep>& steps) {
-    premises_.push_back({.value = branch.condition});
-    lower_block(branch.then_body, steps);
-    premises_.back().value = simplify(negation(branch.condition));
-    lower_block(branch.else_body, steps);
-    premises_.pop_back();
-  }
-
-  void lower_on_host(const TileLoop& loop, std::vector<GpuStep>& steps) {
-    const size_t outer_premises = premises_.size();
-    const Expr turns = simplify(loop.end - loop.begin);
-    const Var turn = make_var(loop.name + "_turn", ScalarType::I64, index_range(index_constant(0), turns));
-    premises_.push_back({.value = simplify(less(turn, turns))});
-    premises_.push_back({.var = loop.index, .value = simplify(loop.begin + turn)});
-    GpuLoop host{.end = turns->range.highest};
-    loop_indices_.push_back(turn);
-    lower_block(loop.body, host.body);
-    loop_indices_.pop_back();
-    premises_.resize(outer_premises);
-    steps.push_back({std::move(host)});
   }
 
   /// A nest of parallel loops is one loop over all their turns, and no loop at all is one turn.
@@ -109,7 +85,7 @@ class DeviceLowering {
     const bool deals_turns = !nest.empty() && is_uneven(task);
     const bool has_spare_groups = has_all_cores_ && !deals_turns && memory_.fits_locally(task);
     GpuKernel kernel{.blocks = std::min(turns->range.highest, threads_ * (has_spare_groups ? kGroupsPerCore : 1)),
-                     .loop_indices = loop_indices_};
+                     .loop_indices = host_.loop_indices()};
     for (const TileStatement& statement : task.statements) {
       for_each_op(statement, [&](const TileOp& op) {
         kernel.name = op.name;
@@ -120,7 +96,7 @@ class DeviceLowering {
     if (kernel.blocks <= 0 || kernel.tensors.empty()) return;
     kernel.block = make_var("group", ScalarType::I64, {.lowest = 0, .highest = kernel.blocks - 1});
 
-    if (can_fail_ && (!result_.kernels.empty() || !loop_indices_.empty()))
+    if (can_fail_ && (!result_.kernels.empty() || !host_.loop_indices().empty()))
       builder_.add({LaneFail{.site = kEarlierFailure, .value = index_constant(0)}});
     const auto run_turn = [&](const Expr& turn) { emit_turn(nest, turn, task); };
     under_premises(0, [&] { share_turns(kernel, turns, deals_turns, run_turn); });
@@ -131,11 +107,11 @@ class DeviceLowering {
   }
 
   void under_premises(size_t first, const LaneBuilder::Body& body) {
-    if (first == premises_.size()) {
+    if (first == host_.premises().size()) {
       body();
       return;
     }
-    const auto& [var, value] = premises_[first];
+    const auto& [var, value] = host_.premises()[first];
     const Expr known = Vectorizer(builder_).emit(prepare(value, cpu_));
     if (var) builder_.add({LaneLet{.var = var, .value = known}});
     builder_.branch(var ? bool_constant(true) : known, [&] { under_premises(first + 1, body); });
@@ -179,8 +155,7 @@ class DeviceLowering {
   bool can_fail_;
   GpuProgram result_;
   LaneBuilder builder_;
-  std::vector<Var> loop_indices_;
-  std::vector<Premise> premises_;
+  HostNest host_;
 };
 
 }  // namespace

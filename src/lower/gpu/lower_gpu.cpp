@@ -6,9 +6,8 @@
 #include <span>
 
 #include "expr/buffer_bytes.h"
-#include "expr/interval.h"
-#include "expr/simplify.h"
 #include "lower/gpu/arena.h"
+#include "lower/gpu/host_nest.h"
 #include "lower/gpu/lower_launch.h"
 #include "lower/gpu/matrix/lower_matrix.h"
 #include "lower/gpu/online/lower_online.h"
@@ -98,7 +97,7 @@ class ProgramLowering {
     } else if (runner == Runner::Matrix) {
       launch_matrix(first, steps);
     } else {
-      std::visit([&](const auto& node) { this->lower_on_host(node, steps); }, first.node);
+      host_.follow(first, steps, std::bind_front(&ProgramLowering::lower, this));
     }
     for (const Buffer& local : locals.ending) {
       if (std::ranges::count(alone.locals, local) == 0) release(local);
@@ -109,21 +108,21 @@ class ProgramLowering {
   void release(const Buffer& local) { scratch_.release(result_.memory.scratch_offsets.at(local)); }
 
   void add_kernel(GpuKernel kernel, std::vector<GpuStep>& steps) {
-    kernel.loop_indices = loop_indices_;
+    kernel.loop_indices = host_.loop_indices();
     steps.push_back({result_.kernels.size()});
     result_.kernels.push_back(std::move(kernel));
   }
 
   void launch(const std::vector<const TileLoop*>& nest, const TileBlock& body, std::vector<GpuStep>& steps) {
-    LoweredLaunch lowered =
-        lower_thread_launch({.nest = nest, .body = &body, .premises = premises_, .can_fail = can_fail_}, context_);
+    LoweredLaunch lowered = lower_thread_launch(
+        {.nest = nest, .body = &body, .premises = host_.premises(), .can_fail = can_fail_}, context_);
     for (const Buffer& local : lowered.scratch) acquire(local);
     for (const Buffer& local : lowered.scratch) release(local);
     add_kernel(std::move(lowered.kernel), steps);
   }
 
   void launch_matrix(const TileStatement& statement, std::vector<GpuStep>& steps) {
-    if (!premises_.empty()) {
+    if (!host_.premises().empty()) {
       fail(Code::Schedule,
            fmt::format("'{}' has a matrix instruction, but is under a condition or in a loop whose bounds vary",
                        find_instruction(statement)->name),
@@ -134,45 +133,12 @@ class ProgramLowering {
                steps);
   }
 
-  static void lower_on_host(const TileOp& /*op*/, std::vector<GpuStep>& /*steps*/) {
-    fail_internal("an operation is on the host");
-  }
-
-  /// The host makes the launches of both sides, and each of them tests the condition.
-  void lower_on_host(const TileBranch& branch, std::vector<GpuStep>& steps) {
-    premises_.push_back({.value = branch.condition});
-    lower(branch.then_body, steps);
-    premises_.back().value = simplify(negation(branch.condition));
-    lower(branch.else_body, steps);
-    premises_.pop_back();
-  }
-
-  /// With bounds that vary, the host takes the most turns that the loop can have.
-  void lower_on_host(const TileLoop& loop, std::vector<GpuStep>& steps) {
-    const size_t outer_premises = premises_.size();
-    GpuLoop host{.begin = loop.begin->range.lowest, .end = loop.end->range.highest};
-    Var index = loop.index;
-    if (!as_integer(loop.begin) || !as_integer(loop.end)) {
-      const Expr turns = simplify(loop.end - loop.begin);
-      host = {.end = turns->range.highest};
-      index = make_var(loop.name + "_turn", ScalarType::I64, index_range(index_constant(0), turns));
-      premises_.push_back({.value = simplify(less(index, turns))});
-      premises_.push_back({.var = loop.index, .value = simplify(loop.begin + index)});
-    }
-    loop_indices_.push_back(index);
-    lower(loop.body, host.body);
-    loop_indices_.pop_back();
-    premises_.resize(outer_premises);
-    steps.push_back({std::move(host)});
-  }
-
   Alignments alignments_;
   GpuContext context_;
   bool can_fail_;
   GpuProgram result_;
   ByteArena scratch_{kGpuScratchAlignment};
-  std::vector<Var> loop_indices_;
-  std::vector<Premise> premises_;
+  HostNest host_;
 };
 
 }  // namespace

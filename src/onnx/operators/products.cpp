@@ -32,13 +32,15 @@ Results quantized_product(const Call& call) {
 }  // namespace
 
 Tensor centred(const Call& call, size_t input, size_t zero_point, int64_t axis) {
-  Tensor x = ops::cast(call[input], Type::I32);
+  const Tensor& x = call[input];
   if (!call.has(zero_point)) return x;
-  Tensor zero = ops::cast(call[zero_point], Type::I32);
+  // Processors multiply 16-bit values the fastest, and those hold every difference of 8-bit ones.
+  const Type type = bytes_of(scalar_type(x)) == 1 ? Type::I16 : Type::I32;
+  Tensor zero = ops::cast(call[zero_point], type);
   if (ops::rank_of(zero) == 1 && extents(zero)[0] > 1)
     zero = ops::reshape(
         zero, ops::with(Exprs(x.shape().size(), 1), ops::axis_in("it", axis, ops::rank_of(x)), zero.shape()[0]));
-  return ops::subtract(x, zero);
+  return ops::subtract(ops::cast(x, type), zero);
 }
 
 Tensor requantized(const Call& call, const Tensor& totals, const Tensor& scale) {

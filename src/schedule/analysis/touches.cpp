@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "expr/linear.h"
+#include "tile/mentions.h"
 
 namespace tw {
 namespace {
@@ -12,12 +13,15 @@ constexpr int64_t kLargestFollowedTree = 5000;
 
 class TouchCollector {
  public:
-  explicit TouchCollector(const std::unordered_set<Buffer>& buffers) : buffers_(buffers) {}
+  explicit TouchCollector(const std::unordered_set<Buffer>& buffers)
+      : buffers_(buffers), listed_(buffers.begin(), buffers.end()) {}
 
   void scan(std::span<const TileStatement> statements, const Touch& around, size_t position = 0) {
     for (const TileStatement& statement : statements) {
+      ++position;
+      if (around.path.empty() && !touches_any(statement, listed_)) continue;
       Touch here = around;
-      here.path.push_back(position++);
+      here.path.push_back(position - 1);
       std::visit([&](const auto& node) { this->scan_node(node, here); }, statement.node);
     }
   }
@@ -97,18 +101,23 @@ class TouchCollector {
 
   void add(const Expr& access, bool writes, const Touch& here) {
     const auto is_same = [&](const Touch& other) {
-      return other.access == access && other.writes == writes && other.path == here.path &&
-             other.guards == here.guards && other.ranges.size() == here.ranges.size() &&
+      return other.access == access && other.writes == writes && other.guards == here.guards &&
+             other.ranges.size() == here.ranges.size() &&
              std::ranges::equal(other.ranges, here.ranges, {}, &IndexRange::end, &IndexRange::end) &&
              std::ranges::equal(other.ranges, here.ranges, {}, &IndexRange::begin, &IndexRange::begin);
     };
-    if (!buffers_.contains(access->buffer) || std::ranges::any_of(touches_, is_same)) return;
+    if (!buffers_.contains(access->buffer)) return;
+    // Those of one statement are neighbours.
+    for (auto other = touches_.rbegin(); other != touches_.rend() && other->path == here.path; ++other) {
+      if (is_same(*other)) return;
+    }
     touches_.push_back(here);
     touches_.back().access = access;
     touches_.back().writes = writes;
   }
 
   const std::unordered_set<Buffer>& buffers_;
+  std::vector<Buffer> listed_;
   std::vector<Touch> touches_;
 };
 

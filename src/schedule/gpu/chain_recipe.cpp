@@ -9,7 +9,6 @@
 namespace tw {
 namespace {
 
-constexpr size_t kLongestChain = 32;
 /// Memory is slow enough to hide this much arithmetic for each element.
 constexpr int64_t kDearestRecomputed = 48;
 /// An intermediate this small is read from the cache, and not worth computing twice.
@@ -30,27 +29,12 @@ bool spoils_rows(const GpuSite& site, const Chain& chain, const Chain& longer) {
          !plan_chain(site, longer).fits_registers;
 }
 
-std::vector<Chain> find_chains(const GpuSite& site) {
-  std::vector<Chain> chains;
-  bool is_open = false;
-  for (const TileStatement& statement : site.scheduler.program().body.statements) {
-    const auto* op = std::get_if<TileOp>(&statement.node);
-    if (op == nullptr || !can_join(site, *op)) {
-      is_open = false;
-      continue;
-    }
-    if (is_open && chains.back().ops.size() < kLongestChain) {
-      Chain longer = extend(chains.back(), *op);
-      if (suits_blocks(site, longer) && !spoils_rows(site, chains.back(), longer)) {
-        chains.back() = std::move(longer);
-        continue;
-      }
-    }
-    chains.push_back(start_chain(*op));
-    is_open = true;
-  }
-  std::erase_if(chains, [](const Chain& chain) { return chain.ops.size() == 1; });
-  return chains;
+std::vector<Chain> find_gpu_chains(const GpuSite& site) {
+  return find_chains(
+      site.scheduler.program().body, [&](const TileOp& op) { return can_join(site, op); },
+      [&](const Chain& chain, const Chain& longer) {
+        return suits_blocks(site, longer) && !spoils_rows(site, chain, longer);
+      });
 }
 
 /// Whether computing an intermediate in each of its readers moves no more memory than storing it would.
@@ -70,7 +54,7 @@ bool pays_to_recompute(const GpuSite& site, const TileOp& op, const std::vector<
 std::unordered_set<std::string> recompute_long_rows(const GpuSite& site) {
   std::unordered_set<std::string> inlined;
   std::unordered_set<std::string> in_registers;
-  for (const Chain& chain : find_chains(site)) {
+  for (const Chain& chain : find_gpu_chains(site)) {
     if (!plan_chain(site, chain).fits_registers) continue;
     for (const TileOp& op : chain.ops) in_registers.insert(op.name);
   }
@@ -171,7 +155,7 @@ class ChainWriter {
 
 std::unordered_set<std::string> schedule_gpu_chains(const GpuSite& site) {
   std::unordered_set<std::string> scheduled = recompute_long_rows(site);
-  for (const Chain& chain : find_chains(site)) {
+  for (const Chain& chain : find_gpu_chains(site)) {
     const ChainPlan plan = plan_chain(site.with(site.scheduler.leeway(chain.ops)), chain);
     if (!plan.fits_chip) continue;
     ChainWriter(site.scheduler, chain, plan).write();

@@ -52,17 +52,6 @@ double try_out(const GpuSite& site, const std::vector<TileStatement>& statements
   return estimate_nanoseconds(trial.body, target.gpu);
 }
 
-/// Steps keep the names of operations, though they may have put others before them.
-ptrdiff_t find_position(const TileProgram& program, const TileStatement& statement) {
-  const auto first_name = [](const TileStatement& root) {
-    std::string name;
-    for_each_op(root, [&](const TileOp& op) { name = name.empty() ? op.name : name; });
-    return name;
-  };
-  return std::ranges::find(program.body.statements, first_name(statement), first_name) -
-         program.body.statements.begin();
-}
-
 }  // namespace
 
 std::vector<TileStatement> reorder_loop_nests(const GpuSite& site, const TileStatement& statement) {
@@ -73,21 +62,21 @@ std::vector<TileStatement> reorder_loop_nests(const GpuSite& site, const TileSta
   if (as_written < kLeastNanoseconds) return {statement};
 
   Scheduler& scheduler = site.scheduler;
-  TileProgram before = scheduler.program();
-  const ptrdiff_t position = find_position(before, statement);
-  const ptrdiff_t following = std::ssize(before.body.statements) - position - 1;
-  if (following < 0) return {statement};
-  for (const std::string& name : nests) scheduler.step("polyhedral {} blocks {}", name, site.multiprocessors());
-  const TileProgram& after = scheduler.program();
-  std::vector<TileStatement> reordered(after.body.statements.begin() + position,
-                                       after.body.statements.end() - following);
-  // A step that ran out of its budget has kept the order, and stays for the sake of its remark.
-  if (after.remarks.size() > before.remarks.size() || try_out(site, reordered) * kLeastGain < as_written) {
-    scheduler.reserve_names();
-    return reordered;
-  }
-  scheduler.retract(nests.size(), std::move(before));
-  return {statement};
+  std::string op_name;
+  for_each_op(statement, [&](const TileOp& op) { op_name = op.name; });
+  if (op_name.empty()) return {statement};
+  const Section section = scheduler.section(op_name, op_name);
+  const size_t remarks = scheduler.program().remarks.size();
+  std::vector<TileStatement> reordered;
+  const bool gains = scheduler.attempt(section, [&] {
+    for (const std::string& name : nests) scheduler.step("polyhedral {} blocks {}", name, site.multiprocessors());
+    std::ranges::copy(scheduler.statements(section), std::back_inserter(reordered));
+    // A step that ran out of its budget has kept the order, and stays for the sake of its remark.
+    return scheduler.program().remarks.size() > remarks || try_out(site, reordered) * kLeastGain < as_written;
+  });
+  if (!gains) return {statement};
+  scheduler.reserve_names();
+  return reordered;
 }
 
 }  // namespace tw

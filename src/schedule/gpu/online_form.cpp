@@ -5,6 +5,7 @@
 #include "expr/simplify.h"
 #include "schedule/lookup.h"
 #include "schedule/recipes/analysis.h"
+#include "tile/mentions.h"
 #include "tile/operand_forms.h"
 #include "tile/row_axes.h"
 
@@ -170,6 +171,27 @@ class LoopReader {
   bool suits_fragments_ = true;
 };
 
+/// The program with only the statements that matter to steps on the chain: those that share its targets, and those
+/// that hold a name which the steps might derive from one of its own.
+TileProgram excerpt_for(const TileProgram& program, const Chain& chain) {
+  std::vector<Buffer> targets;
+  Names stems;
+  for (const TileOp& op : chain.ops) {
+    targets.push_back(op.target->buffer);
+    stems.push_back(op.name + "_");
+  }
+  TileProgram excerpt{
+      .arguments = program.arguments, .body = {.locals = program.body.locals}, .allows_tf32 = program.allows_tf32};
+  for (const TileStatement& statement : program.body.statements) {
+    bool matters = touches_any(statement, targets);
+    for_each_name(statement, [&](const std::string& name) {
+      matters = matters || std::ranges::any_of(stems, [&](const std::string& stem) { return name.starts_with(stem); });
+    });
+    if (matters) excerpt.body.statements.push_back(statement);
+  }
+  return excerpt;
+}
+
 }  // namespace
 
 std::vector<const TileOp*> ops_in(const TileLoop& loop) {
@@ -213,7 +235,7 @@ std::optional<OnlineForm> describe_online(const TileProgram& program, const Onli
   const Expr& target = member(*score).target;
   choose_rows(form, *score - group.first, target[group.score_dimensions.at(target->buffer)]);
 
-  TileProgram preview = program;
+  TileProgram preview = excerpt_for(program, form.chain);
   const Target chip{.kind = TargetKind::Cuda, .gpu = gpu};
   Scheduler scheduler(preview, chip, 1);
   try {

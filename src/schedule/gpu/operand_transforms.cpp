@@ -10,6 +10,7 @@
 #include "tile/access.h"
 #include "tile/dataflow.h"
 #include "tile/loop_analysis.h"
+#include "tile/mentions.h"
 
 namespace tw {
 namespace {
@@ -36,21 +37,21 @@ std::vector<const TileOp*> find_inlinable_readers(const TileProgram& program, si
   }
   const Buffer& buffer = op->target->buffer;
   std::vector<const TileOp*> readers;
-  bool is_stale = false;
-  for (size_t later = position + 1; later < statements.size(); ++later) {
-    const std::unordered_set<Buffer> written = buffers_written_by(statements[later]);
-    is_stale = is_stale || std::ranges::any_of(written, [&](const Buffer& other) { return reads(op->value, other); });
-    std::vector<Expr> accesses = accesses_of(statements[later]);
-    std::erase_if(accesses, [&](const Expr& access) { return access->buffer != buffer; });
-    if (accesses.empty()) continue;
-    readers.push_back(std::get_if<TileOp>(&statements[later].node));
-    if (readers.back() == nullptr || is_stale || written.contains(buffer) ||
-        std::ranges::any_of(accesses, [](const Expr& access) { return contains(access, Op::Checked); })) {
-      return {};
-    }
+  size_t last = position;
+  for (size_t other = 0; other < statements.size(); ++other) {
+    if (other == position || !touches(statements[other], buffer)) continue;
+    if (buffers_written_by(statements[other]).contains(buffer)) return {};
+    if (other < position) continue;
+    const auto* reader = std::get_if<TileOp>(&statements[other].node);
+    const auto is_checked = [](const Expr& access) { return contains(access, Op::Checked); };
+    if (reader == nullptr || std::ranges::any_of(loads_of(*reader, buffer), is_checked)) return {};
+    readers.push_back(reader);
+    last = other;
   }
-  const auto touches_it = [&](const TileStatement& earlier) { return buffers_written_by(earlier).contains(buffer); };
-  if (std::any_of(statements.begin(), statements.begin() + static_cast<ptrdiff_t>(position), touches_it)) return {};
+  const auto spoils_it = [&](const TileStatement& later) {
+    return std::ranges::any_of(buffers_written_by(later), [&](const Buffer& other) { return reads(op->value, other); });
+  };
+  if (std::ranges::any_of(std::span(statements).subspan(position + 1, last - position), spoils_it)) return {};
   return readers;
 }
 

@@ -25,6 +25,20 @@ size_t dimension_of(const Form& form) {
   return static_cast<size_t>(std::ranges::find(form.coefficients, 1) - form.coefficients.begin());
 }
 
+/// Whether each thread may accumulate in a copy of its own: the nest only adds to the tensor, which is small.
+bool can_sum_apart(const Nest& nest, const Buffer& tensor, const Options& options) {
+  std::optional<ReduceKind> kind;
+  for (const Part& part : nest.parts) {
+    const std::optional<Accumulation>& accumulation = part.statement->accumulation;
+    for (const Access& access : part.statement->accesses) {
+      if (access.element->buffer != tensor) continue;
+      if (!access.writes || !accumulation || kind.value_or(accumulation->kind) != accumulation->kind) return false;
+      kind = accumulation->kind;
+    }
+  }
+  return bytes_of(tensor) <= options.cache_bytes && std::ranges::count(nest.locals, tensor) == 0;
+}
+
 class PassFusion {
  public:
   PassFusion(const Nest& nest, const Options& options) : nest_(nest), options_(options) {}
@@ -212,19 +226,6 @@ std::vector<Group> fuse_recurrences(const Nest& nest) {
     groups.push_back({.members = std::move(members)});
   }
   return groups;
-}
-
-bool can_sum_apart(const Nest& nest, const Buffer& tensor, const Options& options) {
-  std::optional<ReduceKind> kind;
-  for (const Part& part : nest.parts) {
-    const std::optional<Accumulation>& accumulation = part.statement->accumulation;
-    for (const Access& access : part.statement->accesses) {
-      if (access.element->buffer != tensor) continue;
-      if (!access.writes || !accumulation || kind.value_or(accumulation->kind) != accumulation->kind) return false;
-      kind = accumulation->kind;
-    }
-  }
-  return bytes_of(tensor) <= options.cache_bytes && std::ranges::count(nest.locals, tensor) == 0;
 }
 
 }  // namespace tw::polyhedral

@@ -12,14 +12,11 @@ struct Group {
 };
 
 /// The components of a nest, with those fused that can then pass over memory once. Their row carries nothing but the
-/// terms of tensors that `can_sum_apart`.
+/// terms of small tensors that it only adds to, of which each thread may have a copy.
 std::vector<Group> fuse_passes(const Nest& nest, const Options& options);
 
 /// The components of a nest, with those fused that are recurrences along one innermost loop as written: each then
 /// hides the latency of the others.
 std::vector<Group> fuse_recurrences(const Nest& nest);
-
-/// Whether each thread may accumulate in a copy of its own: the nest only adds to the tensor, which is small.
-bool can_sum_apart(const Nest& nest, const Buffer& tensor, const Options& options);
 
 }  // namespace tw::polyhedral

@@ -27,14 +27,11 @@ const std::string* name_of(const TileStatement& statement) {
 }
 
 Place find_statement(TileProgram& program, const std::string& name) {
-  bool is_op = false;
-  for (const TileStatement& root : program.body.statements)
-    for_each_op(root, [&](const TileOp& op) { is_op = is_op || op.name == name; });
-  if (!is_op && !is_statement_name(program, name)) {
+  if (!is_statement_name(program, name)) {
     refuse(fmt::format("no loop or operation is named '{}'", name),
            "`emit --stage loops` with an empty schedule shows their names");
   }
-  return is_op ? find_op(program, name) : find_loop(program, name);
+  return is_op_name(program, name) ? find_op(program, name) : find_loop(program, name);
 }
 
 /// The names in the region are free again, so that what it becomes can keep them.
@@ -107,8 +104,8 @@ int64_t limited(StepArguments& arguments, int64_t most) {
   return number;
 }
 
-}  // namespace
-
+/// Schedules the statements from `first` to `last`, which are loops or operations of one block, by their dependences.
+/// Past its budget it only marks the loops that are plainly independent, and leaves a remark in the program.
 void reschedule(TileProgram& program, const std::string& first, const std::string& last, const Options& options) {
   const Place place = find_statement(program, first);
   const Place end = find_statement(program, last);
@@ -139,6 +136,8 @@ void reschedule(TileProgram& program, const std::string& first, const std::strin
                     block.statements.end());
   place.block->locals.insert(place.block->locals.end(), block.locals.begin(), block.locals.end());
 }
+
+}  // namespace
 
 bool is_affine(const TileStatement& statement) {
   AffineTranslator translator(kUsualBudget);

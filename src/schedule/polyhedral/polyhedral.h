@@ -8,11 +8,7 @@
 
 namespace tw::polyhedral {
 
-/// Schedules the statements from `first` to `last`, which are loops or operations of one block, by their dependences.
-/// Past its budget it only marks the loops that are plainly independent, and leaves a remark in the program.
-void reschedule(TileProgram& program, const std::string& first, const std::string& last, const Options& options);
-
-/// Whether `reschedule` takes a statement.
+/// Whether the step takes a statement.
 bool is_affine(const TileStatement& statement);
 
 void apply_step(TileProgram& program, StepArguments& arguments);

@@ -13,7 +13,6 @@
 namespace tw {
 namespace {
 
-constexpr size_t kLongestChain = 32;
 /// A contraction packs its other operand again for each block, which this many rows pay for.
 constexpr int64_t kFewestContractedRows = 192;
 constexpr int64_t kFewestMultipliedRows = 4;  // that share the loads of a vector
@@ -160,7 +159,6 @@ class ChainSteps {
       for (const Expr& access : touched_by(op)) {
         const Buffer& buffer = access->buffer;
         if (buffer->role > BufferRole::Result || footprint(op, access) <= smallest_bytes / bytes_of(buffer->type) ||
-
             std::ranges::count(done, buffer) > 0) {
           continue;
         }
@@ -177,41 +175,26 @@ class ChainSteps {
   std::vector<int64_t> most_;  // points that each common axis can still have
 };
 
-std::vector<Chain> find_chains(const TileBlock& block, int threads) {
-  std::vector<Chain> chains;
-  bool is_open = false;
-  for (const TileStatement& statement : block.statements) {
-    const auto* op = std::get_if<TileOp>(&statement.node);
-    // A scatter or a scan could share only its columns, and narrow strips of those are slow.
-    if (op == nullptr || !long_axes(*op, AxisKind::Ordered).empty()) {
-      is_open = false;
-      continue;
-    }
-    if (is_open && chains.back().ops.size() < kLongestChain) {
-      Chain longer = extend(chains.back(), *op);
-      // An operation that would leave the chain too few points to block and to share out starts another.
-      const bool is_new = chains.back().ops.size() == 1;
-      if (!longer.axes.empty() &&
-          (is_new || longer.points() >= std::min<int64_t>(chains.back().points(), 8 * threads))) {
-        chains.back() = std::move(longer);
-        continue;
-      }
-    }
-    chains.push_back(start_chain(*op));
-    is_open = true;
-  }
-  std::erase_if(chains, [](const Chain& chain) { return chain.ops.size() == 1; });
-  return chains;
+std::vector<Chain> find_cpu_chains(const TileBlock& block, int threads) {
+  // A scatter or a scan could share only its columns, and narrow strips of those are slow.
+  const auto can_join = [](const TileOp& op) { return long_axes(op, AxisKind::Ordered).empty(); };
+  // An operation that would leave the chain too few points to block and to share out starts another.
+  return find_chains(block, can_join, [&](const Chain& chain, const Chain& longer) {
+    return !longer.axes.empty() &&
+           (chain.ops.size() == 1 || longer.points() >= std::min<int64_t>(chain.points(), 8 * threads));
+  });
 }
 
 /// An intermediate that lives in the tensor made from it takes no memory, and leaves that tensor's lines in the cache.
 void overlay_intermediates(Scheduler& scheduler) {
   const TileBlock& body = scheduler.program().body;
   const CpuDescription& cpu = scheduler.cpu();
+  // Those in an earlier chain than the last shrink to one block, which is as good.
+  std::unordered_map<Buffer, size_t> counts;
   for (size_t position = body.statements.size(); position-- > 0;) {
     const auto* op = std::get_if<TileOp>(&body.statements[position].node);
     if (op == nullptr || op->axes.empty() || op->target->buffer->role != BufferRole::Result ||
-        bytes_of(op->target->buffer) <= cpu.l1_bytes)
+        bytes_of(op->target->buffer) <= cpu.l1_bytes || counts[op->target->buffer] == kLongestChain)
       continue;
     // A row that stays in cache and is then streamed out is better kept apart.
     const bool has_short_rows = usual_extent(op->axes.back()) <= cpu.l2_bytes / 4 / bytes_of(op->target.type());
@@ -219,7 +202,9 @@ void overlay_intermediates(Scheduler& scheduler) {
     const std::vector<Expr> loads = loads_of(*op);
     const auto found =
         std::ranges::find_if(loads, [&](const Expr& access) { return can_overlay(body, position, access->buffer); });
-    if (found != loads.end()) scheduler.step("overlay {}.{}", op->name, (*found)->buffer->name);
+    if (found == loads.end()) continue;
+    ++counts[op->target->buffer];
+    scheduler.step("overlay {}.{}", op->name, (*found)->buffer->name);
   }
 }
 
@@ -227,7 +212,7 @@ void overlay_intermediates(Scheduler& scheduler) {
 
 void schedule_chains(Scheduler& scheduler) {
   overlay_intermediates(scheduler);
-  for (const Chain& chain : find_chains(scheduler.program().body, scheduler.threads()))
+  for (const Chain& chain : find_cpu_chains(scheduler.program().body, scheduler.threads()))
     ChainSteps(scheduler, chain).write();
 }
 

@@ -6,6 +6,7 @@
 
 #include "schedule/recipes/analysis.h"
 #include "schedule/transforms.h"
+#include "tile/mentions.h"
 
 namespace tw {
 namespace {
@@ -13,10 +14,8 @@ namespace {
 /// Whether the last operation reads, along its axis, what an earlier one touches along its own.
 bool is_linked(const std::vector<const TileOp*>& ops, const std::vector<Var>& indices) {
   return std::ranges::any_of(loads_of(*ops.back()), [&](const Expr& access) {
-    const auto touches = [&](const TileOp* op) {
-      return std::ranges::any_of(touched_by(*op), [&](const Expr& other) { return other->buffer == access->buffer; });
-    };
-    return std::any_of(ops.begin(), ops.end() - 1, touches) && shared_dimension(ops, indices, access->buffer);
+    const auto touches_it = [&](const TileOp* op) { return touches(*op, access->buffer); };
+    return std::any_of(ops.begin(), ops.end() - 1, touches_it) && shared_dimension(ops, indices, access->buffer);
   });
 }
 
@@ -35,15 +34,6 @@ const Axis* twin_axis(const TileOp& op, const TileOp& other, const Axis& known) 
     }
   }
   return nullptr;
-}
-
-}  // namespace
-
-Chain start_chain(const TileOp& op) {
-  Chain chain{.ops = {op}};
-  for (const std::string& name : by_stride(op, long_axes(op, AxisKind::Parallel), op.target))
-    chain.axes.push_back({axis_named(op, name)});
-  return chain;
 }
 
 Chain extend(const Chain& chain, const TileOp& op) {
@@ -68,6 +58,38 @@ Chain extend(const Chain& chain, const TileOp& op) {
     free.erase(match);
   }
   return longer;
+}
+
+Chain start_chain(const TileOp& op) {
+  Chain chain{.ops = {op}};
+  for (const std::string& name : by_stride(op, long_axes(op, AxisKind::Parallel), op.target))
+    chain.axes.push_back({axis_named(op, name)});
+  return chain;
+}
+
+}  // namespace
+
+std::vector<Chain> find_chains(const TileBlock& block, const std::function<bool(const TileOp&)>& can_join,
+                               const std::function<bool(const Chain& chain, const Chain& longer)>& accepts) {
+  std::vector<Chain> chains;
+  bool is_open = false;
+  for (const TileStatement& statement : block.statements) {
+    const auto* op = std::get_if<TileOp>(&statement.node);
+    if (op == nullptr || !can_join(*op)) {
+      is_open = false;
+      continue;
+    }
+    if (is_open && chains.back().ops.size() < kLongestChain) {
+      if (Chain longer = extend(chains.back(), *op); accepts(chains.back(), longer)) {
+        chains.back() = std::move(longer);
+        continue;
+      }
+    }
+    chains.push_back(start_chain(*op));
+    is_open = true;
+  }
+  std::erase_if(chains, [](const Chain& chain) { return chain.ops.size() == 1; });
+  return chains;
 }
 
 CommonAxis follow_axis(const std::vector<const TileOp*>& ops, size_t start, const Axis& axis) {

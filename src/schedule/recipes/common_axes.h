@@ -31,9 +31,13 @@ struct Chain {
   }
 };
 
-Chain start_chain(const TileOp& op);
-/// The chain with `op` at its end, and those of its axes that `op` has too.
-Chain extend(const Chain& chain, const TileOp& op);
+/// The most operations in a chain, which bounds the time to plan it.
+constexpr size_t kLongestChain = 32;
+
+/// The runs of several neighbours in a block that `can_join` takes. Each grows while `accepts` prefers to it the longer
+/// chain, which has those of its axes that the next operation has too.
+std::vector<Chain> find_chains(const TileBlock& block, const std::function<bool(const TileOp&)>& can_join,
+                               const std::function<bool(const Chain& chain, const Chain& longer)>& accepts);
 
 /// Follows an axis of one operation to the others, in both directions; empty if a common loop could not run it.
 CommonAxis follow_axis(const std::vector<const TileOp*>& ops, size_t start, const Axis& axis);

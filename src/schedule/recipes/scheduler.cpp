@@ -9,6 +9,7 @@
 #include "schedule/lookup.h"
 #include "schedule/recipes/analysis.h"
 #include "support/integer.h"
+#include "tile/mentions.h"
 
 namespace tw {
 namespace {
@@ -80,6 +81,40 @@ std::vector<TileLoop*> Scheduler::loops_around(const std::string& op_name) const
 Axis Scheduler::axis(const std::string& op_name, const std::string& axis_name) const {
   const TileOp& op = find_op(program_, op_name).op();
   return op.axes[find_axis(op, axis_name)];
+}
+
+Section Scheduler::section(const std::string& first_op, const std::string& last_op) const {
+  return {find_op(program_, first_op).root, program_.body.statements.size() - find_op(program_, last_op).root - 1};
+}
+
+std::span<const TileStatement> Scheduler::statements(Section section) const {
+  const std::span<const TileStatement> all = program_.body.statements;
+  return all.first(all.size() - section.after).subspan(section.before);
+}
+
+std::string Scheduler::new_name(const std::string& wanted) {
+  if (has_unknown_names_) {
+    for_each_name(program_.body, [&](const std::string& name) {
+      if (name.starts_with(wanted)) names_.reserve(name);
+    });
+  }
+  return names_.claim(wanted);
+}
+
+bool Scheduler::attempt(Section section, const std::function<bool()>& write) {
+  const std::vector<TileStatement> saved(statements(section).begin(), statements(section).end());
+  const size_t steps = steps_.size();
+  const size_t locals = program_.body.locals.size();
+  const size_t remarks = program_.remarks.size();
+  if (write()) return true;
+  steps_.resize(steps);
+  program_.body.locals.resize(locals);
+  program_.remarks.resize(remarks);
+  std::vector<TileStatement>& all = program_.body.statements;
+  const auto gap = all.erase(all.begin() + static_cast<ptrdiff_t>(section.before),
+                             all.end() - static_cast<ptrdiff_t>(section.after));
+  all.insert(gap, saved.begin(), saved.end());
+  return false;
 }
 
 int Scheduler::threads_for(const std::string& op_name) const {

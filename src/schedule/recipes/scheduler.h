@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <map>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -15,6 +16,12 @@
 namespace tw {
 
 using Names = std::vector<std::string>;
+
+/// Neighbours among the outermost statements, by the numbers before and after them. Steps on them leave it true.
+struct Section {
+  size_t before = 0;
+  size_t after = 0;
+};
 
 /// What a recipe works through. Every change is a step in its text form, so what is printed is what was done.
 class Scheduler {
@@ -35,6 +42,10 @@ class Scheduler {
   /// Those around an operation, outermost first. Any step makes them stale.
   [[nodiscard]] std::vector<TileLoop*> loops_around(const std::string& op_name) const;
   [[nodiscard]] Axis axis(const std::string& op_name, const std::string& axis_name) const;
+  /// From the statement that holds one operation to that which holds another.
+  [[nodiscard]] Section section(const std::string& first_op, const std::string& last_op) const;
+  /// Any step makes them stale.
+  [[nodiscard]] std::span<const TileStatement> statements(Section section) const;
   [[nodiscard]] int threads() const { return threads_; }
   /// The threads that an operation may still use: one, inside a parallel loop.
   [[nodiscard]] int threads_for(const std::string& op_name) const;
@@ -53,11 +64,11 @@ class Scheduler {
     apply_text(fmt::format(format, std::forward<Arguments>(arguments)...));
   }
   /// A name for a new loop, operation or buffer.
-  std::string new_name(const std::string& wanted) { return names_.claim(wanted); }
+  std::string new_name(const std::string& wanted);
   /// For a name that a step has made up.
   void reserve_name(const std::string& name) { names_.reserve(name); }
   /// Keeps `new_name` clear of the names that a step has chosen by itself.
-  void reserve_names() { names_ = names_in(program_); }
+  void reserve_names() { has_unknown_names_ = true; }
 
   // These write no step that would change nothing.
 
@@ -70,11 +81,9 @@ class Scheduler {
   void vectorize(const std::string& op_name, const std::string& axis_name, int64_t lanes);
   void unroll(const std::string& op_name, const std::string& axis_name, int64_t count);
 
-  /// Takes back the last `count` steps, given the program as it was before them.
-  void retract(size_t count, TileProgram before) {
-    steps_.resize(steps_.size() - count);
-    program_ = std::move(before);
-  }
+  /// Takes back the steps that `write` has written, unless it gives true. They may change the statements of `section`
+  /// alone, and add locals and remarks.
+  bool attempt(Section section, const std::function<bool()>& write);
   Schedule take_steps() { return std::move(steps_); }
 
  private:
@@ -84,6 +93,7 @@ class Scheduler {
   const Target& target_;
   int threads_;
   NameSupply names_;
+  bool has_unknown_names_ = false;  // in the program, and not in `names_`
   Schedule steps_;
   RecipeHoles holes_;
   std::map<std::string, Leeway> leeways_;  // they point to `holes_`

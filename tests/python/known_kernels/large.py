@@ -10,9 +10,14 @@ CONTRACTIONS = [
     "matmul M=1031,K=259,N=3",
     "matmul M=301,K=2,N=517",
     "matmul M=7,K=20011,N=9",
+    "matmul M=11,K=517,N=1031",
+    "matmul M=37,K=1031,N=517",
+    "matmul M=2,K=131,N=517",
+    "matmul M=517,K=259,N=17",
     "matmul_nt M=67,K=301,N=99",
     "matmul_nt M=2,K=1031,N=259",
     "matmul_tn M=99,K=301,N=67",
+    "matmul_tn M=301,K=131,N=259",
     "matmul_tt M=99,K=301,N=67",
     "matmul_loops M=67,K=301,N=99",
     "matmul_update M=67,K=517,N=99",
@@ -30,6 +35,8 @@ CONTRACTIONS = [
 WINDOWS = [
     "conv2d N=2,IH=19,IW=17,C=67,R=3,S=3,F=37,STRIDE=1,PAD=1",
     "conv2d N=1,IH=61,IW=47,C=3,R=7,S=7,F=33,STRIDE=2,PAD=3",
+    "conv2d N=1,IH=29,IW=53,C=19,R=3,S=3,F=16,STRIDE=1,PAD=1",
+    "conv2d N=2,IH=11,IW=43,C=35,R=3,S=5,F=29,STRIDE=1,PAD=2",
     "conv2d N=3,IH=15,IW=13,C=131,R=1,S=1,F=51,STRIDE=2,PAD=0",
     "conv2d N=1,IH=17,IW=21,C=35,R=3,S=2,F=19,STRIDE=3,PAD=2 f16",
     "conv2d_nchw N=2,IH=19,IW=23,C=35,R=3,S=3,F=21,STRIDE=1,PAD=1",
@@ -44,6 +51,8 @@ WINDOWS = [
     "conv2d_flipped N=2,IH=19,IW=17,C=19,R=3,S=4,F=37",
     "conv2d_int8 N=2,IH=19,IW=17,C=35,R=3,S=3,F=37,STRIDE=1,PAD=1",
     "depthwise N=2,IH=37,IW=41,C=67,R=3,S=3,STRIDE=1,PAD=1",
+    "depthwise N=1,IH=67,IW=71,C=51,R=3,S=3,STRIDE=1,PAD=1",
+    "depthwise N=1,IH=23,IW=29,C=35,R=7,S=7,STRIDE=1,PAD=3",
     "depthwise_nchw N=2,IH=61,IW=67,C=19,R=5,S=5,STRIDE=2,PAD=2",
     "max_pool N=2,IH=61,IW=47,C=35,WINDOW=3,STRIDE=2,PAD=1",
 ]
@@ -68,6 +77,7 @@ CHAINS = [
     "mlp M=131,K=67,H=301,N=45",
     "softmax M=259,N=517",
     "softmax M=2,N=100003",
+    "softmax M=7,N=20011",
     "softmax M=20011,N=5 f64",
     "softmax_inline M=131,N=259",
     "softmax_columns M=259,N=517",
@@ -82,6 +92,9 @@ CHAINS = [
 MOVES = [
     "add M=517,N=1031",
     "bias_gelu M=131,N=259",
+    "add M=4099,N=3",
+    "bias_gelu M=4099,N=3",
+    "bias_gelu M=1031,N=10 f64",
     "swiglu M=259,N=517 bf16",
     "transpose M=517,N=1031",
     "transpose M=517,N=259 u8",
@@ -93,6 +106,7 @@ MOVES = [
     "gather_columns N=517,C=131,U=1031",
     "gather_columns N=131,C=9,U=1217",
     "scatter_add N=131,C=259,U=1031",
+    "scatter_add N=17,C=1031,U=517",
 ]
 
 LARGE = CONTRACTIONS + WINDOWS + REDUCTIONS + CHAINS + MOVES
