@@ -168,7 +168,7 @@ const SizeRule* find_broken_rule(const OpenProgram& open, const SizeValues& valu
   }
   const auto broken = std::ranges::find_if(open.rules, [&](const SizeRule& rule) {
     const Expr holds = rewrite(substitute(rule.holds, given), fold_node);
-    return free_vars(holds).empty() && !is_integer_constant(holds, 1);
+    return !contains(holds, Op::Var) && !is_integer_constant(holds, 1);
   });
   return broken == open.rules.end() ? nullptr : &*broken;
 }

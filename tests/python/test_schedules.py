@@ -103,7 +103,7 @@ REFUSALS = {
     "split C.i by -3 as L": "at least 1",
     "split C.i by 99999999999999999999 as L": "whole number",
     "split C.i by 2": "expected `as`",
-    "split C.i by 2 as a.b": "a name cannot hold",
+    "split C.i by 2 as a.b": "a name can hold only",
     "split C.i by 2 as H": "'H' is taken",
     "split C.i by 2 as L M": "expected the end",
     "split Z.i by 2 as L": "no operation is named 'Z'",
