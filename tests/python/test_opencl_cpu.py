@@ -51,7 +51,7 @@ WORKLOADS = [
     "softmax M=45,N=301",
     "add_layernorm M=37,N=517",
     "transpose M=303,N=290",
-    "scatter_add N=60,C=541,U=141",
+    "scatter_add N=600,C=160,U=567",
     "attention B=1,H=3,S=37,D=12,CAUSAL=1",
     "min_plus M=79,K=81,N=77",
 ]

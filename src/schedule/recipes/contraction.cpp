@@ -248,7 +248,9 @@ void schedule_contraction(Scheduler& scheduler, const std::string& name) {
   }
   const Names depth = by_stride(op, long_axes(op, AxisKind::Reduce), dominant_load(op, op.value));
   const std::optional<double> dots =
-      depth.empty() ? std::nullopt : estimate_dot_products(op, axis_named(op, depth.back()), scheduler.cpu());
+      depth.empty()
+          ? std::nullopt
+          : estimate_dot_products(op, axis_named(op, depth.back()), scheduler.cpu(), scheduler.threads_for(name));
   if (dots) forms.emplace_back(*dots, std::nullopt);
   if (forms.empty()) {
     schedule_column_reduction(scheduler, name, long_axes(op, AxisKind::Parallel).back());

@@ -217,8 +217,11 @@ class Planner {
     const bool is_narrow = columns_ * bytes_ <= kWidestFetchedBytes;
     plan_.fetches_ahead =
         is_far && leeway_.flip("fetch_ahead", plan_.streams_columns ? is_narrow : rows_ <= kMostRowsThatWait);
-    plan_.fetches_in_place = !has_blocks() && rows_ <= kMostRowsOfLoads && operand_bytes > cpu_.l1_bytes &&
-                             leeway_.flip("fetch_in_place", operand_bytes <= cpu_.l2_bytes * threads_);
+    // Lines that collide would be pushed out again before their turn.
+    const bool waits_for_lines =
+        operand_bytes <= cpu_.l2_bytes * threads_ ? rows_ <= kMostRowsOfLoads : !collides_ && !is_narrow;
+    plan_.fetches_in_place =
+        !has_blocks() && operand_bytes > cpu_.l1_bytes && leeway_.flip("fetch_in_place", waits_for_lines);
     plan_.fetches_down = !plan_.packs_by_panel || is_narrow;
     plan_.stages_rows =
         std::ranges::any_of(scalars_, [&](const Expr& operand) { return needs_staging(op_, operand, cpu_); }) ||
@@ -240,7 +243,10 @@ class Planner {
     if (plan_.streams_columns) {
       // Lines that collide are gone before a second tile of rows, or the rest of a straddling vector, comes to them.
       const bool rereads = rows_ > plan_.tile_rows || tile_columns() * bytes_ <= kCacheLineBytes;
-      return collides_ && rereads ? kStreamedRows - 1 : (plan_.fetches_ahead ? 4 : 2) * kStreamedRows;
+      // Many rows of totals are dear to fetch and to store again after each block.
+      const bool is_deep =
+          plan_.fetches_ahead || (!collides_ && rows_ > kMostRowsOfLoads && cpu_.vector_registers >= 32);
+      return collides_ && rereads ? kStreamedRows - 1 : (is_deep ? 4 : 2) * kStreamedRows;
     }
     if (plan_.packs_by_panel)
       return std::min(std::max(2 * rows_, kShallowBlock), cpu_.l1_bytes / 2 / bytes_ / tile_columns());
@@ -457,7 +463,8 @@ bool needs_staging(const TileOp& op, const Expr& operand, const CpuDescription& 
   return std::ranges::none_of(depth, is_near) && footprint(op, operand) * bytes_of(operand.type()) > cpu.l1_bytes / 2;
 }
 
-std::optional<double> estimate_dot_products(const TileOp& op, const Axis& along, const CpuDescription& cpu) {
+std::optional<double> estimate_dot_products(const TileOp& op, const Axis& along, const CpuDescription& cpu,
+                                            int threads) {
   const Expr dominant = dominant_load(op, op.value);
   double staging = 0;
   for (const Operand& operand : operands_of(op)) {
@@ -470,7 +477,8 @@ std::optional<double> estimate_dot_products(const TileOp& op, const Axis& along,
     } else if (elements > cpu.l2_bytes / bytes_of(operand.value.type())) {
       staging += real(point_count(op)) * real(bytes_of(operand.value.type())) / 4 / kPackedBytesPerCycle;
     } else if (!is_direct) {
-      staging += real(elements) * kGatherCycles;
+      // Each thread stages its own copy.
+      staging += real(elements * threads) * kGatherCycles;
     }
   }
   const int64_t lanes = lanes_for(op, along, cpu);

@@ -57,6 +57,7 @@ int64_t packed_panel_columns(ScalarType type, const CpuDescription& cpu);
 bool needs_staging(const TileOp& op, const Expr& operand, const CpuDescription& cpu);
 
 /// The estimate for running it as dot products along `along` instead; nothing if no large operand lies that way.
-std::optional<double> estimate_dot_products(const TileOp& op, const Axis& along, const CpuDescription& cpu);
+std::optional<double> estimate_dot_products(const TileOp& op, const Axis& along, const CpuDescription& cpu,
+                                            int threads);
 
 }  // namespace tw

@@ -15,11 +15,13 @@ constexpr int64_t kAccumulators = 8;
 /// Up to this many terms are read at once for each result; more would be more streams than a prefetcher follows.
 constexpr int64_t kMostRowsAtOnce = 16;
 constexpr int64_t kRowsPerPass = 8;
+constexpr int64_t kFewestResultsPerCopy = 128;
 constexpr int64_t kShortestSharedRunBytes = 2048;
 /// Partial results that pass through memory are restarted after this many terms, for accuracy.
 constexpr int64_t kMostTermsPerPart = 8192;
 constexpr int64_t kLargestUnrolledWindow = 7;
 constexpr int64_t kFewestWindowRows = 12;
+constexpr int64_t kLongestNearRow = 64;
 /// A window that reads each element more often gains more from an aligned copy than the copy costs.
 constexpr int64_t kMostReadsInPlace = 25;
 /// The points of a row for each of those reads, with fewer of which too many tiles meet the padding.
@@ -55,7 +57,11 @@ void stage_windows(Scheduler& scheduler, const std::string& name, const Names& a
   if (worthy == operands.end()) return;
   const Leeway leeway = scheduler.leeway(name);
   if (leeway.flip("in_place", prefers_in_place && only_pads(worthy->value))) return;
-  const int64_t points = leeway.scale("window", scheduler.cpu().l1_bytes / bytes_of(worthy->value.type()));
+  // The few long rows that the first cache holds would be mostly the overlap of a wide window.
+  const bool is_wide = point_count(whole, AxisKind::Reduce) > kMostReadsInPlace && axes.size() > 1 &&
+                       usual_extent(axis_named(whole, axes[axes.size() - 2])) > kLongestNearRow;
+  const int64_t bytes = is_wide ? scheduler.cpu().l2_bytes / 6 : scheduler.cpu().l1_bytes;
+  const int64_t points = leeway.scale("window", bytes / bytes_of(worthy->value.type()));
   // Thin blocks would copy their overlap many times, so a long innermost axis outside the window is cut first.
   const Axis& innermost = axis_named(whole, axes.back());
   const int64_t row = point_count(whole, axes.size() > 1 ? Names(axes.end() - 2, axes.end()) : axes);
@@ -93,9 +99,9 @@ void schedule_in_registers(Scheduler& scheduler, const std::string& name, Names 
   std::erase(axes, across);
   const bool is_light = is_cheap(op) && arithmetic_cost(op.reduction->finish) <= kCheapCost;
   const bool reuses = !axes.empty() && reuses_vectors(op, axes.back(), across);
-  const bool is_long = is_light && slides && reuses && scheduler.cpu().vector_registers >= 32 &&
-                       usual_extent(axis_named(op, axes.back())) >= kAccumulators - 1;
-  const int64_t usual_accumulators = is_long ? kSlidingAccumulators : is_light ? kAccumulators : 2;
+  const bool shares_loads = is_light && slides && reuses && scheduler.cpu().vector_registers >= 32;
+  const bool is_long = shares_loads && usual_extent(axis_named(op, axes.back())) >= kAccumulators - 1;
+  const int64_t usual_accumulators = shares_loads ? kSlidingAccumulators : is_light ? kAccumulators : 2;
   const int64_t accumulators = leeway.scale("accumulators", usual_accumulators, {50, 100, 150});
   const int64_t vectors = ceil_div(usual_extent(axis_named(op, across)), lanes);
   const int64_t usual_width = is_long && !prefers_in_place ? 1 : reuses ? 2 : accumulators;
@@ -185,7 +191,12 @@ void schedule_row_reduction(Scheduler& scheduler, const std::string& name, const
   if (results < tasks && results % threads != 0) {
     scheduler.parallel(factor_terms(scheduler, name, tasks, lanes * kAccumulators));
   } else {
-    distribute(scheduler, name, outer, results >= 4 * tasks ? 4 : 1);
+    // Each task stages the shared operands again, which only many results pay for.
+    const bool stages = std::ranges::any_of(operands_of(op), [&](const Operand& operand) {
+      return is_worth_staging(op, operand.value, axis_named(op, along), scheduler.cpu());
+    });
+    const int64_t fewest = stages ? std::min(kFewestResultsPerCopy, ceil_div(results, threads)) : 1;
+    distribute(scheduler, name, outer, round_up(fewest, results >= 4 * tasks ? 4 : 1));
   }
   stage_shared_operands(scheduler, name, along);
 

@@ -181,22 +181,26 @@ std::string stage_operand(Scheduler& scheduler, const std::string& op_name, cons
   return name;
 }
 
+bool is_worth_staging(const TileOp& op, const Expr& operand, const Axis& along, const CpuDescription& cpu) {
+  // The size of the copy, not of what it reads: the operation that fills it must not qualify in its turn.
+  int64_t elements = 1;
+  for (const Axis& axis : op.axes) {
+    if (uses(operand, axis.index)) elements = saturating_mul(elements, usual_extent(axis));
+  }
+  if (!uses(operand, along.index) || !has_known_extents(op) || elements > point_count(op) / 4 ||
+      elements > cpu.l2_bytes / bytes_of(operand.type()) || reads(operand, op.target->buffer)) {
+    return false;
+  }
+  const bool is_dear = op.reduction ? !is_plain(operand) : arithmetic_cost(operand) > 4;
+  return is_dear || largest_stride_along(operand, along) > 1;
+}
+
 void stage_shared_operands(Scheduler& scheduler, const std::string& op_name, const std::string& along) {
   TileOp op = scheduler.op(op_name);
   for (const Operand& shared : operands_of(op)) {
     const Expr& operand = shared.value;
     const Axis& axis = axis_named(op, along);
-    // The size of the copy, not of what it reads: the operation that fills it must not qualify in its turn.
-    int64_t elements = 1;
-    for (const Axis& other : op.axes) {
-      if (uses(operand, other.index)) elements = saturating_mul(elements, usual_extent(other));
-    }
-    if (!uses(operand, axis.index) || !has_known_extents(op) || elements > point_count(op) / 4 ||
-        elements > scheduler.cpu().l2_bytes / bytes_of(operand.type()) || reads(operand, op.target->buffer)) {
-      continue;
-    }
-    const bool is_dear = op.reduction ? !is_plain(operand) : arithmetic_cost(operand) > 4;
-    if ((!is_dear && largest_stride_along(operand, axis) <= 1) || !has_operand(op, operand)) continue;
+    if (!is_worth_staging(op, operand, axis, scheduler.cpu()) || !has_operand(op, operand)) continue;
     Names layout;
     for (const Axis& other : op.axes) {
       if (other.name != along && uses(operand, other.index)) layout.push_back(other.name);

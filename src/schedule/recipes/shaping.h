@@ -42,7 +42,9 @@ bool has_operand(const TileOp& op, const Expr& operand);
 std::string stage_operand(Scheduler& scheduler, const std::string& op_name, const Expr& operand, const Names& layout,
                           bool aligns_rows = false);
 
-/// Stages the small operands that many points share, where they are dear to compute or awkward to read along `along`.
+/// Whether an operand is small, shared by many points, and dear to compute or awkward to read along `along`.
+bool is_worth_staging(const TileOp& op, const Expr& operand, const Axis& along, const CpuDescription& cpu);
+/// Stages each such operand.
 void stage_shared_operands(Scheduler& scheduler, const std::string& op_name, const std::string& along);
 
 /// Cuts the reduced axes into parts, as threads need when there are few results, and accuracy does when there are very
