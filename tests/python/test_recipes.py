@@ -91,3 +91,16 @@ def test_vectors_that_run_across_short_rows_meet_each_columns_own_scale(colours,
     x = np.arange(40_009 * colours, dtype=np.float32).reshape(-1, colours) % 1009
     scales = np.arange(2, colours + 2, dtype=np.float32)
     np.testing.assert_array_equal(tw.compile(source, threads=threads)(x, scales), x * scales + np.arange(colours))
+
+
+@pytest.mark.parametrize(("target", "threads"), [("cpu", 1), ("cpu", 3), ("tiny-caches", 2)])
+@pytest.mark.parametrize(("taps", "channels"), [(3, 35), (5, 16), (7, 67)])
+def test_the_taps_of_a_window_are_summed_over_an_image(taps, channels, target, threads, targets):
+    source = """kernel f(X: f32[N, H, W, C], D: f32[N, H, W, C], R: size) -> Y {
+                  Y[r < R, s < R, c] = sum[n, p, q](D[n, p, q, c] * (X[n, p + r - 1, q + s - 1, c]
+                      if 1 <= p + r <= H and 1 <= q + s <= W else 0))
+                }"""
+    x, d = np.random.default_rng(0).integers(-4, 5, (2, 2, 29, 31, channels)).astype(np.float32)
+    padded = np.pad(x, [(0, 0), (1, taps - 2), (1, taps - 2), (0, 0)])
+    want = np.einsum("npqc,npqcrs->rsc", d, np.lib.stride_tricks.sliding_window_view(padded, (taps, taps), (1, 2)))
+    np.testing.assert_array_equal(tw.compile(source, target=targets.named(target), threads=threads)(x, d, R=taps), want)

@@ -1,4 +1,6 @@
 #include <algorithm>
+#include <ranges>
+#include <unordered_set>
 
 #include "schedule/recipes/recipes.h"
 #include "schedule/recipes/shaping.h"
@@ -113,6 +115,54 @@ void schedule_in_registers(Scheduler& scheduler, const std::string& name, Names 
   if (slides && reads(op.value, source->buffer) && leeway.flip("prefetch", prefers_in_place)) {
     prefetch_along_lanes(scheduler, name, dominant_load(op, op.value), across);
     prefetch_along_lanes(scheduler, name, op.target, across);
+  }
+}
+
+/// Whether the results are the few taps of a window, each with a term from every place of a large image: the gradient
+/// of a depthwise filter, or a correlation.
+bool sums_over_places(const TileOp& op, const Names& taps, const CpuDescription& cpu) {
+  const auto is_tap = [&](const std::string& name) {
+    return axis_named(op, name).is_constant() && usual_extent(axis_named(op, name)) <= kLargestUnrolledWindow;
+  };
+  const auto is_image = [&](const Expr& access) {
+    return has_window(op, access) && footprint(op, access) > cpu.l1_bytes / bytes_of(access.type());
+  };
+  return !taps.empty() && std::ranges::all_of(taps, is_tap) && std::ranges::all_of(op.axes, is_steady) &&
+         can_carry_partials(op) && op.value->tree_size <= 400 &&
+         point_count(op, AxisKind::Reduce) > kMostRowsAtOnce * point_count(op, taps) &&
+         std::ranges::any_of(loads_of(op), is_image);
+}
+
+/// All the taps stand in registers, so that the image is read once, in place, a few rows at a time.
+void schedule_over_places(Scheduler& scheduler, const std::string& name, const Names& taps, const std::string& across,
+                          int64_t lanes) {
+  const CpuDescription& cpu = scheduler.cpu();
+  const Leeway leeway = scheduler.leeway(name);
+  const int64_t tasks = std::min<int64_t>(count_tasks(scheduler.op(name), scheduler), scheduler.threads_for(name));
+  scheduler.parallel(factor_terms(scheduler, name, tasks, 1));
+  const TileOp op = scheduler.op(name);
+  const Names places = long_axes(op, AxisKind::Reduce);
+  const int64_t place_bytes = usual_extent(axis_named(op, across)) * bytes_of(op.value.type());
+  Names loops;
+  if (!places.empty()) {
+    const int64_t fitting = leeway.scale("rows", cpu.l1_bytes / place_bytes);
+    split_blocks(scheduler, name, places,
+                 plan_blocks(extents_of(op, places), std::max(fitting, usual_extent(axis_named(op, places.back())))),
+                 &loops);
+  }
+  int64_t budget = leeway.scale("accumulators", cpu.vector_registers * 5 / 8, {50, 100, 150});
+  for (const std::string& tap : taps | std::views::reverse) {
+    const int64_t count = usual_extent(axis_named(op, tap));
+    if (count > budget) break;
+    scheduler.unroll(name, tap, count);
+    budget /= count;
+  }
+  scheduler.vectorize(name, across, lanes);
+  scheduler.unroll(name, across, std::min<int64_t>(budget, 2));
+  std::unordered_set<Buffer> fetched;
+  for (const Expr& access : collect(op.value, Op::Load)) {
+    if (!loops.empty() && bytes_of(access->buffer) > cpu.l2_bytes / 2 && fetched.insert(access->buffer).second)
+      scheduler.step("prefetch {}.{} along {} by 1", name, access->buffer->name, loops.back());
   }
 }
 
@@ -239,6 +289,8 @@ void schedule_column_reduction(Scheduler& scheduler, const std::string& name, co
   if (reads_once && can_pass &&
       scheduler.leeway(name).flip("passes", point_count(op, AxisKind::Reduce) > kMostRowsAtOnce)) {
     schedule_in_passes(scheduler, name, axes, lanes);
+  } else if (const Names taps(axes.begin(), axes.end() - 1); sums_over_places(op, taps, scheduler.cpu())) {
+    schedule_over_places(scheduler, name, taps, across, lanes);
   } else {
     schedule_in_registers(scheduler, name, axes, lanes);
   }
