@@ -7,7 +7,7 @@ from pathlib import Path
 
 from harness import chart, report
 from harness.launch import measure_in_new_process
-from harness.options import count, duration, pattern
+from harness.options import add_output, count, duration, pattern
 from harness.peaks import higher_of, measure_peaks
 from harness.results import BenchmarkError, Failure, Overhead, Request, Row, Run, Setup
 
@@ -31,13 +31,7 @@ def parse_options() -> argparse.Namespace:
     add("--no-peaks", action="store_true", help="do not measure the FMA and bandwidth peaks")
     add("--no-chart", action="store_true", help="do not draw the chart")
     add("--verbose", action="store_true", help="print every peer's time")
-    add(
-        "--output",
-        type=Path,
-        default=Path(__file__).resolve().parents[1] / "build" / "benchmarks",
-        metavar="DIR",
-        help="for the JSON, Markdown and chart; default: build/benchmarks",
-    )
+    add_output(parser)
     return parser.parse_args()
 
 
@@ -73,7 +67,8 @@ def save(runs: list[Run], stem: Path, with_chart: bool) -> None:
     written = "json,md"
     if with_chart and any(run.rows for run in runs):
         chart.draw(runs, [stem.with_suffix(".svg"), stem.with_suffix(".png")])
-        written += ",svg,png"
+        chart.draw_summary(runs, stem.with_suffix(".summary.svg"))
+        written += ",svg,png,summary.svg"
     print(f"Wrote {stem}.{{{written}}}", file=sys.stderr)
 
 

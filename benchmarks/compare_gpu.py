@@ -2,12 +2,11 @@
 
 import argparse
 import sys
-from pathlib import Path
 
 from harness.gpu import report
 from harness.gpu.launch import measure_all
 from harness.gpu.results import Request, Row, Run, Setup
-from harness.options import count, duration, pattern
+from harness.options import add_output, count, duration, pattern
 from harness.report import failure_line
 from harness.results import BenchmarkError, Failure
 
@@ -21,13 +20,7 @@ def parse_options() -> argparse.Namespace:
     add("--limit", type=duration, default=3600, metavar="S", help="seconds for the whole run; default: 3600")
     add("--tune", type=duration, default=0, metavar="S", help="seconds of tuning for each row; default: none")
     add("--no-torch-compile", action="store_true", help="compare with eager mode alone")
-    add(
-        "--output",
-        type=Path,
-        default=Path(__file__).resolve().parents[1] / "build" / "benchmarks",
-        metavar="DIR",
-        help="for gpu.json and gpu.md; default: build/benchmarks",
-    )
+    add_output(parser)
     return parser.parse_args()
 
 

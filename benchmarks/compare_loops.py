@@ -11,7 +11,7 @@ from harness.loops import report
 from harness.loops.cases import CASES, Case
 from harness.loops.compilers import COMPILERS, Compiler
 from harness.loops.measure import Row, measure
-from harness.options import count, duration, pattern
+from harness.options import add_output, count, duration, pattern
 from harness.results import BenchmarkError
 from harness.tables import text_line
 
@@ -22,13 +22,7 @@ def parse_options() -> argparse.Namespace:
     add("--only", type=pattern, default="", metavar="REGEX", help="kernels whose name has a match")
     add("--threads", type=count, default=len(os.sched_getaffinity(0)), metavar="N", help="default: one for each core")
     add("--seconds", type=duration, default=2.0, metavar="S", help="for each kernel, at least; default: 2")
-    add(
-        "--output",
-        type=Path,
-        default=Path(__file__).resolve().parents[1] / "build" / "benchmarks",
-        metavar="DIR",
-        help="for the JSON and Markdown; default: build/benchmarks",
-    )
+    add_output(parser)
     return parser.parse_args()
 
 

@@ -15,7 +15,7 @@ from harness.imports import load
 from harness.opencl.cases import CASES
 from harness.opencl.measure import CPU, Row, measure
 from harness.opencl.peers import CLBLAST, PLAIN, Device
-from harness.options import duration, pattern
+from harness.options import add_output, duration, pattern
 from harness.results import BenchmarkError
 from harness.tables import duration as format_duration
 from harness.tables import markdown_table, text_line
@@ -30,13 +30,7 @@ def parse_options() -> argparse.Namespace:
     add("--only", type=pattern, default="", metavar="REGEX", help="rows whose name or group has a match")
     add("--target", default="opencl", help="a device as `tilewright devices` lists it; default: opencl")
     add("--seconds", type=duration, default=1.0, metavar="S", help="for each pair in a row, at least; default: 1")
-    add(
-        "--output",
-        type=Path,
-        default=Path(__file__).resolve().parents[1] / "build" / "benchmarks",
-        metavar="DIR",
-        help="for the JSON and Markdown; default: build/benchmarks",
-    )
+    add_output(parser)
     return parser.parse_args()
 
 

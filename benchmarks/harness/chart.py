@@ -1,4 +1,4 @@
-"""A chart of every row's ratio: a panel for each group, a bar for each thread count."""
+"""Charts of the ratios: a bar for every row and thread count, and a summary by kernel."""
 
 import importlib
 import statistics
@@ -53,17 +53,46 @@ def _draw_panel(axes: Any, group: str, names: list[str], runs: list[Run]) -> Non
     axes.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=4, frameon=False, borderaxespad=0)
 
 
-def draw(runs: list[Run], paths: list[Path]) -> None:
+def _new_figure(width_inches: float, height_inches: float) -> Any:
     try:
-        figures = importlib.import_module("matplotlib.figure")
+        matplotlib, figures = (importlib.import_module(name) for name in ("matplotlib", "matplotlib.figure"))
     except ImportError:
         raise BenchmarkError("the chart needs matplotlib; install it, or pass --no-chart") from None
+    # Text as text makes the file a fraction of the size.
+    matplotlib.rcParams["svg.fonttype"] = "none"
+    return figures.Figure(figsize=(width_inches, height_inches), layout="constrained")
+
+
+def draw_summary(runs: list[Run], path: Path) -> None:
+    """A bar for each kernel's geometric mean, and a dot for each of its rows at each thread count."""
+    ratios: dict[str, list[float]] = {}
+    for row in (row for run in runs for row in run.rows):
+        ratios.setdefault(row.kernel, []).append(row.ratio)
+    figure = _new_figure(9, 2.6)
+    axes = figure.add_subplot(yscale="log")
+    for position, each in enumerate(ratios.values()):
+        axes.bar(position, statistics.geometric_mean(each) - 1, 0.7, bottom=1, color=_COLOURS[0], alpha=0.45)
+        places = [position - 0.25 + 0.5 * (number + 0.5) / len(each) for number in range(len(each))]
+        axes.plot(places, sorted(each), ".", color="black", markersize=3)
+    labels = [f"{kernel}\n{statistics.geometric_mean(each):.2f}x" for kernel, each in ratios.items()]
+    axes.set_xticks(range(len(ratios)), labels, fontsize=8)
+    axes.set_yticks([1, 2, 4, 8], ["1x", "2x", "4x", "8x"])
+    axes.minorticks_off()
+    axes.axhline(1, color="black", linewidth=0.8)
+    axes.spines[["top", "right"]].set_visible(False)
+    axes.set_title(
+        "Speed over the fastest peer on a CPU. A dot is one shape at one thread count.", loc="left", fontsize=10
+    )
+    figure.savefig(path)
+
+
+def draw(runs: list[Run], paths: list[Path]) -> None:
     groups = {row.name: row.group for run in runs for row in run.rows}
     panels = {
         group: [name for name in groups if groups[name] == group] for group in MEAN_TARGETS if group in groups.values()
     }
     height_inches = _ROW_INCHES * len(groups) + len(panels) + 0.4
-    figure = figures.Figure(figsize=(10, height_inches), layout="constrained")
+    figure = _new_figure(10, height_inches)
     grid = figure.add_gridspec(len(panels), height_ratios=[len(each) for each in panels.values()])
     for index, (group, names) in enumerate(panels.items()):
         _draw_panel(figure.add_subplot(grid[index]), group, names, runs)

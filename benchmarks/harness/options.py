@@ -1,8 +1,9 @@
-"""Types of command-line options."""
+"""What the commands' options share."""
 
 import argparse
 import math
 import re
+from pathlib import Path
 
 
 def pattern(text: str) -> re.Pattern[str]:
@@ -22,3 +23,10 @@ def count(text: str) -> int:
     if not re.fullmatch(r"[1-9]\d*", text):
         raise argparse.ArgumentTypeError(f"'{text}' is not a positive count")
     return int(text)
+
+
+def add_output(parser: argparse.ArgumentParser) -> None:
+    default = Path(__file__).resolve().parents[2] / "build" / "benchmarks"
+    parser.add_argument(
+        "--output", type=Path, default=default, metavar="DIR", help="for the results; default: build/benchmarks"
+    )

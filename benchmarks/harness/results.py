@@ -39,8 +39,22 @@ class Setup:
     blas: dict[str, str]
 
 
+class Raced:
+    seconds: float
+    peer_seconds: dict[str, float]
+
+    @property
+    def fastest_peer(self) -> str:
+        return min(self.peer_seconds, key=self.peer_seconds.__getitem__)
+
+    @property
+    def ratio(self) -> float:
+        """Above 1 when Tilewright is faster than every peer."""
+        return self.peer_seconds[self.fastest_peer] / self.seconds
+
+
 @dataclass(frozen=True)
-class Row:
+class Row(Raced):
     name: str
     kernel: str
     group: str
@@ -53,15 +67,6 @@ class Row:
     # Where `seconds` is that of a tuned kernel: that of the untuned one, and the values that the tuner chose.
     untuned_seconds: float | None = None
     choice: dict[str, str] = field(default_factory=dict)
-
-    @property
-    def fastest_peer(self) -> str:
-        return min(self.peer_seconds, key=self.peer_seconds.__getitem__)
-
-    @property
-    def ratio(self) -> float:
-        """Above 1 when Tilewright is faster than every peer."""
-        return self.peer_seconds[self.fastest_peer] / self.seconds
 
     @property
     def is_compute_bound(self) -> bool:

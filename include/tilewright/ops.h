@@ -2,8 +2,10 @@
 
 #include <cstdint>
 #include <functional>
+#include <initializer_list>
 #include <optional>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "tilewright/builder.h"
@@ -35,7 +37,15 @@ Tensor dequantize(const Tensor& x, const Tensor& scale, const Tensor& zero_point
 
 // Reductions, by default over all axes.
 
-using Axes = std::optional<Integers>;
+/// One axis, as in `sum(x, 1)`, or several: `sum(x, {0, 2})`. Without a value it is all of them.
+class Axes : public std::optional<Integers> {
+ public:
+  Axes(std::nullopt_t /*all*/ = std::nullopt) {}
+  Axes(int64_t axis) : Axes({axis}) {}
+  Axes(std::initializer_list<int64_t> axes) : Axes(Integers(axes)) {}
+  Axes(Integers axes) : std::optional<Integers>(std::move(axes)) {}
+  Axes(std::optional<Integers> axes) : std::optional<Integers>(std::move(axes)) {}
+};
 
 Tensor sum(const Tensor& x, const Axes& axes = std::nullopt, bool keepdims = false);
 Tensor prod(const Tensor& x, const Axes& axes = std::nullopt, bool keepdims = false);

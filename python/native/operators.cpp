@@ -34,6 +34,8 @@ Value read(nb::handle object) {
     Value items;
     for (const nb::handle item : object) items.push_back(read<typename Value::value_type>(item));
     return items;
+  } else if constexpr (std::same_as<Value, ops::Axes>) {
+    return read<std::optional<ops::Integers>>(object);
   } else if constexpr (std::same_as<Value, ops::Window>) {
     Value window;
     fields(window.strides, window.pads_before, window.pads_after, window.dilations);

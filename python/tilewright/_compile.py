@@ -2,6 +2,7 @@
 
 import operator
 import os
+import re
 from collections.abc import Iterable, Mapping
 
 # Not left to the first call that needs it: a `fork` during an import leaves that module locked in the child.
@@ -43,8 +44,10 @@ def compile(
         records: The file of tuning records, which `Kernel.tune` writes and calls read. By default, the user's own.
         dynamic: The name of a size to leave open, or several. The first call compiles code for all their values.
     """
-    if isinstance(text, os.PathLike):
-        raise Error("type", "'text' must be a str, not a path", hint="read a file with tilewright.load(path)")
+    if isinstance(text, os.PathLike) or (isinstance(text, str) and re.fullmatch(r"[^\s#]+\.tw", text)):
+        raise Error(
+            "type", "'text' must be a kernel's source, not a path", hint="read a file with tilewright.load(path)"
+        )
     source = (b"<kernel>", _encode("text", text))
     return _make(source, kernel, target, schedule, threads, tile, precision, records, dynamic)
 

@@ -304,7 +304,7 @@ def _not_an_operand(value: object) -> Error:
         )
     hint = "use an element of a tensor, an index, a size or a real number"
     if value is None:
-        hint = "a function may lack its `return`"
+        hint = "a function may lack its `return`; in a shape, an extent that varies is a name, such as 'N'"
     elif isinstance(value, str):
         hint = f"outside a shape, a size is written `tw.size({value!r})`"
     elif isinstance(value, tuple | list):

@@ -99,6 +99,10 @@ class Schedule:
         """Computes an intermediate wherever it is read."""
         return self._add("inline", op)
 
+    def compute_inline(self, op: str) -> Self:
+        """`inline`, under its name in C++ and in TVM."""
+        return self.inline(op)
+
     def cache_read(
         self,
         operand: str,

@@ -107,7 +107,7 @@ FormulaRef make_index(FormulaKind kind, std::string name, Formulas bounds) {
   if (rank > 1) cure += fmt::format(", or `{}({})` in C++", name, subscripts);
   if (given == 0) {
     fail(Code::Shape, fmt::format("the tensor '{}' is used without subscripts, where one element is meant", name), {},
-         "an expression is about one element: " + cure);
+         "an expression is about one element: " + cure + "; `ops` works on whole tensors");
   }
   fail(Code::Shape,
        fmt::format("'{}' has {}, but is given {}", name, counted(rank, "dimension"), counted(given, "subscript")), {},

@@ -243,7 +243,8 @@ CommandOptions parse_options(std::vector<std::string> arguments) {
     CLI::App& command = *app.add_subcommand(name, description)->group("Commands");
     command.callback([&options, request] { options.request = request; });
     if (request < Request::Devices) add_kernel_options(command, options, raw);
-    add_json(command);
+    // These speak a protocol on their standard output.
+    if (request != Request::Worker && request != Request::Compiler) add_json(command);
     return command;
   };
   add_json(app);
@@ -264,6 +265,9 @@ CommandOptions parse_options(std::vector<std::string> arguments) {
   build.add_option("-o,--output", options.folder, "The folder for NAME.h, libNAME.a and libNAME.so")
       ->type_name("DIR")
       ->required();
+  build.get_option("--target")
+      ->description("cpu (default), cpu:aarch64, cuda:sm_80, FILE.json, ...; several with commas");
+  build.get_option("--input")->description("For a model: an input's shape or values");
   add_optional(build, "--name", options.library_name, "NAME",
                "What its functions' names start with (default: the file's)");
   CLI::App& records = *app.add_subcommand("records", "List, export or import tuning records")->group("Commands");

@@ -72,7 +72,6 @@ class Kernel {
   [[nodiscard]] const std::string& name() const { return declaration().name; }
   [[nodiscard]] const std::vector<ParameterSignature>& parameters() const { return declaration().parameters; }
   [[nodiscard]] const std::vector<std::string>& type_parameters() const { return declaration().type_parameters; }
-  [[nodiscard]] const std::vector<std::string>& result_names() const { return declaration().results; }
   [[nodiscard]] const CompileOptions& options() const;
   [[nodiscard]] const std::vector<std::string>& open_sizes() const;
 

@@ -51,7 +51,8 @@ Prefetcher::Spread Prefetcher::plan_spread(const Prefetch& prefetch, int64_t tur
   const Expr& offset = prefetch.access[0];
   for (const Op op : {Op::FloorDiv, Op::Mod}) {
     for (const Expr& division : collect(offset, op)) {
-      if (division[0] == prefetch.line) spread.run = std::min(spread.run, as_integer(division[1]).value_or(1));
+      if (division[0] == prefetch.line)
+        spread.run = std::clamp<int64_t>(as_integer(division[1]).value_or(1), 1, spread.run);
     }
   }
   const auto at = [&](int64_t line) {

@@ -8,9 +8,11 @@ constexpr int64_t kLongestPlainScan = 32;
 
 using Reduction = std::function<Expr(const Expr& term, const Exprs& axes)>;
 
-Tensor reduce(const std::string& name, const Tensor& x, const Axes& axes, bool keepdims, const Reduction& reduction) {
+/// The operator's name is for errors. Most are reserved words, so the result has another.
+Tensor reduce(std::string_view operator_name, const std::string& name, const Tensor& x, const Axes& axes, bool keepdims,
+              const Reduction& reduction) {
   const Exprs extents = x.shape();
-  const std::vector<bool> is_reduced = axes_in(name, axes, rank_of(x));
+  const std::vector<bool> is_reduced = axes_in(operator_name, axes, rank_of(x));
   Exprs shape;
   for (size_t at = 0; at < extents.size(); ++at) {
     if (keepdims || !is_reduced[at]) shape.push_back(is_reduced[at] ? 1 : extents[at]);
@@ -60,12 +62,12 @@ Tensor scan(const std::string& name, const Tensor& x, int64_t axis, bool exclusi
 }  // namespace
 
 Tensor sum(const Tensor& x, const Axes& axes, bool keepdims) {
-  return reduce("total", x, axes, keepdims,
+  return reduce("sum", "total", x, axes, keepdims,
                 [](const Expr& term, const Exprs& over) { return tilewright::sum(term, over); });
 }
 
 Tensor prod(const Tensor& x, const Axes& axes, bool keepdims) {
-  return reduce("product", x, axes, keepdims,
+  return reduce("prod", "product", x, axes, keepdims,
                 [](const Expr& term, const Exprs& over) { return tilewright::prod(term, over); });
 }
 
@@ -73,27 +75,27 @@ Tensor mean(const Tensor& x, const Axes& axes, bool keepdims) {
   const std::vector<bool> is_reduced = axes_in("mean", axes, rank_of(x));
   Expr count = 1;
   for (size_t at = 0; at < is_reduced.size(); ++at) count = is_reduced[at] ? times(count, x.shape()[at]) : count;
-  return reduce("mean", as_floats(x), axes, keepdims,
+  return reduce("mean", "mean", as_floats(x), axes, keepdims,
                 [&](const Expr& term, const Exprs& over) { return tilewright::sum(term, over) / count; });
 }
 
 Tensor min(const Tensor& x, const Axes& axes, bool keepdims) {
-  return reduce("least", x, axes, keepdims,
+  return reduce("min", "least", x, axes, keepdims,
                 [](const Expr& term, const Exprs& over) { return tilewright::min(term, over); });
 }
 
 Tensor max(const Tensor& x, const Axes& axes, bool keepdims) {
-  return reduce("most", x, axes, keepdims,
+  return reduce("max", "most", x, axes, keepdims,
                 [](const Expr& term, const Exprs& over) { return tilewright::max(term, over); });
 }
 
 Tensor argmin(const Tensor& x, int64_t axis, bool keepdims) {
-  return reduce("position", x, Integers{axis}, keepdims,
+  return reduce("argmin", "position", x, axis, keepdims,
                 [](const Expr& term, const Exprs& over) { return tilewright::argmin(term, over[0]); });
 }
 
 Tensor argmax(const Tensor& x, int64_t axis, bool keepdims) {
-  return reduce("position", x, Integers{axis}, keepdims,
+  return reduce("argmax", "position", x, axis, keepdims,
                 [](const Expr& term, const Exprs& over) { return tilewright::argmax(term, over[0]); });
 }
 

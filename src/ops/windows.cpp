@@ -78,6 +78,18 @@ void require_groups(std::string_view name, const Expr& channels, int64_t groups)
     refuse(tw::Code::Shape, fmt::format("{} cannot share {} channels among {} groups", name, channels.text(), groups));
 }
 
+/// Whether a transposed convolution has strides, and its `window_products` are only a few times as large as its result.
+bool overlaps_little(const Exprs& weights, const Window& window) {
+  constexpr double kMostOverlap = 16;
+  double overlap = 1;
+  for (size_t at = 0; at < window.strides.size(); ++at) {
+    const std::optional<int64_t> taps = weights[kLeading + at].constant();
+    if (!taps || window.dilations[at] != 1) return false;
+    overlap *= static_cast<double>(*taps) / static_cast<double>(window.strides[at]);
+  }
+  return overlap <= kMostOverlap && std::ranges::any_of(window.strides, [](int64_t stride) { return stride > 1; });
+}
+
 /// What each element of `x` adds to its window of a transposed convolution: `[batch, groups, places..., columns]`, with
 /// a column for each tap and then each channel of the result in that group.
 Tensor window_products(const Tensor& x, const Tensor& filter, int64_t groups) {
@@ -160,9 +172,7 @@ Tensor conv_transpose(const Tensor& x, const Tensor& filter, const Window& windo
   const Exprs weights = filter.shape();
   require_shape("conv_transpose", "a filter", filter, with(weights, 0, x.shape()[1]));
   require_groups("conv_transpose", weights[0], groups);
-  const auto is_one = [](int64_t number) { return number == 1; };
-  if (!std::ranges::all_of(full.strides, is_one) && std::ranges::all_of(full.dilations, is_one))
-    return overlap_windows(window_products(x, filter, groups), weights, full, groups);
+  if (overlaps_little(weights, full)) return overlap_windows(window_products(x, filter, groups), weights, full, groups);
   // It is a convolution, by the mirrored filter, of the source with zeros between its elements. With strides most of
   // its terms are those zeros.
   Exprs shape = x.shape();

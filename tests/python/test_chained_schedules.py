@@ -48,7 +48,7 @@ def test_the_calls_write_every_step():
         .polyhedral("t")
         .polyhedral("i", to="Y", cache=4096, threads=2, blocks=4, tiles=[[64, 32], [8]], budget=100_000)
         .compute_at("Blur", "y")
-        .inline("Blur")
+        .compute_inline("Blur")
         .cache_read("C.A", "Plain")
         .cache_read("C.B", "Packed", type="f16", align=16, layout=["j/16", "k", "j%16"])
         .cache_read("Y.X", "Tile", at="y")

@@ -1,5 +1,7 @@
 """`tilewright.ops` against NumPy. ONNX's node tests cover their settings further."""
 
+from pathlib import Path
+
 import numpy as np
 import pytest
 from numpy.lib.stride_tricks import sliding_window_view
@@ -154,7 +156,7 @@ def test_it_agrees_with_numpy(name, has_sizes):
     ("mistake", "code", "words"),
     [
         (lambda x: ops.add(x, ops.transpose(x)), "shape", "cannot broadcast the shapes [2, 3] and [3, 2]"),
-        (lambda x: ops.sum(x, 2), "shape", "the axis 2 of a tensor of rank 2"),
+        (lambda x: ops.sum(x, 2), "shape", "sum is given the axis 2 of a tensor of rank 2"),
         (lambda x: ops.einsum("ij->k", x), "shape", "the result's 'k'"),
         (lambda x: ops.reshape(x, (4,)), "shape", "cannot make the shape [4]"),
         (lambda x: ops.gather(x, x), "type", "integer indices"),
@@ -173,3 +175,9 @@ def test_mistakes(mistake, code, words):
     with pytest.raises(tw.Error) as caught:
         mistake(tw.placeholder((2, 3)))
     assert (caught.value.code, words in caught.value.message) == (code, True), caught.value
+
+
+def test_a_long_transposed_window_takes_no_scratch_for_each_tap(command):
+    x, w = tw.placeholder((1, 1, 20_000)), tw.placeholder((1, 1, 4096))
+    Path("k.tw").write_text(tw.build([x, w], ops.conv_transpose(x, w, strides=2)).source)
+    assert command.json("check", "k.tw")["scratch_bytes"] < 1 << 20

@@ -104,3 +104,14 @@ def test_the_taps_of_a_window_are_summed_over_an_image(taps, channels, target, t
     padded = np.pad(x, [(0, 0), (1, taps - 2), (1, taps - 2), (0, 0)])
     want = np.einsum("npqc,npqcrs->rsc", d, np.lib.stride_tricks.sliding_window_view(padded, (taps, taps), (1, 2)))
     np.testing.assert_array_equal(tw.compile(source, target=targets.named(target), threads=threads)(x, d, R=taps), want)
+
+
+@pytest.mark.parametrize("subscript", ["-(j // -2)", "j % -3 + 2", "-(j // -40)"])
+def test_a_prefetched_row_may_be_read_through_a_negative_divisor(subscript):
+    source = f"""kernel f(X: f32[M, N], Z: f32[M, N]) -> Y {{
+                   S[i] = max[j < N](X[i, {subscript}])
+                   Y[i, j] = Z[i, j] - S[i]
+                 }}"""
+    x, z = np.random.default_rng(0).standard_normal((2, 4, 64), np.float32)
+    kernel = tw.compile(source, schedule="split S.i Y.i by 1 as r\nprefetch Y.X along r by 1")
+    np.testing.assert_array_equal(kernel(x, z), tw.compile(source, target="interp")(x, z))

@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass, field
 
-from ..results import Failure
+from ..results import Failure, Raced
 
 COMPILE_TARGET_SECONDS = 2
 COPY_TARGET_SHARE = 0.85
@@ -32,7 +32,7 @@ class Setup:
 
 
 @dataclass(frozen=True)
-class Row:
+class Row(Raced):
     name: str
     # None for a kernel that memory limits.
     flops: int | None
@@ -47,15 +47,6 @@ class Row:
     untuned_seconds: float | None = None
     # Its rate over that of a large copy, for a kernel that memory limits.
     copy_share: float | None = None
-
-    @property
-    def fastest_peer(self) -> str:
-        return min(self.peer_seconds, key=self.peer_seconds.__getitem__)
-
-    @property
-    def ratio(self) -> float:
-        """Above 1 when Tilewright is faster than every peer."""
-        return self.peer_seconds[self.fastest_peer] / self.seconds
 
 
 Finding = Setup | Row | Failure

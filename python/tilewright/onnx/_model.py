@@ -84,7 +84,7 @@ class Model:
     def __init__(
         self,
         path: _Source,
-        target: str | os.PathLike[str] = "cpu",
+        target: str | os.PathLike[str] | None = None,
         threads: int | None = None,
         precision: str = "f32",
         records: str | os.PathLike[str] | None = None,
@@ -94,7 +94,7 @@ class Model:
             path = path.SerializeToString()
         is_path = not isinstance(path, bytes | bytearray | memoryview)
         source = bytes(path) if isinstance(path, bytes | bytearray | memoryview) else _file_name(path)
-        target = os.fspath(target) if isinstance(target, os.PathLike) else target
+        target = os.fspath(target) if isinstance(target, os.PathLike) else "cpu" if target is None else target
         count = None if threads is None else _thread_count(threads)
         kept = _records(records)
         self._engine = _native.Model(source, is_path, _encode("target", target), count, _precision(precision), kept)
@@ -142,7 +142,7 @@ class Model:
 
 def load(
     path: _Source,
-    target: str | os.PathLike[str] = "cpu",
+    target: str | os.PathLike[str] | None = None,
     threads: int | None = None,
     *,
     precision: str = "f32",

@@ -219,20 +219,6 @@ Conflicts Model::conflicts(const Statement& a, const Statement& b, const Buffer&
           .commuting = make(isl_map_coalesce, found.commuting & order)};
 }
 
-std::optional<isl::Function> Model::function_of(const Statement& statement, const Expr& expr) const {
-  const auto value = translator_.affine(expr);
-  if (!value) return std::nullopt;
-  const Var result = make_var("value");
-  const isl::Set graph =
-      make(isl_set_unbind_params, same(translator_.variable(result), value->function), tuple_of(translator_, {result}));
-  const isl::Map map =
-      make(isl_set_unbind_params_insert_domain, graph, tuple_of(translator_, indices_of(statement.dimensions)));
-  isl_pw_multi_aff* values = isl_pw_multi_aff_from_map(map.copy());
-  isl::Function function(isl_pw_multi_aff_get_pw_aff(values, 0));
-  isl_pw_multi_aff_free(values);
-  return function;
-}
-
 size_t common_depth(const Statement& a, const Statement& b) {
   if (&a == &b) return a.dimensions.size();
   return static_cast<size_t>(std::ranges::mismatch(a.loops, b.loops).in1 - a.loops.begin());

@@ -64,8 +64,6 @@ class Model {
   [[nodiscard]] static isl::Map earlier(const Statement& a, const Statement& b);
   /// Those among the earlier pairs, through one buffer or, without one, through any.
   [[nodiscard]] static Conflicts conflicts(const Statement& a, const Statement& b, const Buffer& through = nullptr);
-  /// An expression of the dimensions and the parameters as a function on the instances, if it is affine.
-  [[nodiscard]] std::optional<isl::Function> function_of(const Statement& statement, const Expr& expr) const;
 
  private:
   mutable AffineTranslator translator_;  // first, so that it outlives its objects

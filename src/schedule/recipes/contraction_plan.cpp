@@ -44,6 +44,19 @@ constexpr int64_t kMostRowsOfLoads = 4;
 
 double real(int64_t value) { return static_cast<double>(value); }
 
+/// Whether a broadcast operand is dear to compute or awkward to read, and so better copied first.
+bool needs_staging(const TileOp& op, const Expr& operand, const CpuDescription& cpu) {
+  const Names depth = long_axes(op, AxisKind::Reduce);
+  const auto uses_it = [&](const std::string& name) { return uses(operand, axis_named(op, name).index); };
+  if (std::ranges::none_of(depth, uses_it)) return false;
+  if (operand.op() != Op::Load) return true;
+  // With a long stride along the depth, each step would touch a new cache line.
+  const auto is_near = [&](const std::string& name) {
+    return uses_it(name) && stride_along(operand, axis_named(op, name)) <= 8;
+  };
+  return std::ranges::none_of(depth, is_near) && footprint(op, operand) * bytes_of(operand.type()) > cpu.l1_bytes / 2;
+}
+
 class Planner {
  public:
   Planner(const TileOp& op, const Axis& across, const CpuDescription& cpu, int threads, const Leeway& leeway)
@@ -449,18 +462,6 @@ std::optional<ContractionPlan> plan_contraction(const TileOp& op, const Axis& ac
 
 int64_t packed_panel_columns(ScalarType type, const CpuDescription& cpu) {
   return int64_t{cpu.vector_registers >= 32 ? 4 : 2} * cpu.vector_bytes / bytes_of(type);
-}
-
-bool needs_staging(const TileOp& op, const Expr& operand, const CpuDescription& cpu) {
-  const Names depth = long_axes(op, AxisKind::Reduce);
-  const auto uses_it = [&](const std::string& name) { return uses(operand, axis_named(op, name).index); };
-  if (std::ranges::none_of(depth, uses_it)) return false;
-  if (operand.op() != Op::Load) return true;
-  // With a long stride along the depth, each step would touch a new cache line.
-  const auto is_near = [&](const std::string& name) {
-    return uses_it(name) && stride_along(operand, axis_named(op, name)) <= 8;
-  };
-  return std::ranges::none_of(depth, is_near) && footprint(op, operand) * bytes_of(operand.type()) > cpu.l1_bytes / 2;
 }
 
 std::optional<double> estimate_dot_products(const TileOp& op, const Axis& along, const CpuDescription& cpu,

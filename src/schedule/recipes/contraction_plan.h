@@ -53,9 +53,6 @@ std::optional<ContractionPlan> plan_contraction(const TileOp& op, const Axis& ac
 /// packed again.
 int64_t packed_panel_columns(ScalarType type, const CpuDescription& cpu);
 
-/// Whether a broadcast operand is dear to compute or awkward to read, and so better copied first.
-bool needs_staging(const TileOp& op, const Expr& operand, const CpuDescription& cpu);
-
 /// The estimate for running it as dot products along `along` instead; nothing if no large operand lies that way.
 std::optional<double> estimate_dot_products(const TileOp& op, const Axis& along, const CpuDescription& cpu,
                                             int threads);

@@ -49,7 +49,7 @@ def declarations(header):
             elif opened := re.match(r"enum class (\w+)", head):
                 for position, name in enumerate(until_closing_brace(tokens).split(",")):
                     declare(f"{opened[1]}::{name.strip()} = {position}")
-            elif opened := re.search(r"\b(class|struct) (\w+)[\w :]*$", head):
+            elif opened := re.search(r"\b(class|struct) (\w+)[\w :<>]*$", head):
                 declare(head)
                 scopes.append(Scope(opened[2], is_public=opened[1] == "struct", is_record=True))
             elif " concept " in head or (head and "(" not in head):
