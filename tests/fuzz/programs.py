@@ -6,13 +6,11 @@ import tempfile
 from collections import Counter
 from pathlib import Path
 
-import numpy as np
-
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "python"))
 
 from conftest import Targets
 from random_programs import generate, generate_small
-from random_programs.comparison import difference, run
+from random_programs.comparison import difference, run, undo_saturation
 
 import tilewright as tw
 
@@ -31,10 +29,8 @@ def outcome(seed, targets):
     except tw.Error as error:
         return name, "unsupported" if is_ascend and error.code == "unsupported" else f"{error}\n{program.source}"
     want = run(program, "interp")
-    for result, tolerance in program.results.items():
-        # Where a real function gives an infinity or a NaN, an Ascend saturates.
-        if is_ascend and tolerance is not None and got and want:
-            got[result] = np.where(np.isfinite(want[result]), got[result], want[result])
+    if is_ascend:
+        undo_saturation(program, got, want)
     wrong = difference(program, got, want)
     return name, f"{wrong}\n{program.source}" if wrong else "right"
 

@@ -5,10 +5,9 @@ RANDOM_ASCEND_PROGRAMS sets how many are tried, and FIRST_SEED where they start.
 
 import os
 
-import numpy as np
 import pytest
 from random_programs import generate
-from random_programs.comparison import difference, run
+from random_programs.comparison import difference, run, undo_saturation
 
 import tilewright as tw
 
@@ -27,8 +26,5 @@ def test_the_result_agrees_with_the_interpreter(seed):
             raise
         pytest.skip(error.message)
     want = run(program, "interp")
-    # Where a real function gives an infinity or a NaN, the chips saturate.
-    for name, tolerance in program.results.items():
-        if tolerance is not None and got and want:
-            got[name] = np.where(np.isfinite(want[name]), got[name], want[name])
+    undo_saturation(program, got, want)
     assert difference(program, got, want) is None

@@ -51,3 +51,14 @@ def difference(program, got, want):
             at = tuple(wrong[0].tolist())
             return f"{name}{list(at)} is {actual[at]}, not {expected[at]} ({len(wrong)} of {expected.size} differ)"
     return None
+
+
+def undo_saturation(program, got, want):
+    """An Ascend gives the largest finite value for an infinity, and so anything for a NaN or a real function of it."""
+    for name, tolerance in program.results.items() if got and want else ():
+        if tolerance is not None:
+            got[name] = np.where(np.isfinite(want[name]), got[name], want[name])
+        elif want[name].dtype.kind == "f":
+            largest = np.finfo(want[name].dtype).max
+            is_saturated = np.isinf(want[name]) & (got[name] == np.clip(want[name], -largest, largest))
+            got[name] = np.where(is_saturated | np.isnan(want[name]), want[name], got[name])
