@@ -110,9 +110,12 @@ class ChainSteps {
     const int64_t fewest = fewest_points(chain_);
     const bool contracts = std::ranges::any_of(chain_.ops, is_contraction);
     if (contracts && !leeway_.flip("chain", true)) return;
+    // Where the data comes from afar, the next block arrives in the first cache beside this one, and small ones take
+    // turns between waiting and computing more finely.
+    const bool is_far = chain_.points() > cpu.l2_bytes / bytes_per_point(chain_);
+    const int64_t block_bytes = contracts ? cpu.l2_bytes : cpu.l1_bytes / (is_far ? 6 : 2);
     const int64_t fitting =
-        leeway_.scale("chain_block", contracts ? cpu.l2_bytes : cpu.l1_bytes / 2, {25, 50, 100, 200, 400, 1600}) /
-        bytes_per_point(chain_);
+        leeway_.scale("chain_block", block_bytes, {25, 50, 100, 200, 400, 1600}) / bytes_per_point(chain_);
     // With too few blocks to keep the threads even, each operation does better to share out its own work.
     const int64_t most_blocks = chain_.points() / fewest;
     const bool is_open =

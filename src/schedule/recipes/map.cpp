@@ -97,7 +97,8 @@ void schedule_transpose(Scheduler& scheduler, const std::string& name, Names axe
   scheduler.unroll(
       name, across,
       panel ? *panel / lanes : leeway.scale("unroll", is_cheap || streams ? line / lanes : 1, {50, 100, 200}));
-  scheduler.unroll(name, down, takes_whole_lines ? line : 16 / bytes);
+  // As many rows of the target as a line has elements are more than a set of the cache holds, if they nearly collide.
+  scheduler.unroll(name, down, takes_whole_lines ? std::max(fetches ? line / 2 : line, 16 / bytes) : 16 / bytes);
   if (fetches) scheduler.step("prefetch {}.{} along {} by {}", name, op.target->buffer->name, across, 2 * line);
 }
 

@@ -24,6 +24,7 @@ constexpr int64_t kMostTermsPerPart = 8192;
 constexpr int64_t kLargestUnrolledWindow = 7;
 constexpr int64_t kFewestWindowRows = 12;
 constexpr int64_t kLongestNearRow = 64;
+constexpr int64_t kNarrowestImage = 4;
 /// A window that reads each element more often gains more from an aligned copy than the copy costs.
 constexpr int64_t kMostReadsInPlace = 25;
 /// The points of a row for each of those reads, with fewer of which too many tiles meet the padding.
@@ -71,8 +72,9 @@ void stage_windows(Scheduler& scheduler, const std::string& name, const Names& a
   if (std::ranges::count(layout, innermost.name) > 0 && row > points / kFewestWindowRows) {
     const int64_t width = row / usual_extent(innermost);
     const int64_t granule = 2 * kCacheLineBytes / bytes_of(worthy->value.type());
-    scheduler.split(name, innermost.name,
-                    plan_blocks({usual_extent(innermost)}, points / kFewestWindowRows / width, granule).size);
+    // The copy of a small image is mostly padding, and would outgrow the first cache with more channels.
+    const int64_t channels = width >= kNarrowestImage ? granule : points / kFewestWindowRows / width;
+    scheduler.split(name, innermost.name, plan_blocks({usual_extent(innermost)}, channels, granule).size);
   }
   split_blocks(scheduler, name, axes, plan_blocks(extents_of(scheduler.op(name), axes), points));
   const TileOp op = scheduler.op(name);
