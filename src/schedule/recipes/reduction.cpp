@@ -69,7 +69,7 @@ void stage_windows(Scheduler& scheduler, const std::string& name, const Names& a
   const Axis& innermost = axis_named(whole, axes.back());
   const int64_t row = point_count(whole, axes.size() > 1 ? Names(axes.end() - 2, axes.end()) : axes);
   const Names layout = natural_layout(whole, worthy->value);
-  if (std::ranges::count(layout, innermost.name) > 0 && row > points / kFewestWindowRows) {
+  if (std::ranges::count(layout, innermost.name) > 0 && 2 * row > points / kFewestWindowRows) {
     const int64_t width = row / usual_extent(innermost);
     const int64_t granule = 2 * kCacheLineBytes / bytes_of(worthy->value.type());
     // The copy of a small image is mostly padding, and would outgrow the first cache with more channels.
@@ -85,17 +85,32 @@ void stage_windows(Scheduler& scheduler, const std::string& name, const Names& a
   }
 }
 
+/// Each task of a window reads its overlap with the next again, so it takes many rows, or else some of the channels.
+void share_results(Scheduler& scheduler, const std::string& name, const Names& axes, int64_t lanes, bool slides) {
+  const TileOp op = scheduler.op(name);
+  const int64_t threads = scheduler.threads_for(name);
+  const int64_t wanted = kFewestWindowRows * threads;
+  const int64_t rows = axes.size() > 2 ? point_count(op, Names(axes.begin(), axes.end() - 2)) : 0;
+  const int64_t tasks = std::max(rows / wanted, int64_t{1}) * threads;
+  if (rows > 0 && rows < 2 * wanted && usual_extent(axis_named(op, axes.back())) >= wanted * lanes) {
+    distribute(scheduler, name, {axes.back()}, lanes * kAccumulators);
+  } else if (slides && rows >= threads && tasks < count_tasks(op, scheduler)) {
+    Names loops;
+    split_blocks(scheduler, name, axes,
+                 plan_blocks(extents_of(op, axes), ceil_div(rows, tasks) * (point_count(op, axes) / rows)), &loops);
+    share_out(scheduler, loops);
+  } else {
+    distribute(scheduler, name, axes, lanes * kAccumulators);
+  }
+}
+
 void schedule_in_registers(Scheduler& scheduler, const std::string& name, Names axes, int64_t lanes) {
   const std::string across = axes.back();
   const Leeway leeway = scheduler.leeway(name);
-  // A small image has too few rows to share out without copying their overlap again, but it may have many channels.
   const TileOp whole = scheduler.op(name);
-  const int64_t wanted = kFewestWindowRows * scheduler.threads_for(name);
-  const bool has_few_rows = axes.size() > 2 && point_count(whole, Names(axes.begin(), axes.end() - 2)) < 2 * wanted;
-  const bool by_channels = has_few_rows && usual_extent(axis_named(whole, across)) >= wanted * lanes;
-  distribute(scheduler, name, by_channels ? Names{across} : axes, lanes * kAccumulators);
   const Expr source = dominant_load(whole, whole.value);
   const bool slides = source && has_window(whole, source);
+  share_results(scheduler, name, axes, lanes, slides);
   const bool prefers_in_place = slides && is_better_in_place(whole, axes, scheduler.cpu());
   stage_windows(scheduler, name, axes, prefers_in_place);
   const TileOp op = scheduler.op(name);
