@@ -32,7 +32,10 @@ constexpr double kFewestPointsPerRead = 2.5;
 /// With 32 registers, those of a long tile along a window share most of their loads.
 constexpr int64_t kSlidingAccumulators = 12;
 
-bool is_cheap(const TileOp& op) { return arithmetic_cost(op.value) <= kCheapCost && op.value->tree_size <= 400; }
+/// Whether its term is short enough to be written out for each point of a register tile.
+bool has_short_term(const TileOp& op) { return op.value->tree_size <= 400; }
+
+bool is_cheap(const TileOp& op) { return arithmetic_cost(op.value) <= kCheapCost && has_short_term(op); }
 
 /// Whether some operand that is read in vectors stays the same along `axis`, so that unrolling that saves loads.
 bool reuses_vectors(const TileOp& op, const std::string& axis, const std::string& vector_axis) {
@@ -42,10 +45,10 @@ bool reuses_vectors(const TileOp& op, const std::string& axis, const std::string
 }
 
 /// A copy of an image that comes from memory would wait for it with nothing to do, which the arithmetic does not.
-bool is_better_in_place(const TileOp& op, const Names& axes, const CpuDescription& cpu) {
-  const Expr source = dominant_load(op, op.value);
-  if (!source || footprint(op, source) <= cpu.l2_bytes / 2 / bytes_of(source.type())) return false;
-  const int64_t reads = point_count(op) / footprint(op, source);
+bool is_better_in_place(const TileOp& op, const Expr& source, const Names& axes, const CpuDescription& cpu) {
+  const int64_t elements = footprint(op, source);
+  if (elements <= cpu.l2_bytes / 2 / bytes_of(source.type())) return false;
+  const int64_t reads = point_count(op) / elements;
   const int64_t row = usual_extent(axis_named(op, axes[std::max<size_t>(axes.size(), 2) - 2]));
   return reads <= kMostReadsInPlace && static_cast<double>(row) >= kFewestPointsPerRead * static_cast<double>(reads);
 }
@@ -111,7 +114,7 @@ void schedule_in_registers(Scheduler& scheduler, const std::string& name, Names 
   const Expr source = dominant_load(whole, whole.value);
   const bool slides = source && has_window(whole, source);
   share_results(scheduler, name, axes, lanes, slides);
-  const bool prefers_in_place = slides && is_better_in_place(whole, axes, scheduler.cpu());
+  const bool prefers_in_place = slides && is_better_in_place(whole, source, axes, scheduler.cpu());
   stage_windows(scheduler, name, axes, prefers_in_place);
   const TileOp op = scheduler.op(name);
   std::erase_if(axes, [&](const std::string& axis) { return axis_named(op, axis).largest_extent() == 1; });
@@ -145,7 +148,7 @@ bool sums_over_places(const TileOp& op, const Names& taps, const CpuDescription&
     return has_window(op, access) && footprint(op, access) > cpu.l1_bytes / bytes_of(access.type());
   };
   return !taps.empty() && std::ranges::all_of(taps, is_tap) && std::ranges::all_of(op.axes, is_steady) &&
-         can_carry_partials(op) && op.value->tree_size <= 400 &&
+         can_carry_partials(op) && has_short_term(op) &&
          point_count(op, AxisKind::Reduce) > kMostRowsAtOnce * point_count(op, taps) &&
          std::ranges::any_of(loads_of(op), is_image);
 }
